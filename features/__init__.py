@@ -1,0 +1,1 @@
+"""Turns question pairs into arrays: the corpus, text features and graph features."""

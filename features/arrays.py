@@ -1,0 +1,100 @@
+"""Helpers for ragged arrays, strings and feature columns.
+
+A ragged array is a flat array plus offsets: row `i` is `flat[offsets[i]:offsets[i + 1]]`.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+Array = npt.NDArray[Any]
+Columns = dict[str, Array]
+
+
+def offsets_of(lengths: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+@numba.njit(cache=True)
+def take_rows(flat: Array, offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """Return the ragged array made of the given rows, in their order."""
+    taken_offsets = np.zeros(len(rows) + 1, np.int64)
+    for i, row in enumerate(rows):
+        taken_offsets[i + 1] = taken_offsets[i] + offsets[row + 1] - offsets[row]
+    taken = np.empty(taken_offsets[-1], flat.dtype)
+    for i, row in enumerate(rows):
+        for step in range(offsets[row + 1] - offsets[row]):
+            taken[taken_offsets[i] + step] = flat[offsets[row] + step]
+    return taken, taken_offsets
+
+
+def keep_items(flat: Array, offsets: Array, keep: Array) -> tuple[Array, Array]:
+    """Drop the items of a ragged array where `keep` is false."""
+    return flat[keep], offsets_of(keep)[offsets]
+
+
+def row_sums(flat: Array, offsets: Array) -> Array:
+    """Sum each row of a ragged array of integers or flags."""
+    return np.diff(offsets_of(flat)[offsets])
+
+
+def hash_strings(strings: pa.Array) -> Array:
+    """Hash each string to 64 bits, the same on every machine. Saved models rely on the values."""
+    strings = strings.cast(pa.large_string())
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[strings.offset : strings.offset + len(strings) + 1]
+    return _hash_bytes(np.frombuffer(data or b"", np.uint8), bounds)
+
+
+@numba.njit(cache=True)
+def _hash_bytes(data: Array, bounds: Array) -> Array:
+    hashes = np.empty(max(len(bounds) - 1, 0), np.uint64)
+    for i in range(len(hashes)):
+        value = np.uint64(0xCBF29CE484222325)  # FNV-1a
+        for position in range(bounds[i], bounds[i + 1]):
+            value = (value ^ np.uint64(data[position])) * np.uint64(0x100000001B3)
+        # FNV's low bits are weak, and buckets are chosen by them.
+        value = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        hashes[i] = value ^ (value >> np.uint64(29))
+    return hashes
+
+
+def combine_hashes(left: Array, right: Array) -> Array:
+    """Hash ordered pairs of hashes."""
+    combined: Array = left * np.uint64(0x9E3779B97F4A7C15) + right
+    return combined
+
+
+def look_up(sorted_keys: Array, values: Array, keys: Array, default: float) -> Array:
+    """Return the value of each key, or `default` where it is absent."""
+    if not len(sorted_keys):
+        return np.full(len(keys), default, values.dtype)
+    places = np.searchsorted(sorted_keys, keys).clip(max=len(sorted_keys) - 1)
+    return np.where(sorted_keys[places] == keys, values[places], default)
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """Divide, with 0 where the denominator is 0."""
+    quotient: Array = numerator / np.where(denominator == 0, 1, denominator)
+    return quotient
+
+
+def both_sides(name: str, first: Array, second: Array) -> Columns:
+    """Turn a one-sided value into two columns that ignore the order of the questions."""
+    return {f"{name}_min": np.minimum(first, second), f"{name}_max": np.maximum(first, second)}
+
+
+def both_meanings(meanings: dict[str, str]) -> dict[str, str]:
+    """Describe the columns that `both_sides` makes."""
+    return {
+        f"{name}_{end}": f"{meaning} ({side} side)"
+        for name, meaning in meanings.items()
+        for end, side in (("min", "lower"), ("max", "higher"))
+    }
+
+
+def as_matrix(columns: Columns, names: list[str]) -> Array:
+    return np.array([columns[name] for name in names], np.float32).T

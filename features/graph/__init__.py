@@ -1,0 +1,5 @@
+"""Features of the question graph: which questions were paired with which."""
+
+from features.graph import known, predicted, structure
+
+FAMILIES = {"structure": structure, "predicted": predicted, "known": known}

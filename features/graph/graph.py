@@ -1,0 +1,74 @@
+"""Questions as nodes and pairs as edges."""
+
+import numba
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from features.arrays import Array, Columns, both_sides
+
+
+class Graph:
+    """A simple graph: a repeated pair is one edge, and a question beside itself is none.
+
+    Nodes are numbered by the hash of their text, so nothing depends on the order of the rows.
+    """
+
+    def __init__(self, first_hashes: Array, second_hashes: Array) -> None:
+        hashes, nodes = np.unique(np.append(first_hashes, second_hashes), return_inverse=True)
+        self.size = len(hashes)
+        self.first, self.second = np.sort(nodes.astype(np.int32).reshape(2, -1), axis=0)
+        distinct = self.first != self.second
+        keys, edges = np.unique(self.key(self.first, self.second)[distinct], return_inverse=True)
+        self.edge_of_pair = np.full(len(distinct), -1, np.int32)
+        self.edge_of_pair[distinct] = edges
+        self.ends = np.array(np.divmod(keys, self.size), np.int32)  # [2, edge]
+
+        numbered = self.matrix(np.arange(1, len(keys) + 1, dtype=np.int32))
+        self.offsets, self.neighbours = numbered.indptr, numbered.indices
+        self.edges = numbered.data - 1  # beside `neighbours`
+        self.degree = np.diff(self.offsets)
+
+    def key(self, one: Array, other: Array) -> Array:
+        """One number for each unordered pair of nodes."""
+        key: Array = np.minimum(one, other).astype(np.int64) * self.size + np.maximum(one, other)
+        return key
+
+    def matrix(self, values: Array) -> sparse.csr_array:
+        """The symmetric adjacency matrix with one value for each edge, its rows sorted."""
+        half = sparse.csr_array((values, tuple(self.ends)), shape=(self.size, self.size))
+        return (half + half.T).sorted_indices()
+
+    def components(self, ends: Array) -> Array:
+        """Number each node's component, with only these edges, [2, edge]."""
+        links = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (self.size,) * 2)
+        return np.asarray(csgraph.connected_components(links, directed=False)[1])
+
+    def edge_means(self, rows: Array, values: Array, elsewhere: Array | float) -> Array:
+        """For each edge, the mean of its values among these rows."""
+        edges, count = self.edge_of_pair[rows] + 1, self.ends.shape[1] + 1
+        totals, counts = np.bincount(edges, values, count), np.bincount(edges, minlength=count)
+        return np.where(counts[1:] > 0, totals[1:] / counts[1:].clip(min=1), elsewhere)
+
+    def sides(self, name: str, per_node: Array, rows: Array) -> Columns:
+        return both_sides(name, per_node[self.first[rows]], per_node[self.second[rows]])
+
+
+@numba.njit(cache=True)
+def common_slots(offsets: Array, neighbours: Array, u: int, v: int) -> Array:
+    """Where each common neighbour stands in `neighbours`, as [u's place or v's, neighbour].
+
+    The cost follows the smaller degree, so a hub is no slower than its partner.
+    """
+    if offsets[u + 1] - offsets[u] > offsets[v + 1] - offsets[v]:
+        u, v = v, u
+    slots = np.empty((2, offsets[u + 1] - offsets[u] if u != v else 0), np.int64)
+    found, place, end = 0, offsets[v], offsets[v + 1]
+    for slot in range(offsets[u], offsets[u] + slots.shape[1]):
+        if place < end and neighbours[place] < neighbours[slot]:
+            place += np.searchsorted(neighbours[place:end], neighbours[slot])
+        if place < end and neighbours[place] == neighbours[slot]:
+            slots[0, found], slots[1, found] = slot, place
+            found += 1
+            place += 1
+    return slots[:, :found]

@@ -1,0 +1,90 @@
+"""Known: what other pairs' labels say about a pair. These leak unless computed by fold."""
+
+import numpy as np
+
+from features.arrays import Array, Columns, as_matrix, both_meanings, look_up
+from features.graph import predicted
+from features.graph.graph import Graph
+from features.graph.predicted import ABSENT, Predicted
+
+MEANINGS = {
+    "known_same_cluster": "Known duplicates link the two questions",
+    "known_different": "Known non-duplicates between the two questions' clusters",
+    "known_links": "Other pairs between the two questions' clusters",
+    "known_links_mean": "Mean label, or else probability, of those pairs",
+    **both_meanings(
+        {
+            "known_cluster_size": "Size of the question's cluster of known duplicates",
+            "known_cluster_rate": "Share of duplicates among that cluster's labelled pairs",
+            "known_duplicate_rate": "Share of duplicates among the question's labelled pairs",
+            "known_rejections": "The question's known non-duplicates",
+        }
+    ),
+    **{
+        f"known_{name}": f"{meaning}, with labels where known"
+        for name, meaning in predicted.MEANINGS.items()
+    },
+}
+
+
+class Known:
+    """The features that follow from the labels of the `visible` rows, and from no others."""
+
+    def __init__(self, graph: Graph, weights: Array, visible: Array, labels: Array) -> None:
+        self.graph = graph
+        labels = labels[visible]
+        ends = np.array([graph.first[visible], graph.second[visible]])
+        self.cluster = cluster = graph.components(ends[:, labels == 1])
+        self.sizes = np.bincount(cluster)
+        self.cluster_rates = _duplicate_rates(cluster[ends], labels, len(self.sizes))
+        self.rates = _duplicate_rates(ends, labels, graph.size)
+        self.rejections = np.bincount(ends[:, labels == 0].ravel(), minlength=graph.size)
+        self.different = np.unique(graph.key(*cluster[ends[:, labels == 0]]), return_counts=True)
+
+        self.informed = Predicted(graph, graph.edge_means(visible, labels, elsewhere=weights))
+        # Between two lone questions there is no edge but the pair's own.
+        clustered = (self.sizes[cluster[graph.ends]] > 1).any(axis=0)
+        keys = graph.key(*cluster[graph.ends[:, clustered]])
+        self.links, link, self.link_counts = np.unique(keys, False, True, True)
+        self.link_sums = np.bincount(link, self.informed.weights[clustered], len(self.links))
+
+    def compute(self, rows: Array) -> Columns:
+        graph = self.graph
+        first, second = self.cluster[graph.first[rows]], self.cluster[graph.second[rows]]
+        keys, edges = graph.key(first, second), graph.edge_of_pair[rows]
+        links = (look_up(self.links, self.link_counts, keys, 0) - (edges >= 0)).clip(min=0)
+        own = np.append(self.informed.weights, 0)[edges]
+        link_mean = (look_up(self.links, self.link_sums, keys, 0) - own) / links.clip(min=1)
+        return {
+            "known_same_cluster": first == second,
+            "known_different": look_up(*self.different, keys, 0),
+            "known_links": links,
+            "known_links_mean": np.where(links > 0, link_mean.round(4), ABSENT),
+            **graph.sides("known_cluster_size", self.sizes[self.cluster], rows),
+            **graph.sides("known_cluster_rate", self.cluster_rates[self.cluster], rows),
+            **graph.sides("known_duplicate_rate", self.rates, rows),
+            **graph.sides("known_rejections", self.rejections, rows),
+            **{f"known_{name}": values for name, values in self.informed.compute(rows).items()},
+        }
+
+
+def by_fold(
+    graph: Graph, weights: Array, labels: Array, folds: Array, outer_fold: int | None
+) -> Array:
+    """Features of the training rows, which come first in the graph.
+
+    A row sees neither its own fold's labels nor the outer fold's. Hiding only its own label
+    is not enough: on a hub, the duplicate rate would then fall as the label rises.
+    """
+    matrix = np.empty((len(labels), len(MEANINGS)), np.float32)
+    for fold in np.unique(folds):
+        visible = np.flatnonzero((folds != fold) & (folds != outer_fold))
+        rows = np.flatnonzero(folds == fold)
+        matrix[rows] = as_matrix(Known(graph, weights, visible, labels).compute(rows), [*MEANINGS])
+    return matrix
+
+
+def _duplicate_rates(ends: Array, labels: Array, size: int) -> Array:
+    counts = np.bincount(ends.ravel(), minlength=size)
+    duplicates = np.bincount(ends[:, labels == 1].ravel(), minlength=size)
+    return np.where(counts > 0, duplicates / counts.clip(min=1), ABSENT).astype(np.float32)

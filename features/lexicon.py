@@ -1,0 +1,85 @@
+"""What the training questions teach about words: their ranks, rarity and vectors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from features.arrays import Array, hash_strings, look_up
+from features.bags import VIEWS
+from features.corpus import Corpus
+from features.word_vectors import EXTRA_WORDS, WordVectors, unit_rows
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """Named arrays, so that a cache or a saved model can hold it as it is.
+
+    `words`: word hashes, the training words by falling frequency and then common others.
+    `vectors`: their unit vectors, or zeros. `own_vectors`: the same, trained on the questions.
+    `questions`: how many there were. For each view, `VIEW.terms` (sorted hashes),
+    `VIEW.counts` (questions holding each) and `VIEW.length` (mean terms a question).
+    """
+
+    arrays: dict[str, Array]
+
+    @classmethod
+    def learn(
+        cls, corpus: Corpus, vectors: WordVectors, own_vectors: WordVectors | None = None
+    ) -> "Lexicon":
+        frequency = np.bincount(corpus.tokens, minlength=len(corpus.words))
+        trained = corpus.word_hashes[np.lexsort((corpus.word_hashes, -frequency))]
+        words = pd.unique(np.concatenate([trained, hash_strings(vectors.words)]))
+        words = words[: len(trained) + EXTRA_WORDS]
+        arrays = {
+            "words": words,
+            "vectors": _vectors_of(words, vectors),
+            "own_vectors": _vectors_of(words, own_vectors),
+            "questions": np.array([len(corpus.texts)]),
+        }
+        for name, view in VIEWS.items():
+            bag = view(corpus)
+            counts = bag.document_counts()
+            recurring = np.flatnonzero(counts > 1)
+            recurring = recurring[np.argsort(bag.hashes[recurring])]
+            arrays[f"{name}.terms"] = bag.hashes[recurring]
+            arrays[f"{name}.counts"] = counts[recurring]
+            arrays[f"{name}.length"] = np.array([max(len(bag.terms), 1) / len(corpus.texts)])
+        return cls(arrays)
+
+    @cached_property
+    def _word_index(self) -> pd.Index:
+        return pd.Index(self.arrays["words"])
+
+    @cached_property
+    def network_vectors(self) -> Array:
+        """Both kinds of vector side by side."""
+        return np.hstack([self.arrays["vectors"], self.arrays["own_vectors"]])
+
+    def rows(self, corpus: Corpus) -> Array:
+        """Each corpus word's row in the lexicon, or -1."""
+        return self._word_index.get_indexer(pd.Index(corpus.word_hashes))
+
+    def vectors(self, corpus: Corpus) -> Array:
+        """Each corpus word's unit vector, or zeros."""
+        rows = self.rows(corpus)
+        return np.where(rows[:, None] >= 0, self.arrays["vectors"][rows], 0)
+
+    def idf(self, view: str, hashes: Array) -> Array:
+        """Smoothed IDF, as scikit-learn's. A new term counts as seen once, like the rarest."""
+        counts = look_up(self.arrays[f"{view}.terms"], self.arrays[f"{view}.counts"], hashes, 1)
+        return np.asarray(np.log((1 + self.arrays["questions"]) / (1 + counts)) + 1)
+
+    def mean_length(self, view: str) -> float:
+        return float(self.arrays[f"{view}.length"][0])
+
+
+def _vectors_of(words: Array, vectors: WordVectors | None) -> Array:
+    if vectors is None:
+        return np.zeros((len(words), 0), np.float32)
+    known, first_rows = np.unique(hash_strings(vectors.words), return_index=True)
+    rows = look_up(known, first_rows, words, -1)
+    matrix = np.zeros((len(words), vectors.matrix.shape[1]), np.float32)
+    matrix[rows >= 0] = unit_rows(vectors.matrix[rows[rows >= 0]])
+    return matrix

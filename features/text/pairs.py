@@ -1,0 +1,32 @@
+"""What every text feature family starts from."""
+
+from functools import cached_property
+
+from features.arrays import Array, Columns, both_sides
+from features.bags import VIEWS, Bag, Comparison, compare
+from features.corpus import Corpus
+from features.lexicon import Lexicon
+
+
+class TextPairs:
+    """A corpus's pairs and the training lexicon, with the work that families share."""
+
+    def __init__(self, corpus: Corpus, lexicon: Lexicon) -> None:
+        self.corpus, self.lexicon = corpus, lexicon
+        self.first, self.second = corpus.first, corpus.second
+
+    @cached_property
+    def words(self) -> Bag:
+        return VIEWS["words"](self.corpus)
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        comparisons = {}
+        for name, view in VIEWS.items():
+            bag = view(self.corpus)
+            idf, mean_length = self.lexicon.idf(name, bag.hashes), self.lexicon.mean_length(name)
+            comparisons[name] = compare(bag, idf, mean_length, self.first, self.second)
+        return comparisons
+
+    def sides(self, name: str, per_question: Array) -> Columns:
+        return both_sides(name, per_question[self.first], per_question[self.second])

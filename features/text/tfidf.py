@@ -1,0 +1,29 @@
+"""TF-IDF cosines and BM25."""
+
+import numpy as np
+
+from features.arrays import Columns, both_meanings, both_sides, ratio
+from features.text.overlap import TERMS
+from features.text.pairs import TextPairs
+
+COSINE_VIEWS = ["words", "stems", "bigrams", "trigrams"]
+
+MEANINGS = {
+    **{f"tfidf_{view}": f"TF-IDF cosine over {TERMS[view]}" for view in COSINE_VIEWS},
+    **both_meanings(
+        {
+            "bm25": "BM25 score of one question as a query for the other",
+            "bm25_share": "BM25 score over the summed IDF of the query's words",
+        }
+    ),
+}
+
+
+def compute(pairs: TextPairs) -> Columns:
+    columns = {}
+    for view in COSINE_VIEWS:
+        sums = pairs.comparisons[view]
+        columns[f"tfidf_{view}"] = ratio(sums.tfidf_dot[0], np.sqrt(sums.tfidf_square).prod(axis=0))
+    words = pairs.comparisons["words"]
+    share = ratio(words.bm25, words.shared_idf + words.alone_idf)
+    return columns | both_sides("bm25", *words.bm25) | both_sides("bm25_share", *share)

@@ -1,0 +1,147 @@
+"""Word-vector similarities: between the mean vectors, and word by word."""
+
+import numba
+import numpy as np
+
+from features.arrays import Array, Columns, both_meanings, both_sides
+from features.text.pairs import TextPairs
+
+MAX_WORDS = 128  # matching word by word is quadratic in length
+SIMD = {"reassoc", "contract"}  # all that it takes to vectorise a sum
+
+MEANS = {
+    "overlap_score": "Mean dot product of all pairs of unit word vectors, one from each question",
+    "mean_cosine": "Cosine of the mean word vectors",
+    "mean_euclidean": "Euclidean distance of the mean word vectors",
+    "mean_manhattan": "Manhattan distance of the mean word vectors",
+    "idf_mean_dot": "Dot product of the IDF-weighted mean vectors",
+    "idf_mean_cosine": "Cosine of the IDF-weighted mean vectors",
+    "idf_mean_euclidean": "Euclidean distance of the IDF-weighted mean vectors",
+    "idf_mean_manhattan": "Manhattan distance of the IDF-weighted mean vectors",
+}
+MATCHES = {
+    "match_mean": "Mean cosine of each word's best match in the other question",
+    "match_worst": "Cosine of the word that is matched worst",
+    "match_idf": "IDF-weighted mean best match: the relaxed word mover's similarity",
+    "match_unshared": "IDF-weighted mean best match of the words in one question only",
+    "match_missing": "Summed IDF, each times its word's distance from its best match",
+    "match_reversals": "Times that the next shared word comes earlier in the other question",
+}
+MEANINGS = MEANS | both_meanings(MATCHES)
+
+
+def compute(pairs: TextPairs) -> Columns:
+    bag, vectors = pairs.words, pairs.lexicon.vectors(pairs.corpus)
+    means = np.zeros((len(MEANS), len(pairs.first)), np.float32)
+    matches = np.zeros((len(MATCHES), 2, len(pairs.first)), np.float32)
+    idf = pairs.lexicon.idf("words", bag.hashes)
+    known = vectors.any(axis=1)
+    _compare(bag.terms, bag.offsets, vectors, known, idf, pairs.first, pairs.second, means, matches)
+    columns = dict(zip(MEANS, means, strict=True))
+    for name, sides in zip(MATCHES, matches, strict=True):
+        columns |= both_sides(name, *sides)
+    return columns
+
+
+@numba.njit(cache=True, parallel=True)
+def _compare(
+    terms: Array,
+    offsets: Array,
+    vectors: Array,
+    known: Array,
+    idf: Array,
+    first: Array,
+    second: Array,
+    means: Array,
+    matches: Array,
+) -> None:
+    for pair in numba.prange(len(first)):
+        a = terms[offsets[first[pair]] : offsets[first[pair] + 1]]
+        b = terms[offsets[second[pair]] : offsets[second[pair] + 1]]
+        _compare_pair(a, b, vectors, known, idf, means[:, pair], matches[:, :, pair])
+
+
+@numba.njit(cache=True)
+def _compare_pair(
+    a: Array, b: Array, vectors: Array, known: Array, idf: Array, means: Array, matches: Array
+) -> None:
+    means_a, means_b = _means(a, vectors, known, idf), _means(b, vectors, known, idf)
+    _compare_means(means_a[0], means_b[0], means[:4])
+    _compare_means(means_a[1], means_b[1], means[4:])
+    a, b = a[:MAX_WORDS], b[:MAX_WORDS]
+    if len(a) and len(b):
+        cosines = _cosines(a, b, vectors)
+        _best_matches(a, b, cosines, idf, matches[:, 0])
+        _best_matches(b, a, cosines.T, idf, matches[:, 1])
+
+
+@numba.njit(cache=True, fastmath=SIMD)
+def _means(words: Array, vectors: Array, known: Array, idf: Array) -> Array:
+    """The plain and the IDF-weighted mean of the words that have a vector."""
+    means = np.zeros((2, vectors.shape[1]), np.float32)
+    count = total_idf = 0.0
+    for word in words:
+        count += known[word]
+        total_idf += known[word] * idf[word]
+    if count:
+        for word in words:
+            plain, weighted = np.float32(1 / count), np.float32(idf[word] / total_idf)
+            for k in range(vectors.shape[1]):
+                means[0, k] += plain * vectors[word, k]
+                means[1, k] += weighted * vectors[word, k]
+    return means
+
+
+@numba.njit(cache=True, fastmath=SIMD)
+def _compare_means(u: Array, v: Array, out: Array) -> None:
+    dot = u_square = v_square = squared = absolute = 0.0
+    for k in range(len(u)):
+        dot += u[k] * v[k]
+        u_square += u[k] * u[k]
+        v_square += v[k] * v[k]
+        squared += (u[k] - v[k]) ** 2
+        absolute += abs(u[k] - v[k])
+    out[0] = dot
+    out[1] = dot / max(np.sqrt(u_square * v_square), 1e-12)
+    out[2] = np.sqrt(squared)
+    out[3] = absolute
+
+
+@numba.njit(cache=True, fastmath=SIMD)
+def _cosines(a: Array, b: Array, vectors: Array) -> Array:
+    cosines = np.empty((len(a), len(b)), np.float32)
+    for i in range(len(a)):
+        for j in range(len(b)):
+            dot = np.float32(0)
+            for k in range(vectors.shape[1]):
+                dot += vectors[a[i], k] * vectors[b[j], k]
+            cosines[i, j] = 1 if a[i] == b[j] else dot  # a word with no vector matches itself
+    return cosines
+
+
+@numba.njit(cache=True)
+def _best_matches(words: Array, others: Array, cosines: Array, idf: Array, out: Array) -> None:
+    total = total_idf = weighted = alone_idf = alone_weighted = reversals = 0.0
+    worst, previous_place = 1.0, -1
+    for i, word in enumerate(words):
+        best, place = -1.0, -1
+        for j, other in enumerate(others):
+            best = max(best, cosines[i, j])
+            if place < 0 and other == word:
+                place = j
+        total += best
+        worst = min(worst, best)
+        total_idf += idf[word]
+        weighted += idf[word] * best
+        if place < 0:
+            alone_idf += idf[word]
+            alone_weighted += idf[word] * best
+        else:
+            reversals += place < previous_place
+            previous_place = place
+    out[0] = total / len(words)
+    out[1] = worst
+    out[2] = weighted / total_idf
+    out[3] = alone_weighted / alone_idf if alone_idf else 1
+    out[4] = alone_idf - alone_weighted
+    out[5] = reversals
