@@ -1,0 +1,1 @@
+"""Models that take arrays and settings, and return arrays."""

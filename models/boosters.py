@@ -1,0 +1,169 @@
+"""LightGBM and XGBoost behind one shape. Both run a fixed number of rounds."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import lightgbm
+import numpy as np
+import xgboost
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from models.interface import Array, StrictSettings, Weights
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+class Rows(NamedTuple):
+    inputs: Array
+    labels: Array
+
+
+class Machine(NamedTuple):
+    threads: int
+    device: str = "cpu"
+
+
+class BoosterSettings(StrictSettings):
+    rounds: PositiveInt = 300
+    learning_rate: float = Field(0.06, gt=0, le=1)
+    feature_share: float = Field(0.3, gt=0, le=1)
+    row_share: float = Field(0.8, gt=0, le=1)
+    l2: NonNegativeFloat = 10.0
+
+
+def _suggest_shared(trial: "Trial") -> None:
+    trial.suggest_float("learning_rate", 0.01, 0.2, log=True)
+    trial.suggest_float("feature_share", 0.1, 0.7)
+    trial.suggest_float("row_share", 0.5, 1)
+    trial.suggest_float("l2", 0.1, 300, log=True)
+
+
+class LightGBM:
+    SUFFIX = ".txt"
+
+    class Settings(BoosterSettings):
+        leaves: int = Field(63, ge=2, le=4096)
+        min_leaf_rows: PositiveInt = 100
+        extra_trees: bool = False
+
+    @staticmethod
+    def search_space(trial: "Trial") -> None:
+        _suggest_shared(trial)
+        trial.suggest_int("leaves", 4, 255, log=True)
+        trial.suggest_int("min_leaf_rows", 5, 1000, log=True)
+
+    @staticmethod
+    def fit(
+        settings: Settings, rows: Rows, watched: Rows | None, seed: int, machine: Machine
+    ) -> Weights:
+        """Return the `model` and the loss on `watched`, which only draws the learning `curve`."""
+        parameters = {
+            "objective": "binary",
+            "learning_rate": settings.learning_rate,
+            "num_leaves": settings.leaves,
+            "min_data_in_leaf": settings.min_leaf_rows,
+            "extra_trees": settings.extra_trees,
+            "feature_fraction": settings.feature_share,
+            "bagging_fraction": settings.row_share,
+            "bagging_freq": 1,
+            "lambda_l2": settings.l2,
+            "feature_pre_filter": False,
+            "seed": seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": machine.threads,
+            "verbosity": -1,
+        }
+        history: dict[str, dict[str, list[float]]] = {}
+        training = lightgbm.Dataset(*rows)
+        booster = lightgbm.train(
+            parameters,
+            training,
+            settings.rounds,
+            valid_sets=[training.create_valid(*watched)] if watched else [],
+            callbacks=[lightgbm.record_evaluation(history)],
+        )
+        curve = history["valid_0"]["binary_logloss"] if watched else []
+        return _weights(booster.model_to_string().encode(), curve)
+
+    def __init__(self, model: bytes, threads: int) -> None:
+        self.model, self._threads = model, threads
+        self._booster = lightgbm.Booster(model_str=model.decode())
+
+    def logits(self, inputs: Array) -> Array:
+        return np.asarray(self._booster.predict(inputs, raw_score=True, num_threads=self._threads))
+
+    def shap(self, inputs: Array) -> Array:
+        """Each input's part in each logit, and last the constant part."""
+        return np.asarray(
+            self._booster.predict(inputs, pred_contrib=True, num_threads=self._threads)
+        )
+
+    def gain(self) -> Array:
+        return self._booster.feature_importance("gain")
+
+
+class XGBoost:
+    SUFFIX = ".ubj"
+
+    class Settings(BoosterSettings):
+        depth: int = Field(7, ge=1, le=16)
+        min_leaf_weight: NonNegativeFloat = 10.0
+
+    @staticmethod
+    def search_space(trial: "Trial") -> None:
+        _suggest_shared(trial)
+        trial.suggest_int("depth", 2, 10)
+        trial.suggest_float("min_leaf_weight", 0.5, 100, log=True)
+
+    @staticmethod
+    def fit(
+        settings: Settings, rows: Rows, watched: Rows | None, seed: int, machine: Machine
+    ) -> Weights:
+        parameters = {
+            "objective": "binary:logistic",
+            "eta": settings.learning_rate,
+            "max_depth": settings.depth,
+            "min_child_weight": settings.min_leaf_weight,
+            "colsample_bytree": settings.feature_share,
+            "subsample": settings.row_share,
+            "lambda": settings.l2,
+            "seed": seed,
+            "device": machine.device,
+            "nthread": machine.threads,
+        }
+        history: xgboost.callback.TrainingCallback.EvalsLog = {}
+        training = xgboost.QuantileDMatrix(*rows, nthread=machine.threads)
+        watching = [(xgboost.DMatrix(*watched, nthread=machine.threads), "w")] if watched else []
+        booster = xgboost.train(
+            parameters,
+            training,
+            settings.rounds,
+            evals=watching,
+            evals_result=history,
+            verbose_eval=False,
+        )
+        return _weights(bytes(booster.save_raw("ubj")), history["w"]["logloss"] if watched else [])
+
+    def __init__(self, model: bytes, threads: int) -> None:
+        self.model, self._threads = model, threads
+        self._booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(model))
+
+    def logits(self, inputs: Array) -> Array:
+        return np.asarray(self._booster.inplace_predict(inputs, predict_type="margin"))
+
+    def shap(self, inputs: Array) -> Array:
+        matrix = xgboost.DMatrix(inputs, nthread=self._threads)
+        return self._booster.predict(matrix, pred_contribs=True)
+
+    def gain(self) -> Array:
+        gains = self._booster.get_score(importance_type="total_gain")
+        return np.array([gains.get(f"f{i}", 0.0) for i in range(self._booster.num_features())])
+
+
+def _weights(model: bytes, curve: object) -> Weights:
+    return {"model": np.frombuffer(model, np.uint8), "curve": np.array(curve, np.float64)}
+
+
+Booster = LightGBM | XGBoost
+BOOSTERS: dict[str, type[Booster]] = {"lightgbm": LightGBM, "xgboost": XGBoost}

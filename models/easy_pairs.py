@@ -1,0 +1,14 @@
+"""Made-up pairs that teach the text stack what labelled sets of look-alikes leave out."""
+
+import numpy as np
+
+from models.interface import Array
+
+
+def easy_pairs(questions: int, pairs: int, seed: int) -> tuple[Array, Array, Array]:
+    """Return first, second and label: questions beside themselves, and beside random others."""
+    rng = np.random.default_rng(seed)
+    count = min(max(pairs // 100, 100), pairs // 4)
+    first = rng.integers(questions, size=3 * count)
+    second = np.concatenate([first[:count], rng.integers(questions, size=2 * count)])
+    return first, second, (first == second).astype(np.int8)

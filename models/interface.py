@@ -1,0 +1,74 @@
+"""What a base model is given, and what it must offer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy.typing as npt
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+Array = npt.NDArray[Any]
+Weights = dict[str, Array]
+
+
+class ModelError(Exception):
+    """A model cannot work with its settings. The message says what to change."""
+
+
+class StrictSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Tokenised pairs. Question `i` is `tokens[offsets[i]:offsets[i + 1]]`."""
+
+    texts: pa.Array
+    tokens: Array  # indices into the four `word_` arrays
+    offsets: Array
+    word_rows: Array  # row in the vectors, commonest words first; -1 if there is none
+    word_hashes: Array
+    word_stems: Array
+    word_idf: Array
+    first: Array
+    second: Array
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def take(self, rows: Array) -> "Pairs":
+        return replace(self, first=self.first[rows], second=self.second[rows])
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a fit needs besides its pairs and labels."""
+
+    vectors: Array
+    seed: int
+    device: str
+    on_progress: Callable[[float], None] = lambda share_done: None
+
+
+# Returns logits of shape [fit, pair].
+Scorer = Callable[[Pairs], Array]
+
+
+class BaseModelModule(Protocol):
+    """A base model is a module with these four names."""
+
+    @property
+    def Settings(self) -> type[StrictSettings]: ...
+
+    def fit(self, settings: Any, pairs: Pairs, labels: Array, context: Context) -> Weights:
+        """Train. An entry named `curve`, if any, is the training loss over time."""
+
+    def load(self, settings: Any, fits: list[Weights], vectors: Array, device: str) -> Scorer:
+        """Make one scorer of several fits, so that they share the work on their input."""
+
+    def search_space(self, trial: "Trial") -> None:
+        """Suggest values under the names of the settings."""

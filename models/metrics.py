@@ -1,0 +1,33 @@
+"""Probabilities from logits, and how good they are."""
+
+import numpy as np
+from scipy.special import expit
+
+from models.interface import Array
+
+CLIP = 1e-6  # one confident mistake must not cost an infinite loss
+
+
+def probability(logits: Array) -> Array:
+    return np.asarray(expit(logits.astype(np.float64)).clip(CLIP, 1 - CLIP))
+
+
+def row_losses(labels: Array, logits: Array) -> Array:
+    predicted = probability(logits)
+    return np.asarray(-np.log(np.where(labels == 1, predicted, 1 - predicted)))
+
+
+def log_loss(labels: Array, logits: Array) -> float:
+    return float(row_losses(labels, logits).mean())
+
+
+def measure(labels: Array, logits: Array) -> dict[str, float | None]:
+    """Log loss, accuracy and F1 at a probability of 0.5, and AUC where both classes occur."""
+    from sklearn.metrics import f1_score, roc_auc_score  # scoring does without it
+
+    return {
+        "log_loss": log_loss(labels, logits),
+        "accuracy": float(((logits > 0) == labels).mean()),
+        "f1": float(f1_score(labels, logits > 0, zero_division=0)),
+        "auc": float(roc_auc_score(labels, logits)) if 0 < labels.sum() < len(labels) else None,
+    }

@@ -1,0 +1,1 @@
+"""What the networks share: batches, word embeddings and the training loop."""

@@ -1,0 +1,54 @@
+"""Small layers that respect padding."""
+
+import torch
+from torch import Tensor, nn
+
+MASKED = -1e4  # far enough below any score, and finite in float16
+
+
+def feed_forward(inputs: int, units: int, dropout: float, layers: int = 2) -> nn.Sequential:
+    network = nn.Sequential()
+    for width in [inputs] + [units] * (layers - 1):
+        network.extend([nn.Dropout(dropout), nn.Linear(width, units), nn.ReLU(inplace=True)])
+    return network
+
+
+def align(scores: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """Average `values` [batch, m, width] by the softmax of `scores` [batch, n, m]."""
+    keys = mask[:, None, :]
+    return (scores.masked_fill(~keys, MASKED).softmax(dim=2) * keys) @ values
+
+
+def masked_sum(states: Tensor, mask: Tensor) -> Tensor:
+    return (mask[:, None, :].to(states.dtype) @ states).squeeze(1)
+
+
+def masked_max(states: Tensor, mask: Tensor) -> Tensor:
+    """The maximum over real tokens, for states that are never below -1."""
+    states = states.masked_fill(~mask[..., None], -1)
+    # `max` has the cheaper gradient, and `amax` is much faster without one.
+    return states.max(dim=1).values if states.requires_grad else states.amax(dim=1)
+
+
+class Recurrent(nn.Module):
+    """A recurrent layer over padded input. Packing would do too, but is slow on a CPU."""
+
+    def __init__(self, cell: type[nn.GRU | nn.RNN | nn.LSTM], inputs: int, units: int, ways: int):
+        super().__init__()
+        self.cells = nn.ModuleList(cell(inputs, units, batch_first=True) for _ in range(ways))
+        self.width = units * ways
+
+    def forward(self, inputs: Tensor, mask: Tensor) -> list[Tensor]:
+        """Return each direction's states in the order that it read the tokens."""
+        states = [self.cells[0](inputs)[0]]
+        if len(self.cells) == 2:
+            states.append(self.cells[1](reverse(inputs, mask))[0])
+        return states
+
+
+def reverse(states: Tensor, mask: Tensor) -> Tensor:
+    """Reverse each row's real tokens, leaving the padding at the end."""
+    rows, length = mask.shape
+    places = (mask.sum(dim=1, keepdim=True) - 1 - torch.arange(length, device=mask.device)) % length
+    places = places + length * torch.arange(rows, device=mask.device)[:, None]
+    return states.flatten(0, 1).index_select(0, places.flatten()).view_as(states)

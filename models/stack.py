@@ -1,0 +1,47 @@
+"""A meta-model: the boosters' logits, blended."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from models.boosters import Booster, LightGBM, XGBoost
+from models.interface import Array, StrictSettings
+from models.metrics import log_loss
+
+
+class StackSettings(StrictSettings):
+    lightgbm: LightGBM.Settings = LightGBM.Settings()
+    xgboost: XGBoost.Settings = XGBoost.Settings()
+
+
+@dataclass(frozen=True)
+class Stack:
+    inputs: list[str]
+    boosters: dict[str, Booster]
+    weights: dict[str, float]
+
+    def logits(self, inputs: Array) -> Array:
+        return self._blend({name: one.logits(inputs) for name, one in self.boosters.items()})
+
+    def shap(self, inputs: Array) -> Array:
+        """Each input's part in each logit, and last the constant part. A row sums to its logit."""
+        return self._blend({name: one.shap(inputs) for name, one in self.boosters.items()})
+
+    def gain(self) -> Array:
+        """Each input's share of the splits' gain."""
+        gains = {name: booster.gain() for name, booster in self.boosters.items()}
+        return self._blend({name: gain / (gain.sum() or 1) for name, gain in gains.items()})
+
+    def _blend(self, values: dict[str, Array]) -> Array:
+        return np.asarray(sum(self.weights[name] * value for name, value in values.items()))
+
+
+def blend_weights(out_of_fold: dict[str, Array], labels: Array) -> dict[str, float]:
+    """The two boosters' weights that give the least log loss. They sum to 1."""
+    (one, first), (other, second) = out_of_fold.items()
+    best = minimize_scalar(
+        lambda weight: log_loss(labels, weight * first + (1 - weight) * second), bounds=(0, 1)
+    )
+    weight = round(float(best.x), 3)
+    return {one: weight, other: round(1 - weight, 3)}
