@@ -1,0 +1,45 @@
+"""Every input of a stack, with its family and its one-line meaning."""
+
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import NamedTuple
+
+from features import graph, text
+
+
+class Feature(NamedTuple):
+    name: str
+    family: str
+    meaning: str
+
+
+def _of_families(families: Mapping[str, ModuleType]) -> list[Feature]:
+    return [
+        Feature(name, family, meaning)
+        for family, module in families.items()
+        for name, meaning in module.MEANINGS.items()
+    ]
+
+
+TEXT_FEATURES = _of_families(text.FAMILIES)
+GRAPH_FEATURES = _of_families(graph.FAMILIES)
+
+
+def meaning_of(name: str, family: str = "") -> str:
+    if family == "extra":
+        return "A column from --extra"
+    meanings = {feature.name: feature.meaning for feature in TEXT_FEATURES + GRAPH_FEATURES}
+    return meanings.get(name, f"Logit of the {name} model")
+
+
+def model_features(models: Iterable[str]) -> list[Feature]:
+    """Each model's logit is a family of its own."""
+    return [Feature(name, name, meaning_of(name)) for name in models]
+
+
+def extra_features(names: Iterable[str], beside: list[Feature]) -> list[Feature]:
+    taken = {feature.name for feature in beside}
+    return [
+        Feature(f"extra_{name}" if name in taken else name, "extra", meaning_of(name, "extra"))
+        for name in names
+    ]

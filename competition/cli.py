@@ -1,0 +1,246 @@
+"""The command line. Heavy libraries load inside the verbs, so that `--help` is quick."""
+
+import errno
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from competition.errors import InputError
+from competition.options import Options
+
+if TYPE_CHECKING:
+    from competition.reading.pairs import Reading
+
+app = typer.Typer(
+    help="Find duplicate questions. With no verb, `run` trains and writes a submission.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[
+    Path | None, Option(help="Folder or zip with train.* and test.*.", show_default="data/")
+]
+Train = Annotated[Path | None, Option(help="The training pairs.")]
+Test = Annotated[Path | None, Option(help="The test pairs.")]
+Columns = Annotated[
+    str | None, Option(help="Unusual column names: question1=A,question2=B,label=C,id=D.")
+]
+Encoding = Annotated[str, Option(help="Encoding of text files.")]
+Vectors = Annotated[str | None, Option(help="A vectors file, a gensim-data name, or 'train'.")]
+Extra = Annotated[
+    tuple[Path, Path] | None,
+    Option(metavar="TRAIN_FILE TEST_FILE", help="Your own feature columns, joined by id."),
+]
+Preset = Annotated[
+    Literal["quick", "cpu", "gpu"] | None,
+    Option(help="How much work to do.", show_default="gpu with CUDA, else cpu"),
+]
+Config = Annotated[Path | None, Option(help="TOML file of settings that override the preset.")]
+Models = Annotated[str | None, Option(help="Base models to train, such as gru,attention,ngram.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where networks run.")]
+Out = Annotated[Path, Option(help="Folder of the run's outputs.")]
+CacheFolder = Annotated[Path, Option(help="Folder of finished stages.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds everything.")]
+Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
+ClusterAddress = Annotated[str | None, Option(help="Address of a Dask scheduler.")]
+StackName = Annotated[Literal["final", "text"], Option(help="Which stack.")]
+ModelFolder = Annotated[Path, Option(help="The model/ folder of a run.")]
+DEFAULT_MODEL = Options.out / "model"
+
+
+@app.command()
+def run(
+    data: Data = None,
+    train: Train = None,
+    test: Test = None,
+    columns: Columns = None,
+    encoding: Encoding = Options.encoding,
+    vectors: Vectors = None,
+    extra: Extra = None,
+    preset: Preset = None,
+    config: Config = None,
+    models: Models = None,
+    device: Device = "auto",
+    out: Out = Options.out,
+    cache: CacheFolder = Options.cache,
+    seed: Seed = Options.seed,
+    test_prior: Annotated[
+        str, Option(metavar="auto|none|RATE", help="The test set's share of duplicates.")
+    ] = Options.test_prior,
+    threads: Threads = None,
+    cluster: ClusterAddress = None,
+) -> None:
+    """Train everything, and write submission.csv, report.html and model/."""
+    options = Options(**locals())
+    from competition.pipeline import run_pipeline
+
+    run_pipeline(options)
+
+
+@app.command()
+def features(
+    pairs: Annotated[Path, Argument(help="A file of pairs.")],
+    output: Annotated[Path, Option(help="The .parquet file to write.")],
+    train: Annotated[
+        Path | None, Option(help="Pairs to take IDF from.", show_default="PAIRS")
+    ] = None,
+    vectors: Vectors = None,
+    columns: Columns = None,
+    encoding: Encoding = Options.encoding,
+    seed: Seed = Options.seed,
+    threads: Threads = None,
+) -> None:
+    """Write the text features of a file of pairs, one row a pair."""
+    from competition.feature_file import write_features
+
+    write_features(pairs, output, train, vectors, _prepare(threads, encoding, columns), seed)
+
+
+@app.command()
+def tune(
+    model: Annotated[str, Option(help="A base model, lightgbm or xgboost.")],
+    trials: Annotated[int, Option(min=0, help="Trials to add to the study.")] = 20,
+    stack: StackName = "final",
+    timeout: Annotated[
+        float | None, Option(min=0, help="Seconds that the search may take.")
+    ] = None,
+    storage: Annotated[
+        str | None, Option(help="PostgreSQL URL.", show_default="study.db in --out")
+    ] = None,
+    data: Data = None,
+    train: Train = None,
+    test: Test = None,
+    columns: Columns = None,
+    encoding: Encoding = Options.encoding,
+    vectors: Vectors = None,
+    extra: Extra = None,
+    preset: Preset = None,
+    config: Config = None,
+    models: Models = None,
+    device: Device = "auto",
+    out: Out = Options.out,
+    cache: CacheFolder = Options.cache,
+    seed: Seed = Options.seed,
+    threads: Threads = None,
+    cluster: ClusterAddress = None,
+) -> None:
+    """Search a model's settings with Optuna, and write best.toml for --config."""
+    options = Options(**{key: value for key, value in locals().items() if hasattr(Options, key)})
+    from competition.tuning.search import tune_model
+
+    tune_model(options, model, stack, trials, timeout, storage)
+
+
+@app.command()
+def importance(
+    out: Out = Options.out,
+    stack: StackName = "final",
+    by: Annotated[Literal["shap", "gain"], Option(help="What to rank features by.")] = "shap",
+    top: Annotated[int, Option(min=1, help="Features to show.")] = 25,
+) -> None:
+    """Rank the features and families of the finished run in --out."""
+    from competition.report.tables import print_importance
+
+    print_importance(out, f"{stack}_stack", by, top)
+
+
+@app.command()
+def predict(
+    pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
+    pair: Annotated[tuple[str, str] | None, Option(metavar="Q1 Q2", help="One pair.")] = None,
+    model: ModelFolder = DEFAULT_MODEL,
+    output: Annotated[Path | None, Option(help="The .csv file to write.")] = None,
+    explain: Annotated[bool, Option("--explain", help="With --pair, show why.")] = False,
+    columns: Columns = None,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Score new pairs with a saved model."""
+    if bool(pairs) == bool(pair) or bool(pairs) != bool(output) or (explain and not pair):
+        raise InputError(
+            "Use either: predict PAIRS --output FILE.csv, or: predict --pair Q1 Q2 [--explain]."
+        )
+    from competition.serving import commands
+
+    reading = _prepare(threads, encoding, columns)
+    if pair:
+        commands.predict_pair(model, device, pair, explain)
+    elif pairs and output:
+        commands.predict_file(model, device, pairs, output, reading)
+
+
+@app.command()
+def index(
+    questions: Annotated[
+        Path, Argument(help="A table with a question column, or one question a line.")
+    ],
+    output: Annotated[Path, Option(help="The folder to write.")],
+    model: ModelFolder = DEFAULT_MODEL,
+    columns: Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")] = None,
+    encoding: Encoding = Options.encoding,
+    threads: Threads = None,
+) -> None:
+    """Index a collection of questions for `search`."""
+    from competition.serving import commands
+
+    commands.index_file(questions, model, output, _prepare(threads, encoding, columns))
+
+
+@app.command()
+def search(
+    index: Annotated[Path, Option(help="The folder that `index` wrote.")],
+    question: Annotated[str | None, Argument(help="One question.")] = None,
+    queries: Annotated[Path | None, Option(help="A file of questions, as for `index`.")] = None,
+    output: Annotated[
+        Path | None, Option(help="The .csv file to write.", show_default="standard output")
+    ] = None,
+    top: Annotated[int, Option(min=1, max=1000, help="Results for each query.")] = 10,
+    columns: Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")] = None,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Find a question's duplicates in an indexed collection."""
+    asked = queries if question is None else question
+    if asked is None or (queries and question is not None):
+        raise InputError("Use either: search QUESTION, or: search --queries FILE.")
+    from competition.serving import commands
+
+    commands.search(index, device, asked, output, top, _prepare(threads, encoding, columns))
+
+
+def _prepare(threads: int | None, encoding: str, columns: str | None) -> "Reading":
+    """Limit the threads of the libraries loaded so far, and say how files are to be read."""
+    from competition.reading.layout import parse_columns
+    from competition.reading.pairs import Reading
+    from competition.threads import limit_threads
+
+    limit_threads(threads)
+    return Reading(encoding, parse_columns(columns))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
+        arguments = ["run", *arguments]
+    try:
+        app(arguments)
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _fail(
+                f"{place}the disk is full. Free some space and run again; finished work is cached."
+            )
+        _fail(f"{place}{error.strerror or error}.")
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    raise SystemExit(2)

@@ -1,0 +1,51 @@
+"""Digests of data and of code."""
+
+import ast
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from features.arrays import hash_strings
+
+ROOT = Path(__file__).parent.parent
+
+
+def digest(*parts: object) -> str:
+    """Digest arrays, settings and plain values by their content."""
+    return hashlib.sha256(json.dumps(parts, default=_plain).encode()).hexdigest()[:24]
+
+
+def _plain(part: Any) -> object:
+    if isinstance(part, BaseModel):
+        return part.model_dump()
+    array = np.ascontiguousarray(hash_strings(part) if isinstance(part, pa.Array) else part)
+    return [array.dtype.str, array.shape, hashlib.sha256(array.data).hexdigest()]
+
+
+def stream_digest(stream: IO[bytes]) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+@cache
+def code_digest(*modules: str) -> str:
+    """Digest these modules and all that they import of this project, without comments or layout."""
+    trees: dict[str, str] = {}
+    waiting = list(modules)
+    while waiting:
+        name = waiting.pop()
+        stem = ROOT.joinpath(*name.split("."))
+        path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+        ours = name.split(".")[0] in ("competition", "features", "models")
+        if ours and name not in trees and path.exists():
+            tree = ast.parse(path.read_bytes())
+            trees[name] = ast.unparse(tree)
+            for node in ast.walk(tree):
+                if isinstance(node, ast.ImportFrom) and node.module:
+                    waiting += [node.module, *(f"{node.module}.{one.name}" for one in node.names)]
+    return digest(sorted(trees.items()))

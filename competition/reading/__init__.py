@@ -1,0 +1,1 @@
+"""Finds and reads users' files, and checks them once, at the door."""

@@ -1,0 +1,82 @@
+"""The user's own feature columns, joined to the pairs by id."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from competition.errors import InputError
+from competition.reading.layout import Layout
+from competition.reading.pairs import PairTable
+from competition.reading.sources import Source
+from competition.reading.tables import read_table
+from features.arrays import Array, Columns
+from features.tokens import flags
+
+_SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan", "null": "nan", "none": "nan"}
+
+
+class Extra(NamedTuple):
+    names: list[str]
+    train: Array  # [pair, name]
+    test: Array
+
+
+def read_extra(sources: list[Source], train: PairTable, test: PairTable, encoding: str) -> Extra:
+    """Read the training and test files of `--extra`. With no files there are no columns."""
+    if not sources:
+        return Extra(
+            [], np.empty((len(train), 0), np.float32), np.empty((len(test), 0), np.float32)
+        )
+    both = [_joined(*one, encoding) for one in zip(sources, (train, test), strict=True)]
+    names = list(both[0])
+    if not names or set(names) != set(both[1]):
+        raise InputError(
+            f"--extra: both files need the same feature columns, but {sources[0]} has {names} and {sources[1]} has {list(both[1])}."
+        )
+    for name in names:
+        if np.array_equal(both[0][name], train.labels):
+            raise InputError(f"{sources[0]}: the column {name!r} is the label itself. Remove it.")
+    return Extra(names, *(np.column_stack([columns[name] for name in names]) for columns in both))
+
+
+def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
+    ids: list[pa.Array] = []
+    parts: list[Columns] = []
+    for block in read_table(source, encoding, Layout(("id",), keep_rest=True)):
+        ids.append(block.columns.pop("id"))
+        parts.append(
+            {
+                name: _numbers(cells, name, block.lines, source)
+                for name, cells in block.columns.items()
+            }
+        )
+    all_ids = pa.chunked_array(ids, pa.large_string()).combine_chunks()
+    counts = pc.value_counts(all_ids)
+    for repeated in counts.field("values").filter(pc.greater(counts.field("counts"), 1))[:1]:
+        raise InputError(
+            f"{source}: the id {repeated.as_py()!r} is repeated. Give each pair one row."
+        )
+    rows = pc.index_in(pairs.ids, all_ids)
+    for missing in pairs.ids.filter(rows.is_null())[:1]:
+        raise InputError(
+            f"{source}: {rows.null_count:,} id(s) are missing, such as {missing.as_py()!r}. Give each pair one row."
+        )
+    return {
+        name: np.concatenate([part[name] for part in parts])[rows.to_numpy()] for name in parts[0]
+    }
+
+
+def _numbers(cells: pa.Array, name: str, lines: Array, source: Source) -> Array:
+    texts = pd.Series(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), dtype="str").replace(
+        _SPELLINGS
+    )
+    values = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
+    missing = flags(pa.array(texts == "nan"))
+    for row in np.flatnonzero(~(np.abs(values) < np.finfo(np.float32).max) & ~missing)[:1]:
+        raise InputError(
+            f"{source}, line {lines[row]}: {cells[row].as_py()[:40]!r} in {name!r} is not a finite number. Use a decimal point, or leave the cell empty."
+        )
+    return values.astype(np.float32)

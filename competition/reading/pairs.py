@@ -1,0 +1,153 @@
+"""Tables of question pairs."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from competition.errors import InputError
+from competition.reading.block import MAX_CELL_CHARACTERS, Block
+from competition.reading.layout import Layout
+from competition.reading.sources import Source
+from competition.reading.tables import read_table
+from competition.terminal import say
+from features.arrays import Array, combine_hashes, hash_strings, look_up
+from features.tokens import flags
+
+YES, NO = r"^(1([.,]0*)?|true|yes)$", r"^(0([.,]0*)?|false|no)$"
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read users' files."""
+
+    encoding: str = "utf-8"
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PairTable:
+    ids: pa.Array  # text, as the file has it; row numbers from 0 if it has none
+    question1: pa.Array
+    question2: pa.Array
+    labels: Array  # 0, 1 or UNLABELLED
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Array) -> "PairTable":
+        texts = (column.take(rows) for column in (self.ids, self.question1, self.question2))
+        return PairTable(*texts, labels=self.labels[rows])  # type: ignore[misc]
+
+
+def read_pairs(source: Source, reading: Reading, *, training: bool = False) -> PairTable:
+    parts = list(stream_pairs(source, reading, training=training))
+    return PairTable(
+        pa.concat_arrays([part.ids for part in parts]),
+        pa.concat_arrays([part.question1 for part in parts]),
+        pa.concat_arrays([part.question2 for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+    )
+
+
+def stream_pairs(
+    source: Source, reading: Reading, *, training: bool = False, quiet: bool = False
+) -> Iterator[PairTable]:
+    """Yield the pairs in blocks. A training file must have labels, and may have no torn rows."""
+    questions = ("question1", "question2")
+    if training:
+        layout = Layout((*questions, "label"), ("id",), reading.columns)
+    else:
+        layout = Layout(questions, ("label", "id"), reading.columns, lenient=True)
+    seen, count, repeats, fragments = _SeenIds(), 0, 0, []
+    for block in read_table(source, reading.encoding, layout, allow_fragments=not training):
+        fragments += block.fragments
+        numbers = pa.array(np.arange(count, count + len(block.lines))).cast(pa.large_string())
+        pairs = PairTable(
+            block.columns.get("id", numbers),
+            clean_questions(block.columns["question1"]),
+            clean_questions(block.columns["question2"]),
+            _labels(block, source, training),
+        )
+        if "id" in block.columns:
+            pairs = pairs.take(seen.new_rows(pairs, block.lines, source))
+        count, repeats = count + len(pairs), repeats + len(block.lines) - len(pairs)
+        if len(pairs):
+            yield pairs
+    if not count:
+        raise InputError(f"{source}: the table has no rows of pairs.")
+    if repeats and not quiet:
+        say(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
+    if fragments and not quiet:
+        say(
+            f"{source}: dropped {len(fragments):,} torn fragment(s), the first on line {fragments[0]}."
+        )
+
+
+def clean_questions(questions: pa.Array) -> pa.Array:
+    """Remove what depends on the program that saved the text: outer spaces, CRLF, accents' form."""
+    questions = pc.replace_substring(pc.utf8_trim_whitespace(questions), "\r\n", "\n")
+    foreign = pc.invert(pc.string_is_ascii(questions))
+    composed = map(partial(unicodedata.normalize, "NFC"), questions.filter(foreign).to_pylist())
+    return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
+
+
+def questions_from_python(questions: Iterable[str]) -> pa.Array:
+    """Check and clean questions that come from a program or the command line, not a file."""
+    try:
+        texts = pa.array(list(questions), pa.large_string())
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"Every question must be valid text ({error}).") from error
+    if texts.null_count or isinstance(questions, str):
+        raise InputError("Pass a list of texts, with '' for a missing one.")
+    if pc.any(pc.greater(pc.utf8_length(texts), MAX_CELL_CHARACTERS)).as_py():
+        raise InputError(
+            f"A question is longer than the limit of {MAX_CELL_CHARACTERS:,} characters."
+        )
+    return clean_questions(texts)
+
+
+def _labels(block: Block, source: Source, required: bool) -> Array:
+    if "label" not in block.columns:
+        return np.full(len(block.lines), UNLABELLED, np.int8)
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))
+    yes, no = (flags(pc.match_substring_regex(cells, pattern)) for pattern in (YES, NO))
+    # GLUE's unlabelled rows say -1.
+    unlabelled = flags(pc.match_substring_regex(cells, "^(|-1)$")) & (not required)
+    for row in np.flatnonzero(~(yes | no | unlabelled))[:1]:
+        value = block.columns["label"][row].as_py()[:40]
+        raise InputError(
+            f"{source}, line {block.lines[row]}: the label {value!r} is not 0 or 1. Use 0/1, true/false or yes/no."
+        )
+    return np.where(unlabelled, UNLABELLED, yes).astype(np.int8)
+
+
+class _SeenIds:
+    """A hash of each id so far and of its row, so that repeats show across blocks."""
+
+    def __init__(self) -> None:
+        self.ids, self.rows = np.empty(0, np.uint64), np.empty(0, np.uint64)
+
+    def new_rows(self, pairs: PairTable, lines: Array, source: Source) -> Array:
+        for line in lines[flags(pc.equal(pc.utf8_trim_whitespace(pairs.ids), ""))][:1]:
+            raise InputError(
+                f"{source}, line {line}: the id is empty. Fill it in, or delete the row."
+            )
+        ids = hash_strings(pairs.ids)
+        rows = combine_hashes(hash_strings(pairs.question1), hash_strings(pairs.question2))
+        rows = combine_hashes(rows, (pairs.labels + 1).astype(np.uint64)) | np.uint64(1)
+        distinct, firsts = np.unique(ids, return_index=True)
+        new = look_up(self.ids, self.rows, distinct, 0) == 0
+        places = np.searchsorted(self.ids, distinct[new])
+        self.ids = np.insert(self.ids, places, distinct[new])
+        self.rows = np.insert(self.rows, places, rows[firsts[new]])
+        for row in np.flatnonzero(look_up(self.ids, self.rows, ids, 0) != rows)[:1]:
+            raise InputError(
+                f"{source}, line {lines[row]}: the id {pairs.ids[row].as_py()[:40]!r} already stands for a different pair or label. Give each its own id."
+            )
+        return np.sort(firsts[new])

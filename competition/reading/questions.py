@@ -1,0 +1,24 @@
+"""Lists of single questions: a collection to index, or queries."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from competition.errors import InputError
+from competition.reading.layout import Layout
+from competition.reading.pairs import Reading, clean_questions
+from competition.reading.sources import Source
+from competition.reading.tables import read_table
+
+
+def read_questions(source: Source, reading: Reading) -> pa.Table:
+    """Return a `question` column, and an `id` column if the file has one."""
+    parts = []
+    for block in read_table(
+        source, reading.encoding, Layout(("question",), ("id",), reading.columns)
+    ):
+        parts.append(
+            pa.table(block.columns | {"question": clean_questions(block.columns["question"])})
+        )
+    if not any(pc.any(pc.not_equal(part["question"], "")).as_py() for part in parts):
+        raise InputError(f"{source}: the file holds no questions.")
+    return pa.concat_tables(parts)

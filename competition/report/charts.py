@@ -1,0 +1,85 @@
+"""The report's charts, each an image inside a URL."""
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from features.arrays import Array
+from models.metrics import probability
+
+STYLE: dict[Any, Any] = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(color=["#2166ac", "#d6604d", "#1b7837", "#762a83", "#b8860b"]),
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "text.parse_math": False,  # a user's column name may hold dollar signs
+}
+
+
+def calibration(labels: Array, logits: Mapping[str, Array]) -> str:
+    axes = _axes("Calibration", "Predicted probability", "Share that are duplicates")
+    axes.plot([0, 1], [0, 1], color="#999999", linewidth=1)
+    for name, values in logits.items():
+        rows = pd.DataFrame({"predicted": probability(values), "label": labels})
+        means = rows.groupby((rows["predicted"] * 10).astype(int)).mean()
+        axes.plot(means["predicted"], means["label"], marker="o", markersize=4, label=name)
+    axes.legend()
+    return _as_url(axes)
+
+
+def learning_curves(
+    title: str, along: str, curves: Mapping[str, list[Array]], span: Mapping[str, int]
+) -> str:
+    """The mean over folds of each named curve, stretched over its `span`."""
+    axes = _axes(title, along, "Log loss")
+    for name, folds in curves.items():
+        mean = np.mean([fold[: min(map(len, folds))] for fold in folds], axis=0)
+        axes.plot(np.linspace(0, span[name], len(mean) + 1)[1:], mean, label=name)
+    axes.legend()
+    return _as_url(axes)
+
+
+def distribution(name: str, values: Array, labels: Array) -> str:
+    axes = _axes(name, "", "Share of the class", height=2.4)
+    finite = np.isfinite(values)
+    values, labels = values[finite].astype(np.float64), labels[finite]
+    if len(values):
+        low, high = np.quantile(values, [0.002, 0.998])
+        edges = np.linspace(low, max(high, low + 1e-3), 31)
+        for label, legend in enumerate(("different", "duplicate")):
+            chosen = values[labels == label].clip(edges[0], edges[-1])
+            shares = np.histogram(chosen, edges)[0] / max(len(chosen), 1)
+            axes.stairs(shares, edges, fill=True, alpha=0.55, label=legend)
+        axes.legend()
+    return _as_url(axes)
+
+
+def tuning_history(title: str, trials: pd.DataFrame) -> str:
+    axes = _axes(title, "Trial", "Cross-validated log loss")
+    complete = trials.dropna(subset="log_loss")
+    axes.scatter(complete["trial"], complete["log_loss"], s=16, label="complete")
+    best = trials["log_loss"].cummin().ffill()
+    axes.step(trials["trial"], best, where="post", color="C1", label="best so far")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.legend()
+    return _as_url(axes)
+
+
+def _axes(title: str, x: str, y: str, height: float = 3.2) -> Axes:
+    axes = Figure(figsize=(4.4, height), layout="constrained").add_subplot()
+    axes.set(title=title, xlabel=x, ylabel=y)
+    return axes
+
+
+def _as_url(axes: Axes) -> str:
+    image = io.BytesIO()
+    axes.figure.figure.savefig(image, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -1,0 +1,100 @@
+"""`report.html`: one file that opens offline."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+
+from competition.outcome import Outcome
+from competition.report import charts
+from competition.tuning.history import read_histories
+from models.metrics import probability, row_losses
+
+FEATURES_SHOWN = 15
+DISTRIBUTIONS_SHOWN = 5
+MISTAKES_SHOWN = 6  # of each kind
+
+
+def render_report(outcome: Outcome, metrics: dict[str, Any]) -> str:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    with matplotlib.rc_context(charts.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        return environment.get_template("report.html.jinja").render(
+            metrics=metrics,
+            spreads={
+                name: np.std(one["fold_log_losses"], ddof=1) for name, one in outcome.scores.items()
+            },
+            importance={
+                name: result.features.head(FEATURES_SHOWN).to_dict("records")
+                for name, result in outcome.stacks.items()
+            },
+            calibration=charts.calibration(
+                outcome.run.train.labels,
+                {name: outcome.out_of_fold[name] for name in outcome.stacks},
+            ),
+            curves=_learning_curves(outcome),
+            correlation=pd.DataFrame(
+                {name: outcome.out_of_fold[name] for name in outcome.base}
+            ).corr(),
+            distributions=_distributions(outcome),
+            mistakes=_mistakes(outcome),
+            studies=[
+                (
+                    title,
+                    trials["state"].value_counts().to_dict(),
+                    charts.tuning_history(title, trials),
+                )
+                for title, trials in read_histories(outcome.run.options.out).items()
+            ],
+        )
+
+
+def _learning_curves(outcome: Outcome) -> list[str]:
+    networks = {name: result.curves for name, result in outcome.base.items() if result.curves}
+    epochs = {name: getattr(outcome.scorer.settings[name], "epochs", 1) for name in networks}
+    images = (
+        [charts.learning_curves("Networks: training loss", "Epoch", networks, epochs)]
+        if networks
+        else []
+    )
+    for name, result in outcome.stacks.items():
+        rounds = {booster: len(folds[0]) for booster, folds in result.curves.items()}
+        images.append(
+            charts.learning_curves(f"{name}: held-out loss", "Round", result.curves, rounds)
+        )
+    return images
+
+
+def _distributions(outcome: Outcome) -> dict[str, str]:
+    data, result = outcome.final_data, outcome.stacks["final_stack"]
+    # The models' logits lead any ranking, and their distributions would only repeat the scores.
+    ranked = [name for name in result.features["feature"] if name not in outcome.scores]
+    inputs, labels = data.inputs(None)[: data.real], data.labels[: data.real]
+    return {
+        name: charts.distribution(name, inputs[:, result.stack.inputs.index(name)], labels)
+        for name in dict.fromkeys(["overlap_score", *ranked[:DISTRIBUTIONS_SHOWN]])
+    }
+
+
+def _mistakes(outcome: Outcome) -> dict[str, list[dict[str, Any]]]:
+    train, logits = outcome.run.train, outcome.out_of_fold
+    worst = np.argsort(-row_losses(train.labels, logits["final_stack"]), kind="stable")
+    wrong = worst[((logits["final_stack"] > 0) != train.labels)[worst]]
+    return {
+        heading: [
+            {
+                "id": train.ids[row].as_py(),
+                "questions": [train.question1[row].as_py(), train.question2[row].as_py()],
+                **{name: probability(logits[name][row]) for name in outcome.stacks},
+            }
+            for row in wrong[train.labels[wrong] == label][:MISTAKES_SHOWN]
+        ]
+        for label, heading in enumerate(("Labelled different", "Labelled duplicate"))
+    }

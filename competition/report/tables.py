@@ -1,0 +1,59 @@
+"""Tables for the terminal."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.table import Table
+
+from competition.catalogue import meaning_of
+from competition.errors import InputError
+from competition.terminal import results
+
+BAR_WIDTH = 10
+
+
+def print_scores(scores: dict[str, dict[str, Any]]) -> None:
+    tested = "test" in scores["final_stack"]
+    headings = ["CV log loss", "CV accuracy"] + ["test log loss", "test accuracy"] * tested
+    table = Table("model", *headings, box=box.SIMPLE_HEAD)
+    for name, figures in scores.items():
+        parts = [figures, figures["test"]] if tested else [figures]
+        table.add_row(
+            name, *(f"{one[key]:.4f}" for one in parts for key in ("log_loss", "accuracy"))
+        )
+    results.print(table)
+
+
+def print_importance(out: Path, stack: str, by: str, top: int) -> None:
+    try:
+        features = pd.read_csv(out / "importance.csv", keep_default_na=False).query(
+            "stack == @stack"
+        )
+        families = json.loads((out / "metrics.json").read_bytes())["stacks"][stack]["families"]
+        features = features.nlargest(top, by)
+    except (FileNotFoundError, ValueError, KeyError, NameError) as error:
+        raise InputError(f"{out}: no finished run here. Run first, or check --out.") from error
+
+    table = Table("family", "gain", "|SHAP|", "permuted", "", box=box.SIMPLE_HEAD)
+    table.title, table.caption = f"Families in {stack}", "permuted: the rise in log loss"
+    largest = max(family["permuted"] for family in families)
+    for one in families:
+        figures = f"{one['gain']:.1%}", f"{one['shap']:.3f}", f"{one['permuted']:+.4f}"
+        table.add_row(one["family"], *figures, _bar(one["permuted"], largest))
+    results.print(table)
+
+    table = Table(title=f"Features in {stack}", box=box.SIMPLE_HEAD, collapse_padding=True)
+    for heading in ("feature", "gain", "|SHAP|", "", "meaning"):
+        table.add_column(heading, no_wrap=heading != "meaning")
+    for one in features.to_dict("records"):
+        figures = f"{one['gain']:.1%}", f"{one['shap']:.3f}", _bar(one[by], features[by].max())
+        table.add_row(one["feature"], *figures, meaning_of(one["feature"], one["family"]))
+    results.print(table)
+
+
+def _bar(value: float, largest: float) -> str:
+    block = "#" if results.options.ascii_only else "\N{FULL BLOCK}"
+    return block * round(BAR_WIDTH * value / largest) if largest > 0 else ""

@@ -1,0 +1,1 @@
+"""Using a trained model: scoring new pairs and searching a collection."""

@@ -1,0 +1,108 @@
+"""The `predict`, `index` and `search` verbs."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+from rich import box
+from rich.table import Table
+
+from competition.files import as_spreadsheet_text, require_output_file, whole
+from competition.reading.pairs import PairTable, Reading, questions_from_python, stream_pairs
+from competition.reading.questions import read_questions
+from competition.reading.sources import Source
+from competition.serving.index import QUERIES_AT_ONCE, Index, build_index
+from competition.serving.model import Device, Explanation, Model
+from competition.submission import write_submission
+from competition.terminal import progress, results, say
+from features.arrays import Array
+from models.metrics import probability
+
+PUSHES_SHOWN = 5
+
+
+def predict_file(folder: Path, device: Device, pairs: Path, output: Path, reading: Reading) -> None:
+    require_output_file(output, ".csv", pairs)
+    model = Model.load(folder, device=device)
+    # Reading is quick beside scoring, so find any bad row first.
+    count = sum(map(len, stream_pairs(Source(pairs), reading)))
+    with whole(output) as draft, progress("predict", count) as advance:
+
+        def scored(block: PairTable) -> tuple[pa.Array, Array]:
+            logits = model._logits(block.question1, block.question2)
+            advance(len(block))
+            return block.ids, probability(logits)
+
+        write_submission(draft, map(scored, stream_pairs(Source(pairs), reading, quiet=True)))
+    say(f"Wrote {count:,} predictions to {output}.")
+
+
+def predict_pair(folder: Path, device: Device, pair: tuple[str, str], explain: bool) -> None:
+    model = Model.load(folder, device=device)
+    print(f"{model.predict([pair])[0]:.6f}")
+    if explain:
+        _print_explanation(model.explain(*pair))
+
+
+def _print_explanation(explanation: Explanation) -> None:
+    for title, sign in (("Pushed it up", 1), ("Pushed it down", -1)):
+        table = Table(title, "value", "logit", "meaning", box=box.SIMPLE_HEAD)
+        for one in [one for one in explanation.contributions if one.push * sign > 0][:PUSHES_SHOWN]:
+            table.add_row(one.feature, f"{one.value:.3g}", f"{one.push:+.2f}", one.meaning)
+        results.print(table)
+    if explanation.alignment:
+        table = Table("Word", "aligned with", "attention", box=box.SIMPLE_HEAD)
+        for word, partner, weight in explanation.alignment:
+            table.add_row(word, partner or "(nothing)", f"{weight:.2f}")
+        results.print(table)
+
+
+def index_file(questions: Path, model: Path, output: Path, reading: Reading) -> None:
+    collection = read_questions(Source(questions), reading)
+    build_index(collection, model, output)
+    say(f"Indexed {len(collection):,} questions in {output}.")
+
+
+def search(
+    folder: Path, device: Device, asked: str | Path, output: Path | None, top: int, reading: Reading
+) -> None:
+    if output:
+        require_output_file(output, ".csv", asked if isinstance(asked, Path) else None)
+    if isinstance(asked, Path):
+        queries = read_questions(Source(asked), reading)
+    else:
+        queries = pa.table({"question": questions_from_python([asked])})
+    index = Index.load(folder, device=device)
+    if output is None:
+        _write_matches(sys.stdout, index, queries, top)
+        return
+    with whole(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        _write_matches(file, index, queries, top)
+    say(f"Wrote the matches of {len(queries):,} queries to {output}.")
+
+
+def _write_matches(file: IO[str], index: Index, queries: pa.Table, top: int) -> None:
+    fields = ["query", "rank", "question", "probability"]
+    fields += ["query_id"] * ("id" in queries.column_names) + ["question_id"] * bool(index._ids)
+    writer = csv.DictWriter(file, fields, extrasaction="ignore", lineterminator="\n")
+    rows = []
+    with progress("search", len(queries)) as advance:
+        for block in queries.to_batches(QUERIES_AT_ONCE):
+            found = index.search(block["question"].to_pylist(), top=top)
+            rows += [
+                {
+                    "query": as_spreadsheet_text(query["question"]),
+                    "rank": rank,
+                    "question": as_spreadsheet_text(match.question),
+                    "probability": f"{match.probability:.6f}",
+                    "query_id": query.get("id"),
+                    "question_id": match.id,
+                }
+                for query, matches in zip(block.to_pylist(), found, strict=True)
+                for rank, match in enumerate(matches, 1)
+            ]
+            advance(len(block))
+    writer.writeheader()
+    writer.writerows(rows)

@@ -1,0 +1,103 @@
+"""Settings: the defaults, then a preset, then what suits a small set, then the user's file."""
+
+import difflib
+import tomllib
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, create_model
+
+from competition.errors import InputError
+from models.interface import StrictSettings
+from models.registry import BASE_MODELS
+from models.stack import StackSettings
+
+Layer = dict[str, Any]
+
+PRESETS: dict[str, Layer] = tomllib.loads(
+    Path(__file__).with_name("presets.toml").read_text("utf-8")
+)
+SMALL_SET_ROWS = 20_000
+
+
+class Settings(StrictSettings):
+    """Besides these, there is one section for each base model."""
+
+    models: list[str] = ["gru", "attention", "ngram"]
+    folds: int = Field(5, ge=2, le=50)
+    fold_grouping: Literal["auto", "rows", "questions"] = "auto"
+    seeds: PositiveInt = 1
+    graph: bool = True
+    own_vector_dimensions: NonNegativeInt = 64
+    chunk_rows: PositiveInt = 25_000
+    tune_share: float = Field(1.0, gt=0, le=1)
+    text_stack: StackSettings = StackSettings()
+    final_stack: StackSettings = StackSettings()
+
+    def of_models(self) -> dict[str, StrictSettings]:
+        """The chosen base models' settings, in the order of their table."""
+        return {name: getattr(self, name) for name in BASE_MODELS if name in self.models}
+
+
+_sections: dict[str, Any] = {
+    name: (one.Settings, one.Settings()) for name, one in BASE_MODELS.items()
+}
+_AllSettings = create_model("_AllSettings", __base__=Settings, **_sections)
+
+
+def read_config(path: Path | None) -> Layer:
+    if path is None:
+        return {}
+    try:
+        layer = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path}: not valid TOML in UTF-8: {error}") from error
+    build_settings(layer, origin=str(path))
+    return layer
+
+
+def preset_layer(preset: str, training_rows: int) -> Layer:
+    return merged(PRESETS[preset], PRESETS["small"] if training_rows < SMALL_SET_ROWS else {})
+
+
+def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
+    try:
+        settings = _AllSettings.model_validate(merged(_AllSettings().model_dump(), *layers))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        if problem["type"] != "extra_forbidden":
+            raise InputError(
+                f"{origin}: {name} = {problem['input']!r}: {problem['msg']}."
+            ) from error
+        close = difflib.get_close_matches(name, flattened(_AllSettings().model_dump()), 1)
+        hint = f"Did you mean {close[0]}?" if close else "See docs/settings.md."
+        raise InputError(f"{origin}: unknown setting {name}. {hint}") from error
+    for name in settings.models:
+        if name not in BASE_MODELS:
+            raise InputError(
+                f"{origin}: unknown model {name!r}. Choose among {', '.join(BASE_MODELS)}."
+            )
+    return settings
+
+
+def merged(*layers: Layer) -> Layer:
+    def merge(under: Any, over: Any) -> Any:
+        if not (isinstance(under, dict) and isinstance(over, dict)):
+            return over
+        return under | {key: merge(under.get(key), value) for key, value in over.items()}
+
+    return reduce(merge, layers, {})
+
+
+def flattened(layer: Layer, prefix: str = "") -> Layer:
+    """The same values under dotted names."""
+    flat = {}
+    for key, value in layer.items():
+        flat |= (
+            flattened(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else {prefix + key: value}
+        )
+    return flat

@@ -1,0 +1,24 @@
+"""A copy of each study's trials beside the outputs, so the report needs no database."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from competition.files import whole
+
+
+def write_history(out: Path, section: str, trials: list[tuple[int, str, float | None]]) -> None:
+    with whole(out / "tuning" / f"{section}.csv") as draft:
+        pd.DataFrame(trials, columns=["trial", "state", "log_loss"]).to_csv(draft, index=False)
+
+
+def read_histories(out: Path) -> dict[str, pd.DataFrame]:
+    """The latest study of each model. A table that someone has spoiled must not fail a run."""
+    histories = {}
+    for path in sorted((out / "tuning").glob("*.csv")):
+        try:
+            types = {"trial": int, "state": str, "log_loss": float}
+            histories[path.stem] = pd.read_csv(path, usecols=list(types)).astype(types)
+        except ValueError:
+            continue
+    return histories
