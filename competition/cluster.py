@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from competition.digests import code_digest
+from competition.digests import PACKAGES, code_digest
 from competition.errors import InputError
 from competition.terminal import say
 from competition.threads import limit_threads
@@ -28,7 +28,8 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"--cluster {address}: no Dask scheduler answers there. Check the address, such as tcp://host:8786."
+            f"--cluster {address}: no Dask scheduler answers there. Check the address, such as "
+            "tcp://host:8786."
         ) from error
     with client:
         cluster = Cluster(client)
@@ -43,7 +44,7 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
 
 
 def version() -> str:
-    return code_digest("competition.pipeline")
+    return code_digest(*PACKAGES)
 
 
 class Cluster:
@@ -55,7 +56,8 @@ class Cluster:
             self.client.wait_for_workers(1, timeout=seconds)
         except TimeoutError as error:
             raise InputError(
-                f"--cluster: the scheduler has had no worker for {seconds} s. Start one; finished work is cached."
+                f"--cluster: the scheduler has had no worker for {seconds} s. Start one; finished "
+                "work is cached."
             ) from error
 
     def map(
@@ -84,7 +86,8 @@ class Cluster:
                     yield running.pop(future), result
         except distributed.KilledWorker as error:
             raise InputError(
-                "--cluster: one job killed several workers, probably for memory. Raise their --memory-limit."
+                "--cluster: one job killed several workers, probably for memory. Raise their "
+                "--memory-limit."
             ) from error
         except (OSError, distributed.CancelledError) as error:
             raise InputError(
@@ -125,5 +128,6 @@ def _work(wanted: str, job: Job[Item], shared: _Sealed, item: _Sealed) -> tuple[
 def _require_version(worker: str, found: object, wanted: str) -> None:
     if found != wanted:
         raise InputError(
-            f"--cluster: worker {worker} has another version of this package, or none. Install the same commit on every worker."
+            f"--cluster: worker {worker} has another version of this package, or none. Install "
+            "the same commit on every worker."
         )

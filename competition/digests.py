@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from features.arrays import hash_strings
 
 ROOT = Path(__file__).parent.parent
+PACKAGES = ("competition", "features", "models")
 
 
 def digest(*parts: object) -> str:
@@ -34,14 +35,20 @@ def stream_digest(stream: IO[bytes]) -> str:
 
 @cache
 def code_digest(*modules: str) -> str:
-    """Digest these modules and all that they import of this project, without comments or layout."""
+    """Digest these modules or packages and what they import of ours, less comments and layout."""
     trees: dict[str, str] = {}
-    waiting = list(modules)
+    inside = [
+        path for name in modules for path in ROOT.joinpath(*name.split(".")).rglob("[!_]*.py")
+    ]
+    waiting = [
+        *modules,
+        *(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in inside),
+    ]
     while waiting:
         name = waiting.pop()
         stem = ROOT.joinpath(*name.split("."))
         path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
-        ours = name.split(".")[0] in ("competition", "features", "models")
+        ours = name.split(".")[0] in PACKAGES
         if ours and name not in trees and path.exists():
             tree = ast.parse(path.read_bytes())
             trees[name] = ast.unparse(tree)

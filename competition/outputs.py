@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from competition.digests import code_digest, digest
+from competition.digests import PACKAGES, code_digest, digest
 from competition.files import as_spreadsheet_text, move_into_place
 from competition.outcome import Outcome
 from competition.report.page import render_report
@@ -90,7 +90,7 @@ def _importance(outcome: Outcome) -> pd.DataFrame:
 
 def _metrics(outcome: Outcome) -> dict[str, Any]:
     run, train, test = outcome.run, outcome.run.train, outcome.run.test
-    versions = {"python": platform.python_version(), "code": code_digest("competition.pipeline")}
+    versions = {"python": platform.python_version(), "code": code_digest(*PACKAGES)}
     for library in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # some have builds under other names
             versions[library] = metadata.version(library)

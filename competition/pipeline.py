@@ -99,7 +99,8 @@ def run_pipeline(options: Options) -> None:
     print_scores(outcome.scores)
     say(outcome.correction.reason)
     say(
-        f"Wrote {options.out / 'submission.csv'}. Open {options.out / 'report.html'} for the details."
+        f"Wrote {options.out / 'submission.csv'}. Open {options.out / 'report.html'} for the "
+        "details."
     )
     if options.data == SAMPLE:
         say(SAMPLE_NOTICE)

@@ -103,7 +103,8 @@ def open_run(options: Options) -> Iterator[Run]:
         _check_size(train, settings.folds, sources[0])
         vectors = find_vectors(options.vectors, options.data)
         say(
-            f"{len(train):,} training and {len(test):,} test pairs; preset {preset} on {device}, {threads} thread(s)."
+            f"{len(train):,} training and {len(test):,} test pairs; preset {preset} on {device}, "
+            f"{threads} thread(s)."
         )
 
         few = max(len(train), len(test)) < ROWS_WORTH_PROCESSES
@@ -138,15 +139,18 @@ def _check_size(train: PairTable, folds: int, source: Source) -> None:
     counts = np.bincount(train.labels, minlength=2)
     if len(train) < 4 * folds:
         raise InputError(
-            f"{source}: too few rows. {folds} folds need at least {4 * folds} pairs, and it has {len(train)}."
+            f"{source}: too few rows. {folds} folds need at least {4 * folds} pairs, and it has "
+            f"{len(train)}."
         )
     if not counts.all():
         raise InputError(
-            f"{source}: one class only, as every label is {counts.argmax()}. Training needs both 0 and 1."
+            f"{source}: one class only, as every label is {counts.argmax()}. Training needs both "
+            "0 and 1."
         )
     if counts.min() < folds:
         raise InputError(
-            f"{source}: too few rows labelled {counts.argmin()}. {folds} folds need at least {folds}, and it has {counts.min()}."
+            f"{source}: too few rows labelled {counts.argmin()}. {folds} folds need at least "
+            f"{folds}, and it has {counts.min()}."
         )
 
 

@@ -36,7 +36,8 @@ def local_device(wanted: str) -> str:
     """Where networks run on the machine that calls this."""
     if wanted == "cuda" and not torch.cuda.is_available():
         raise InputError(
-            "--device cuda: PyTorch finds no CUDA device. Use --device cpu, or install a CUDA build of PyTorch."
+            "--device cuda: PyTorch finds no CUDA device. Use --device cpu, or install a CUDA "
+            "build of PyTorch."
         )
     return "cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu"
 
@@ -81,7 +82,8 @@ class Processes:
                     yield running.pop(future), future.result()
         except BrokenProcessPool as error:
             raise InputError(
-                "A worker process was killed, probably for memory. Lower --threads or chunk_rows; finished work is cached."
+                "A worker process was killed, probably for memory. Lower --threads or "
+                "chunk_rows; finished work is cached."
             ) from error
         finally:
             if not running:

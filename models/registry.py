@@ -1,15 +1,12 @@
 """The table of base models. Each is a module like `interface.BaseModelModule`."""
 
-from models import attention, esim, gru, ngram, transformer
+from importlib import import_module
+from typing import cast
+
 from models.interface import BaseModelModule, StrictSettings
 
-BASE_MODELS: dict[str, BaseModelModule] = {
-    "gru": gru,
-    "attention": attention,
-    "ngram": ngram,
-    "esim": esim,
-    "transformer": transformer,
-}
+MODEL_NAMES = ["gru", "attention", "ngram", "esim", "transformer"]
+BASE_MODELS = {name: cast(BaseModelModule, import_module(f"models.{name}")) for name in MODEL_NAMES}
 
 
 def pretrained_digest(name: str, settings: StrictSettings) -> str:

@@ -50,9 +50,11 @@ def read_delimited(path: Path, source: object, encoding: str, layout: Layout) ->
             rows = pa.array(list(islice(reader, BLOCK_ROWS)), pa.large_list(pa.large_string()))
         except csv.Error as error:
             cause = (
-                f"a field is longer than the limit of {MAX_CELL_CHARACTERS:,} characters, or a quotation mark above is never closed"
+                f"a field is longer than the limit of {MAX_CELL_CHARACTERS:,} characters, or a "
+                "quotation mark above is never closed"
                 if "field limit" in str(error)
-                else "a quotation mark here or above is unclosed or stray. Quote the whole field and double the marks inside it"
+                else "a quotation mark here or above is unclosed or stray. Quote the whole field "
+                "and double the marks inside it"
             )
             raise InputError(f"{source}, line {header.line + reader.line_num}: {cause}.") from error
         if not len(rows):
@@ -108,7 +110,8 @@ def _block(
     whole, torn = filled & (widths == width), filled & (widths == 1) & (width > 1)
     for row in np.flatnonzero(filled & ~whole & ~torn)[:1]:
         raise InputError(
-            f"{source}, line {lines[row]}: {widths[row]} fields where the header has {width}. Mend the row, or quote a field that holds the separator."
+            f"{source}, line {lines[row]}: {widths[row]} fields where the header has {width}. "
+            "Mend the row, or quote a field that holds the separator."
         )
     columns = {role: cells.take(offsets[:-1][whole] + place) for role, place in places.items()}
     return Block(columns, lines[whole], lines[torn].tolist())

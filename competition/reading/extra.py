@@ -34,7 +34,8 @@ def read_extra(sources: list[Source], train: PairTable, test: PairTable, encodin
     names = list(both[0])
     if not names or set(names) != set(both[1]):
         raise InputError(
-            f"--extra: both files need the same feature columns, but {sources[0]} has {names} and {sources[1]} has {list(both[1])}."
+            f"--extra: both files need the same feature columns, but {sources[0]} has {names} and "
+            f"{sources[1]} has {list(both[1])}."
         )
     for name in names:
         if np.array_equal(both[0][name], train.labels):
@@ -62,7 +63,8 @@ def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
     rows = pc.index_in(pairs.ids, all_ids)
     for missing in pairs.ids.filter(rows.is_null())[:1]:
         raise InputError(
-            f"{source}: {rows.null_count:,} id(s) are missing, such as {missing.as_py()!r}. Give each pair one row."
+            f"{source}: {rows.null_count:,} id(s) are missing, such as {missing.as_py()!r}. Give "
+            "each pair one row."
         )
     return {
         name: np.concatenate([part[name] for part in parts])[rows.to_numpy()] for name in parts[0]
@@ -77,6 +79,7 @@ def _numbers(cells: pa.Array, name: str, lines: Array, source: Source) -> Array:
     missing = flags(pa.array(texts == "nan"))
     for row in np.flatnonzero(~(np.abs(values) < np.finfo(np.float32).max) & ~missing)[:1]:
         raise InputError(
-            f"{source}, line {lines[row]}: {cells[row].as_py()[:40]!r} in {name!r} is not a finite number. Use a decimal point, or leave the cell empty."
+            f"{source}, line {lines[row]}: {cells[row].as_py()[:40]!r} in {name!r} is not a "
+            "finite number. Use a decimal point, or leave the cell empty."
         )
     return values.astype(np.float32)

@@ -30,7 +30,8 @@ def parse_columns(option: str | None) -> dict[str, str]:
         role = {"is_duplicate": "label", "test_id": "id"}.get(role, role)
         if role not in USUAL_NAMES or not name:
             raise InputError(
-                f"--columns: cannot read {part!r}. Write it like question1=NAME,question2=NAME,label=NAME,id=NAME."
+                f"--columns: cannot read {part!r}. Write it like "
+                "question1=NAME,question2=NAME,label=NAME,id=NAME."
             )
         named[role] = name
     return named

@@ -85,7 +85,8 @@ def stream_pairs(
         say(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
     if fragments and not quiet:
         say(
-            f"{source}: dropped {len(fragments):,} torn fragment(s), the first on line {fragments[0]}."
+            f"{source}: dropped {len(fragments):,} torn fragment(s), the first on line "
+            f"{fragments[0]}."
         )
 
 
@@ -122,7 +123,8 @@ def _labels(block: Block, source: Source, required: bool) -> Array:
     for row in np.flatnonzero(~(yes | no | unlabelled))[:1]:
         value = block.columns["label"][row].as_py()[:40]
         raise InputError(
-            f"{source}, line {block.lines[row]}: the label {value!r} is not 0 or 1. Use 0/1, true/false or yes/no."
+            f"{source}, line {block.lines[row]}: the label {value!r} is not 0 or 1. Use 0/1, "
+            "true/false or yes/no."
         )
     return np.where(unlabelled, UNLABELLED, yes).astype(np.int8)
 
@@ -148,6 +150,7 @@ class _SeenIds:
         self.rows = np.insert(self.rows, places, rows[firsts[new]])
         for row in np.flatnonzero(look_up(self.ids, self.rows, ids, 0) != rows)[:1]:
             raise InputError(
-                f"{source}, line {lines[row]}: the id {pairs.ids[row].as_py()[:40]!r} already stands for a different pair or label. Give each its own id."
+                f"{source}, line {lines[row]}: the id {pairs.ids[row].as_py()[:40]!r} already "
+                "stands for a different pair or label. Give each its own id."
             )
         return np.sort(firsts[new])

@@ -50,7 +50,9 @@ class Source:
                         raise InputError(f"{self}: this zip has a password. Unpack it first.")
                     check_size(self, archive.getinfo(member).file_size, limit)
                     stream = stack.enter_context(archive.open(member))
-                yield cast(IO[bytes], gzip.open(stream)) if self.name.endswith(".gz") else stream
+                if self.name.endswith(".gz"):
+                    stream = cast(IO[bytes], stack.enter_context(gzip.open(stream)))
+                yield stream
         except DAMAGE as error:
             raise InputError(
                 f"{self}: cannot be unpacked ({error}). Download or save it again."
@@ -73,7 +75,8 @@ class Source:
         inside = self.contents()
         if len(inside) != 1:
             raise InputError(
-                f"{self}: this zip holds {_listed(inside)}, not one table. Pass it as --data, or unpack it."
+                f"{self}: this zip holds {_listed(inside)}, not one table. Pass it as --data, or "
+                "unpack it."
             )
         return inside[0].innermost()
 
@@ -115,7 +118,8 @@ def find_table(data: Path, role: str) -> Source:
         found = _named([inner for source in zips for inner in source.contents()], role)
     if not found:
         raise InputError(
-            f"{data}: found no {role}.csv or the like among {_listed(files)}. Add it, or pass --{role}."
+            f"{data}: found no {role}.csv or the like among {_listed(files)}. Add it, or pass "
+            f"--{role}."
         )
     if len(found) > 1:
         raise InputError(

@@ -39,13 +39,15 @@ def read_table(
         for block in reader(path, source, encoding, layout):
             if block.fragments and not allow_fragments:
                 raise InputError(
-                    f"{source}, line {block.fragments[0]}: one field where a whole row belongs. Mend or delete it."
+                    f"{source}, line {block.fragments[0]}: one field where a whole row belongs. "
+                    "Mend or delete it."
                 )
             for column in block.columns.values():
                 too_long = flags(pc.greater(pc.utf8_length(column), MAX_CELL_CHARACTERS))
                 for line in block.lines[too_long][:1]:
                     raise InputError(
-                        f"{source}, line {line}: a field is longer than the limit of {MAX_CELL_CHARACTERS:,} characters."
+                        f"{source}, line {line}: a field is longer than the limit of "
+                        f"{MAX_CELL_CHARACTERS:,} characters."
                     )
             yield block
 
@@ -161,7 +163,8 @@ def _blocks(rows: Iterable[tuple[int, dict[str, str]]], source: Source) -> Itera
             arrays = {role: pa.array(cells, pa.large_string()) for role, cells in columns.items()}
         except UnicodeError as error:
             raise InputError(
-                f"{source}, from line {lines[0]}: an escape stands for half a character ({error.reason})."
+                f"{source}, from line {lines[0]}: an escape stands for half a character "
+                f"({error.reason})."
             ) from error  # type: ignore[attr-defined]
         yield Block(arrays, np.array(lines))
 

@@ -15,12 +15,14 @@ def read_lines(path: Path, source: object, encoding: str) -> Generator[str]:
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), "")):
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise InputError(
-                        f"{source}, line {number + 1}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+                        f"{source}, line {number + 1}: longer than the limit of "
+                        f"{MAX_LINE_CHARACTERS:,} characters."
                     )
                 yield line if number else line.removeprefix("\ufeff")
     except UnicodeError as error:
         raise InputError(
-            f"{source}: this is not {encoding} text. Name its encoding, such as --encoding cp1252 or --encoding utf-16."
+            f"{source}: this is not {encoding} text. Name its encoding, such as --encoding cp1252 "
+            "or --encoding utf-16."
         ) from error
     except LookupError as error:
         raise InputError(

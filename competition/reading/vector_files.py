@@ -50,7 +50,8 @@ def read_vectors(source: Source, needed: Iterable[str]) -> WordVectors:
         first = stream.readline(MAX_LINE_BYTES).removeprefix(b"\xef\xbb\xbf")
         if first.startswith(FASTTEXT_MAGIC):
             raise InputError(
-                f"{source}: this is a native fastText model, not word2vec binary. Pass its .vec text file instead."
+                f"{source}: this is a native fastText model, not word2vec binary. Pass its .vec "
+                "text file instead."
             )
         lines = chain([first], iter(lambda: stream.readline(MAX_LINE_BYTES), b""))
         numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
@@ -63,7 +64,8 @@ def read_vectors(source: Source, needed: Iterable[str]) -> WordVectors:
             return _read_binary(source, set(needed))
         if not dimensions:
             raise InputError(
-                f"{source}: not word vectors in GloVe text, word2vec text or word2vec binary format."
+                f"{source}: not word vectors in GloVe text, word2vec text or word2vec binary "
+                "format."
             )
         dimensions = int(header[1]) if header else dimensions
         kept = _choose(_text_rows(chain([start], numbered), dimensions, source), set(needed))
@@ -87,7 +89,8 @@ def _text_rows(
         count = values.count(b" ") + 1
         if count < dimensions:
             raise InputError(
-                f"{source}, line {number}: {count} numbers where {dimensions} belong. Download the file again."
+                f"{source}, line {number}: {count} numbers where {dimensions} belong. Download "
+                "the file again."
             )
         if count == dimensions:  # more means a token with spaces, which no word of ours can be
             yield word.decode(errors="replace"), values

@@ -26,7 +26,8 @@ def read_manifest(folder: Path, kind: str, newest_version: int) -> dict[str, Any
         manifest = dict(json.loads(path.read_bytes()))
         if manifest["format"] > newest_version:
             raise InputError(
-                f"{folder}: this {kind} has format {manifest['format']}, newer than the {newest_version} that this version reads. Upgrade the package."
+                f"{folder}: this {kind} has format {manifest['format']}, newer than the "
+                f"{newest_version} that this version reads. Upgrade the package."
             )
         intact = manifest.pop("checksum") == digest(manifest)
     except (ValueError, KeyError, TypeError):
@@ -41,7 +42,8 @@ def read_manifest(folder: Path, kind: str, newest_version: int) -> dict[str, Any
 
 def damaged(path: Path, kind: str) -> InputError:
     return InputError(
-        f"{path}: missing or changed, so the {kind} is damaged. Copy the folder again, or rebuild it."
+        f"{path}: missing or changed, so the {kind} is damaged. Copy the folder again, or rebuild "
+        "it."
     )
 
 

@@ -41,7 +41,8 @@ def load_model(folder: Path, device: str, threads: int) -> tuple[InputScorer, St
         unknown = (set(manifest["inputs"]) | set(base)) - {*text.NAMES, *BASE_MODELS}
         if unknown:
             raise InputError(
-                f"{folder}: this model uses {min(unknown)}, which this version lacks. Upgrade the package."
+                f"{folder}: this model uses {min(unknown)}, which this version lacks. Upgrade the "
+                "package."
             )
         settings = {name: BASE_MODELS[name].Settings(**base[name]["settings"]) for name in base}
         fits = {

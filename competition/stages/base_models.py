@@ -10,7 +10,7 @@ import numpy as np
 
 from competition.cache import Entry
 from competition.digests import code_digest, digest
-from competition.errors import InputError
+from competition.errors import FitError
 from competition.run import Run
 from competition.stages.training_set import TrainingSet
 from competition.terminal import progress
@@ -128,6 +128,6 @@ def fit_fold(data: FoldData, fit: Fit, advance: Advance) -> Entry:
         if not np.isfinite(logits).all():
             raise ModelError("training diverged: lower its learning_rate")
     except ModelError as error:
-        raise InputError(f"{fit.model}: {error}.") from error
+        raise FitError(f"{fit.model}: {error}.") from error
     on_progress(1)
     return weights | {"out_of_fold": logits}

@@ -79,8 +79,7 @@ class Chunks:
         """The stack's logits. `more_inputs` gives some rows' columns beyond the text stack's."""
 
         def score(chunk: Chunk, more: list[Array]) -> Entry:
-            parts = [self._part(chunk, part) for part in chunk.entries]
-            return {"logits": stack.logits(side_by_side(*parts, *more))}
+            return {"logits": stack.logits(side_by_side(self.inputs(chunk), *more))}
 
         models = [np.frombuffer(booster.model, np.uint8) for booster in stack.boosters.values()]
         stack_key = digest(code_digest("models.stack"), models, stack.weights)
@@ -94,6 +93,9 @@ class Chunks:
                 ]
                 advance(len(chunk.rows))
         return logits
+
+    def inputs(self, chunk: Chunk) -> Array:
+        return side_by_side(*(self._part(chunk, part) for part in chunk.entries))
 
     def _request(self, chunk: Chunk, parts: list[str]) -> Request:
         pairs = self.run.test.take(chunk.rows)

@@ -36,7 +36,8 @@ def find_vectors(option: str | None, data: Path | None) -> Source | None:
     found = [source for source in beside if _FILE.fullmatch(source.name)]
     if len(found) > 1:
         raise InputError(
-            f"{data}: several vectors files ({', '.join(one.name for one in found)}). Choose with --vectors."
+            f"{data}: several vectors files ({', '.join(one.name for one in found)}). Choose with "
+            "--vectors."
         )
     if found:
         return vector_source(found[0].path)
@@ -44,7 +45,8 @@ def find_vectors(option: str | None, data: Path | None) -> Source | None:
         return _download(DEFAULT_NAME)
     except InputError:
         say(
-            f"Warning: {DEFAULT_NAME} cannot be downloaded, so vectors are trained on the questions. A GloVe file in --vectors scores better."
+            f"Warning: {DEFAULT_NAME} cannot be downloaded, so vectors are trained on the "
+            "questions. A GloVe file in --vectors scores better."
         )
         return None
 
@@ -57,7 +59,8 @@ def choose_vectors(corpus: Corpus, source: Source | None) -> WordVectors | None:
     covered = coverage(corpus, vectors)
     if covered < MIN_COVERAGE:
         say(
-            f"{source} covers only {covered:.0%} of the questions' words, so vectors are trained instead."
+            f"{source} covers only {covered:.0%} of the questions' words, so vectors are trained "
+            "instead."
         )
         return None
     return vectors
@@ -98,6 +101,7 @@ def _download(name: str) -> Source:
             path = downloader.load(name, return_path=True)
     except Exception as error:
         raise InputError(
-            f"--vectors {name}: gensim-data cannot supply it. Check the name and the network, or pass a file or 'train'."
+            f"--vectors {name}: gensim-data cannot supply it. Check the name and the network, or "
+            "pass a file or 'train'."
         ) from error
     return Source(Path(path))

@@ -40,10 +40,16 @@ def choose_correction(run: Run, graph: QuestionGraph | None) -> Correction:
         return Correction(0, None, "No prior correction, as --test-prior none asks.")
     if option != "auto":
         shift = prior.shift(training_rate, float(option))
-        reason = f"Prior correction: each logit moved by {shift:+.3f}, from {training_rate:.2%} duplicates in training to the {float(option):.2%} of --test-prior."
+        reason = (
+            f"Prior correction: each logit moved by {shift:+.3f}, from {training_rate:.2%} "
+            f"duplicates in training to the {float(option):.2%} of --test-prior."
+        )
         return Correction(shift, float(option), reason)
     if len(run.test) != KAGGLE_ROWS or head_digest(run.test) != KAGGLE_HEAD_DIGEST:
-        reason = f"No prior correction: this is not Kaggle's own test file, so it is taken to have the training share of duplicates, {training_rate:.2%}. --test-prior RATE names another."
+        reason = (
+            "No prior correction: this is not Kaggle's own test file, so it is taken to have the "
+            f"training share of duplicates, {training_rate:.2%}. --test-prior RATE names another."
+        )
         return Correction(0, None, reason)
 
     shifts: Array | float = prior.shift(training_rate, prior.KAGGLE_TEST_RATE)
@@ -57,7 +63,8 @@ def choose_correction(run: Run, graph: QuestionGraph | None) -> Correction:
         shifts = prior.kaggle_shifts(training_rate, strata)
         how = f"each logit moved by {shifts.min():+.3f} to {shifts.max():+.3f}, by graph stratum"
     reason = (
-        f"Prior correction for Kaggle's own test file: {how}. Its scored pairs are about {prior.KAGGLE_TEST_RATE:.2%} duplicates against {training_rate:.2%} in training, "
+        f"Prior correction for Kaggle's own test file: {how}. Its scored pairs are about "
+        f"{prior.KAGGLE_TEST_RATE:.2%} duplicates against {training_rate:.2%} in training, "
         "so the leaderboard's log loss and the cross-validated one are not comparable."
     )
     return Correction(shifts, prior.KAGGLE_TEST_RATE, reason)

@@ -1,7 +1,7 @@
 """Cross-validates a stack, blends its boosters and refits them on all rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,6 +31,10 @@ class StackData:
     labels: Array
     folds: Array
     real: int  # later rows are easy pairs, which are learned from but never measured
+    trainable: Array | bool = True
+
+    def learning_from(self, rows: Array) -> "StackData":
+        return replace(self, trainable=rows, key=digest(self.key, rows))
 
     def measured(self, fold: int) -> Array:
         return np.flatnonzero(self.folds[: self.real] == fold)
@@ -65,12 +69,9 @@ def fit_stack(run: Run, name: str, data: StackData) -> StackResult:
     }
     weights = blend_weights(logits, labels)
 
-    def stack(place: int) -> Stack:
-        boosters = {name: load_booster(run, name, entries[place]) for name, entries in fits.items()}
-        return Stack([feature.name for feature in data.features], boosters, weights)
-
+    stack = partial(fold_stack, run, name, data, weights)
     return StackResult(
-        stack(-1),
+        stack(ALL_ROWS),
         np.asarray(sum(weights[booster] * logits[booster] for booster in BOOSTERS)),
         {booster: log_loss(labels, values) for booster, values in logits.items()},
         {booster: [entry["curve"] for entry in entries[:-1]] for booster, entries in fits.items()},
@@ -78,16 +79,30 @@ def fit_stack(run: Run, name: str, data: StackData) -> StackResult:
     )
 
 
+def fold_stack(
+    run: Run, name: str, data: StackData, weights: dict[str, float], fold: int | None
+) -> Stack:
+    """The stack that did not see `fold`, from the cache."""
+    settings = getattr(run.settings, name)
+    boosters = {
+        booster: _load(
+            run, booster, fit_booster(run, data, booster, getattr(settings, booster), fold)
+        )
+        for booster in BOOSTERS
+    }
+    return Stack([feature.name for feature in data.features], boosters, weights)
+
+
 def fit_booster(run: Run, data: StackData, booster: str, settings: Any, fold: int | None) -> Entry:
     def fit() -> Entry:
-        inputs, rows = data.inputs(fold), data.folds != fold
+        inputs, rows = data.inputs(fold), (data.folds != fold) & data.trainable
         if fold is None:
             return train(Rows(inputs, data.labels), None, run.options.seed, run.machine)
         held_out = Rows(inputs[data.measured(fold)], data.labels[data.measured(fold)])
         entry = train(
             Rows(inputs[rows], data.labels[rows]), held_out, run.options.seed, run.machine
         )
-        return entry | {"out_of_fold": load_booster(run, booster, entry).logits(held_out.inputs)}
+        return entry | {"out_of_fold": _load(run, booster, entry).logits(held_out.inputs)}
 
     train = partial(BOOSTERS[booster].fit, settings)
     key = digest(
@@ -101,7 +116,7 @@ def fit_booster(run: Run, data: StackData, booster: str, settings: Any, fold: in
     return run.cache.fetch(f"{booster}-{'all' if fold is None else f'fold{fold}'}-{key}", fit)
 
 
-def load_booster(run: Run, name: str, entry: Entry) -> Booster:
+def _load(run: Run, name: str, entry: Entry) -> Booster:
     return BOOSTERS[name](entry["model"].tobytes(), run.machine.threads)
 
 

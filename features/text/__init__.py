@@ -3,19 +3,15 @@
 A family is a module with `MEANINGS` (feature name to one line) and `compute(TextPairs)`.
 """
 
+from importlib import import_module
+
 from features.arrays import Array, Columns, as_matrix
 from features.corpus import Corpus
 from features.lexicon import Lexicon
-from features.text import form, fuzzy, overlap, tfidf, vectors
 from features.text.pairs import TextPairs
 
-FAMILIES = {
-    "form": form,
-    "overlap": overlap,
-    "tfidf": tfidf,
-    "fuzzy": fuzzy,
-    "vectors": vectors,
-}
+FAMILY_NAMES = ["form", "overlap", "tfidf", "fuzzy", "vectors"]
+FAMILIES = {name: import_module(f"features.text.{name}") for name in FAMILY_NAMES}
 NAMES = [name for family in FAMILIES.values() for name in family.MEANINGS]
 
 

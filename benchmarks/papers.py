@@ -1,0 +1,81 @@
+"""Retrain the GRU paper's and the attention post's models, and score them on `wang`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.common import parser, part_labels, pipeline_of, print_table
+from competition.scorer import model_pairs
+from competition.stages.base_models import Fit, FoldData, fit_in_order
+from features.corpus import Corpus
+from features.text import NAMES, text_features
+from models.metrics import measure
+from models.registry import BASE_MODELS
+
+# Nothing that the sources lack: no learned dimensions, match flags or Muon.
+PLAIN = {"learned_dimensions": 0, "match_flags": False, "optimiser": "adam", "weight_decay": 0.0}
+PLAIN |= {"max_tokens": 30, "batch_size": 256, "learning_rate": 4e-3, "dropout": 0.0}
+PAPER = PLAIN | {"tune_vectors": True, "pooling": "last", "bidirectional": False}
+POST = PLAIN | {"window": False, "differences": False, "max_pooling": False}
+
+# A published figure marked * is from the source's validation split, as it has none on `wang`.
+ROWS: list[tuple[str, str, dict[str, Any], str]] = [
+    ("GRU, 1 layer, augmented", "gru", {"head": "one_layer", "augment": True}, "0.8524 / 0.8474"),
+    ("GRU, 2 layers, augmented", "gru", {"head": "two_layer", "augment": True}, "0.8495 / 0.8418"),
+    ("GRU, 1 layer", "gru", {"head": "one_layer"}, "0.8447 / 0.8391"),
+    ("GRU, 2 layers", "gru", {"head": "two_layer"}, "0.8431 / 0.8356"),
+    ("GRU, weighted Manhattan", "gru", {"head": "manhattan"}, "0.8235 / 0.8161"),
+    ("GRU, Euclidean", "gru", {"head": "euclidean"}, "0.8309 / 0.7735 *"),
+    ("GRU, cosine", "gru", {"head": "cosine"}, "0.7708 / 0.7170 *"),
+    ("RNN, 2 layers", "gru", {"head": "two_layer", "cell": "rnn"}, "0.8094 / 0.7220 *"),
+    ("Attention, intra-sentence", "attention", {"intra_attention": True}, "not run"),
+    ("Attention", "attention", {}, "0.82 *"),
+]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--units", type=int, default=64, help="the paper has 250, the post 200")
+    options.add_argument("--epochs", type=int, default=2)
+    options.add_argument("--l2", type=float, default=1e-6, help="the paper has 1e-4")
+    arguments = options.parse_args()
+    wang = part_labels(arguments.data, "wang")
+    size = {"units": arguments.units, "epochs": arguments.epochs}
+    shared = {"gru": PAPER | size | {"l2": arguments.l2}, "attention": POST | size}
+
+    def scored(logits: np.ndarray) -> str:
+        figures = measure(wang["is_duplicate"].to_numpy(), logits)
+        return f"{figures['accuracy']:.4f} / {figures['f1']:.4f}"
+
+    with pipeline_of(arguments) as pipeline:
+        run, training = pipeline.run, pipeline.training
+        lexicon, test = training.lexicon, run.test.take(wang["test_id"].to_numpy())
+        corpus, vectors = Corpus(test.question1, test.question2), lexicon.arrays["vectors"]
+        # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
+        data = FoldData.of(run, training)
+        data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
+        fits = [
+            Fit(model, BASE_MODELS[model].Settings(**shared[model] | own), fold=0, seed=0)
+            for _, model, own, _ in ROWS
+        ]
+        table = []
+        for row, fit, weights in zip(ROWS, fits, fit_in_order(run, data, fits), strict=True):
+            score = BASE_MODELS[fit.model].load(
+                fit.settings, [weights], vectors, run.machine.device
+            )
+            table.append([row[0], scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
+
+        column = [NAMES.index("overlap_score")]
+        overlap = pipeline.text_data.inputs(None)[: training.real, column]
+        regression = LogisticRegression().fit(overlap, run.train.labels)
+        logits = regression.decision_function(text_features(corpus, lexicon)[:, column])
+        table.append(
+            ["Logistic regression on `overlap_score`", scored(logits), "a little above chance"]
+        )
+    print_table(["Model", "Ours: accuracy / F1", "Published"], table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""`predict`, `index` and `search`, from the command line and from Python."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from competition import Index, InputError, Model
+from tests.support import ROOT, SAMPLE, read_csv, sample_rows, write_csv
+
+PAIRS = [(row[1], row[2]) for row in sample_rows("test")[1:]]
+QUESTIONS = sorted({question for row in sample_rows()[1:] for question in row[1:3]})
+STORED = ROOT / "tests" / "stored"
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished / "out" / "model", tmp_path / "moved")
+
+
+def test_predict_matches_the_run_in_either_order(qqp, finished, folder, tmp_path):
+    qqp("predict", SAMPLE / "test.csv", "--model", folder, "--output", tmp_path / "p.csv")
+    written = pd.read_csv(tmp_path / "p.csv")
+    in_run = pd.read_parquet(finished / "out" / "test_predictions.parquet")
+    assert written["test_id"].equals(in_run["test_id"])
+    assert written["is_duplicate"].to_numpy() == pytest.approx(in_run["text_stack"], abs=1e-5)
+    model = Model.load(folder)
+    assert np.array_equal(model.predict(PAIRS), model.predict(pair[::-1] for pair in PAIRS))
+    alone = float(qqp("predict", "--pair", *PAIRS[3], "--model", folder).out)
+    assert alone == pytest.approx(in_run["text_stack"][3], abs=1e-5)
+
+
+def test_easy_cases(folder):
+    model, questions = Model.load(folder), [first for first, _ in PAIRS]
+    assert model.predict(zip(questions, questions, strict=True)).min() > 0.5
+    assert model.predict([]).shape == (0,)
+    assert 0 < model.predict([("", "")])[0] < 1
+
+
+@pytest.mark.parametrize(
+    "pair", [("Why is [red] ice cold?", "Why?"), ("Why?", "Is ice cold?"), ("", "a"), ("a", "")]
+)
+def test_an_explanation_adds_up_and_follows_the_first_question(qqp, folder, pair):
+    model = Model.load(folder)
+    explanation = model.explain(*pair)
+    total = explanation.base_logit + sum(one.push for one in explanation.contributions)
+    assert expit(total) == pytest.approx(model.predict([pair])[0], abs=1e-4)
+    assert "".join(one.word for one in explanation.alignment) == pair[0].lower().replace(" ", "")
+    assert all(
+        one.partner is None or one.partner in pair[1].lower() for one in explanation.alignment
+    )
+    shown = qqp("predict", "--pair", *pair, "--model", folder, "--explain").out
+    assert explanation.contributions[0].feature[:10] in shown
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        ["ab"],
+        [("a", None)],
+        [("a", 1)],
+        [("a", "b", "c")],
+        [("a", "\ud800")],
+        [("a", "b" * 250_001)],
+    ],
+)
+def test_bad_pairs_from_python(finished, pairs):
+    with pytest.raises(InputError):
+        Model.load(finished / "out" / "model").predict(pairs)
+
+
+def test_any_damaged_file_is_named(folder):
+    for path in list(folder.iterdir()):
+        assert path.suffix in (".json", ".safetensors", ".txt", ".ubj")
+        content = path.read_bytes()
+        path.write_bytes(content.replace(b"0", b"1", 1))
+        with pytest.raises(InputError, match=f"{path.name}.*damaged"):
+            Model.load(folder)
+        path.write_bytes(content)
+
+
+def test_a_newer_or_missing_model(qqp, folder):
+    manifest = json.loads((folder / "model.json").read_bytes())
+    (folder / "model.json").write_text(json.dumps(manifest | {"format": 2}))
+    assert "Upgrade" in qqp("predict", "--pair", "a", "b", "--model", folder, status=2).err
+    assert (
+        "no model here"
+        in qqp("predict", "--pair", "a", "b", "--model", folder.parent, status=2).err
+    )
+
+
+def test_predict_never_spoils_a_file(qqp, folder, tmp_path):
+    pairs = write_csv(tmp_path / "pairs.csv", [*sample_rows("test"), ["50", "torn"]])
+    (tmp_path / "p.csv").write_text("earlier")
+    assert (
+        "line 52"
+        in qqp("predict", pairs, "--model", folder, "--output", tmp_path / "p.csv", status=2).err
+    )
+    assert (tmp_path / "p.csv").read_text() == "earlier"
+    assert (
+        "replace an input"
+        in qqp("predict", pairs, "--model", folder, "--output", pairs, status=2).err
+    )
+
+
+def test_index_and_search(qqp, folder, tmp_path):
+    rows = [
+        ["id", "question"],
+        *([f"0{n}", text] for n, text in enumerate([*QUESTIONS, "=2+2 is what?"])),
+    ]
+    index, output = tmp_path / "index", tmp_path / "found.csv"
+    qqp("index", write_csv(tmp_path / "all.csv", rows), "--model", folder, "--output", index)
+    model = Model.load(folder)
+    shutil.rmtree(folder)
+    (tmp_path / "queries.txt").write_text(f"{QUESTIONS[5]}\n=2+2 is what?\n", "utf-8")
+    qqp("search", "--queries", tmp_path / "queries.txt", "--index", index, "--output", output)
+    header, *found = read_csv(output)
+    assert header == ["query", "rank", "question", "probability", "question_id"]
+    assert [int(row[1]) for row in found] == [*range(1, 11)] * 2
+    assert (found[0][2], found[0][4]) == (QUESTIONS[5], "05")
+    assert found[10][0] == found[10][2] == "'=2+2 is what?"
+    expected = model.predict((row[0], row[2]) for row in found[:10])
+    assert [float(row[3]) for row in found[:10]] == pytest.approx(expected, abs=1e-5)
+    assert len(qqp("search", "xyzzy", "--index", index, "--top", 3).out.splitlines()) == 4
+    (index / "bm25" / "stems.npy").write_bytes(b"")
+    assert "damaged" in qqp("search", "a", "--index", index, status=2).err
+
+
+@pytest.mark.parametrize("questions", [["?"], ["same", "same", "other"]])
+def test_tiny_collections(folder, tmp_path, questions):
+    index = Index.build(questions, model=folder, output=tmp_path / "index")
+    for matches in index.search(["same", ""]):
+        assert sorted(match.question for match in matches) == sorted(questions)
+    with pytest.raises(InputError, match="would be lost"):
+        Index.build(questions, model=folder, output=tmp_path)
+
+
+def test_format_1_still_opens_and_scores_as_it_did():
+    """Never rebuild these files: they stand for what users have stored."""
+    expected = json.loads((STORED / "expected-1.json").read_bytes())
+    model = Model.load(STORED / "index-1" / "model")
+    assert model.predict(expected["pairs"]) == pytest.approx(expected["probabilities"], abs=1e-3)
+    (matches,) = Index.load(STORED / "index-1").search([expected["query"]], top=1)
+    assert [matches[0].id, matches[0].question] == expected["match"]

@@ -1,0 +1,177 @@
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import optuna
+import pytest
+
+from competition.settings import build_settings, preset_layer
+from competition.tuning.search import _searched_values
+from competition.tuning.targets import Target
+from models import gru
+from models.boosters import BOOSTERS
+from models.registry import BASE_MODELS
+from tests.support import config_with, contents, run_options, start, wait_until
+
+PASSWORD = "hunter2-s3cret"
+
+
+def studies(storage):
+    url = storage if isinstance(storage, str) else f"sqlite:///{storage / 'out' / 'study.db'}"
+    return [
+        optuna.load_study(study_name=name, storage=url) for name in optuna.get_all_study_names(url)
+    ]
+
+
+def states(study):
+    return [trial.state.name for trial in study.trials]
+
+
+def tune(folder, model, trials, **options):
+    return ["tune", "--model", model, "--trials", trials, *run_options(folder, **options)]
+
+
+def test_tune_continue_and_run_again(qqp, rerun, finished):
+    def fold_mean(folder):
+        return np.mean(
+            json.loads((folder / "out/metrics.json").read_bytes())["models"]["ngram"][
+                "fold_log_losses"
+            ]
+        )
+
+    best = rerun / "out" / "best.toml"
+    qqp(*tune(rerun, "ngram", 2))
+    assert "over the preset's" in qqp(*tune(rerun, "ngram", 6, config=best)).out
+    (study,) = studies(rerun)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 8
+    assert study.trials[0].value == pytest.approx(fold_mean(finished))
+
+    qqp(*tune(rerun, "xgboost", 2), "--stack", "text")
+    tuned = tomllib.loads(best.read_text())
+    assert tuned["ngram"] == study.best_params
+    assert studies(rerun)[1].best_params.items() <= tuned["text_stack"]["xgboost"].items()
+    qqp(*run_options(rerun, config=best))
+    assert fold_mean(rerun) == pytest.approx(study.best_value)
+    assert "Trials of ngram" in (rerun / "out" / "report.html").read_text("utf-8")
+
+
+def test_a_boosters_trial_costs_only_its_boosting_and_poor_ones_are_pruned(qqp, rerun, finished):
+    qqp(*tune(rerun, "lightgbm", 10))
+    new = set(contents(rerun / "cache")) - set(contents(finished / "cache"))
+    assert {path.name.split("-")[0] for path in new} == {"lightgbm"}
+    assert "PRUNED" in states(studies(rerun)[0])
+
+
+def test_other_rows_or_folds_make_another_study(qqp, rerun):
+    qqp(*tune(rerun, "ngram", 1))
+    for line in ("tune_share = 0.5", 'fold_grouping = "questions"'):
+        qqp(*tune(rerun, "ngram", 1, config=config_with(rerun, line)))
+    assert len({study.best_value for study in studies(rerun)}) == 3
+
+
+def test_a_timeout_bounds_the_search(qqp, rerun):
+    qqp(*tune(rerun, "ngram", 1000), "--timeout", 0.01)
+    assert len(studies(rerun)[0].trials) < 1000
+
+
+def test_a_diverging_trial_fails_alone(qqp, rerun, monkeypatch):
+    loss = gru.SiameseGRU.loss
+
+    def unstable(self, logits, labels):
+        return loss(self, logits, labels) * (np.nan if self.settings.units == 8 else 1)
+
+    monkeypatch.setattr(gru.SiameseGRU, "loss", unstable)
+    assert "diverged" in qqp(*tune(rerun, "gru", 2, seed=1)).err
+    assert states(studies(rerun)[0]) == ["FAIL", "COMPLETE"]
+
+
+def test_a_kill_loses_only_the_trial_in_flight(qqp, rerun):
+    process = start(*tune(rerun, "attention", 1000, threads=1))
+    wait_until((rerun / "out" / "best.toml").exists)
+    process.send_signal(signal.SIGKILL)
+    process.communicate()
+    before = states(studies(rerun)[0])
+    qqp(*tune(rerun, "attention", 1))
+    after = states(studies(rerun)[0])
+    assert after[0] == "COMPLETE"
+    assert after[:-1] == [state.replace("RUNNING", "FAIL") for state in before]
+
+
+@pytest.mark.parametrize("preset", ["quick", "cpu", "gpu"])
+def test_every_search_space_names_real_settings(preset):
+    settings = build_settings(preset_layer(preset, 400_000))
+    sections = [(getattr(settings, name), one) for name, one in BASE_MODELS.items()]
+    sections += [(getattr(settings.final_stack, name), one) for name, one in BOOSTERS.items()]
+    for section, model in sections:
+        first = _searched_values(Target("", section, model.search_space, None, 5, ""))
+        assert first
+        assert first.items() <= section.model_dump().items()
+        trial = optuna.create_study(sampler=optuna.samplers.RandomSampler(0)).ask()
+        model.search_space(trial)
+        assert model.Settings(**trial.params) != section
+
+
+@pytest.fixture
+def postgres():
+    """The URL of a server on loopback that lasts for one test."""
+    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
+    if initdb is None:
+        pytest.skip("PostgreSQL's server is not installed (Debian: apt install postgresql)")
+    user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, user)
+
+        def call(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        call(
+            "initdb",
+            "-U",
+            "tuner",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--pwfile",
+            "password",
+            "-N",
+        )
+        call("pg_ctl", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start")
+        try:
+            yield f"postgresql://tuner:{PASSWORD}@127.0.0.1:{port}/postgres"
+        finally:
+            call("pg_ctl", "-m", "immediate", "stop")
+
+
+def test_two_workers_share_a_study_and_keep_the_password_secret(qqp, rerun, postgres):
+    workers = [start(*tune(rerun, "ngram", 3, storage=postgres, threads=1)) for _ in range(2)]
+    for worker in workers:
+        said = worker.communicate(timeout=300)[0]
+        assert worker.returncode == 0, said
+        assert PASSWORD not in said
+    (study,) = studies(postgres.replace("postgresql", "postgresql+psycopg"))
+    assert len(study.trials) == 6
+    assert len({trial.user_attrs["process"] for trial in study.trials}) == 2
+    assert not any(PASSWORD.encode() in content for content in contents(rerun).values())
+
+    for wrong in (
+        postgres.replace("tuner:", "tuner:x"),
+        postgres + "-missing",
+        f"tuner:{PASSWORD}",
+    ):
+        result = qqp(*tune(rerun, "ngram", 1, storage=wrong), status=2)
+        assert "--storage" in result.err
+        assert PASSWORD not in result.err + result.out

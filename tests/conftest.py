@@ -1,0 +1,47 @@
+import shutil
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from competition.cli import main
+from tests.support import run_options
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def qqp(capsys):
+    """Run the command line in this process, and check its exit status."""
+
+    def invoke(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        result = Result(ended.value.code, *capsys.readouterr())
+        assert result.status == status, result.err
+        return result
+
+    return invoke
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A folder with the `out` and `cache` of a tiny run. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("finished")
+    with pytest.raises(SystemExit, match="0"):
+        main(run_options(folder))
+    return folder
+
+
+@pytest.fixture
+def rerun(finished, tmp_path):
+    """A private copy of `finished`."""
+    return shutil.copytree(finished, tmp_path / "rerun")

@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+import torch
+
+from competition.stages.base_models import Fit, FoldData, fit_fold
+from models import gru, transformer
+from models.augmentation import augment
+from models.interface import Context, ModelError
+from models.neural import training
+from models.neural.batches import Batcher
+from models.neural.optimiser import orthogonalise
+from models.registry import BASE_MODELS
+from tests.support import encode, sample_rows
+
+ROWS = sample_rows()[1:]
+TEXTS = [(row[1], row[2]) for row in ROWS]
+LABELS = np.array([int(row[3]) for row in ROWS])
+PAIRS, LEXICON = encode(TEXTS)
+VECTORS = LEXICON.network_vectors
+PAPER = {"pooling": "last", "tune_vectors": True, "optimiser": "adam", "l2": 1e-4}
+VARIANTS = [
+    ("gru", {}),
+    ("gru", {"bidirectional": True, "idf_weighted": True}),
+    *(("gru", PAPER | {"head": head}) for head in ("cosine", "euclidean", "manhattan")),
+    ("gru", PAPER | {"head": "one_layer", "cell": "rnn"}),
+    ("gru", PAPER | {"head": "two_layer", "augment": True}),
+    ("attention", {}),
+    (
+        "attention",
+        {"intra_attention": True, "window": False, "differences": False, "max_pooling": False},
+    ),
+    ("esim", {}),
+    ("ngram", {}),
+    ("transformer", {}),
+]
+
+
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    """A tiny BERT with random weights, so that no test needs the network."""
+    import transformers
+
+    folder = tmp_path_factory.mktemp("backbone")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "how", "what", "?", *"abcdefghijkl"]
+    words += [f"w{number}" for number in range(12)]
+    transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(
+        folder
+    )
+    config = transformers.BertConfig(
+        vocab_size=len(words),
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=32,
+    )
+    torch.manual_seed(0)
+    transformers.BertModel(config).save_pretrained(folder)
+    return str(folder)
+
+
+def settings_for(name, backbone, **chosen):
+    small = {"units": 16, "epochs": 1, "batch_size": 32}
+    usual = {"ngram": {}, "transformer": {"backbone": backbone, "epochs": 1, "batch_size": 32}}
+    return BASE_MODELS[name].Settings(**usual.get(name, small) | chosen)
+
+
+def trained(name, settings, pairs=PAIRS, labels=LABELS, vectors=VECTORS):
+    weights = BASE_MODELS[name].fit(settings, pairs, labels, Context(vectors, 0, "cpu"))
+    return BASE_MODELS[name].load(settings, [weights], vectors, "cpu")
+
+
+@pytest.mark.parametrize(("name", "chosen"), VARIANTS)
+def test_padding_batch_mates_and_order_leave_a_score_alone(name, chosen, backbone):
+    score = trained(name, settings_for(name, backbone, **chosen))
+    probes = [*TEXTS[:4], ("", ""), ("", "what?"), ("new words", "other ones")]
+    alone = [score(encode([pair], LEXICON)[0])[0, 0] for pair in probes]
+    together, _ = encode([*probes, ("long " * 30, "longer " * 300)], LEXICON)
+    assert np.isfinite(alone).all()
+    assert np.std(alone) > 1e-3
+    assert score(together)[0, :-1] == pytest.approx(alone, abs=1e-4)
+    swapped = type(together)(
+        **vars(together) | {"first": together.second, "second": together.first}
+    )
+    assert score(swapped)[0, :-1] == pytest.approx(alone, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["gru", "attention", "esim", "ngram", "transformer"])
+def test_learns_synonyms_which_word_overlap_cannot(name, backbone):
+    # No pair shares a word: letter i means the same as word i.
+    rng = np.random.default_rng(0)
+    meaning, labels = rng.integers(4, size=1500), rng.integers(2, size=1500)
+    other = (meaning + (1 - labels) * rng.integers(1, 4, 1500)) % 4
+    texts = [
+        (f"{'abcd'[one]} {rng.choice(list('efghijkl'))}", f"w{rng.integers(4, 12)} w{two}")
+        for one, two in zip(meaning, other, strict=True)
+    ]
+    pairs, lexicon = encode(texts)
+    longer = {"ngram": {}, "transformer": {"epochs": 15, "learning_rate": 5e-3}}
+    settings = settings_for(name, backbone, **longer.get(name, {"epochs": 5}))
+    rows = np.arange(1500)
+    score = trained(name, settings, pairs.take(rows[:1200]), labels[:1200], lexicon.network_vectors)
+    assert np.mean((score(pairs.take(rows[1200:]))[0] > 0) == labels[1200:]) > 0.9
+
+
+@pytest.mark.parametrize(("name", "chosen"), [VARIANTS[0], *VARIANTS[6:8], *VARIANTS[9:]])
+def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
+    folds, settings = np.arange(len(LABELS)) % 3, settings_for(name, backbone, **chosen)
+
+    def fold_zero(flipped):
+        data = FoldData(PAIRS, VECTORS, LABELS ^ (folds == flipped), folds, folds >= 0, "cpu")
+        return fit_fold(data, Fit(name, settings, 0, 7), lambda amount: None)[
+            "out_of_fold"
+        ].tobytes()
+
+    assert fold_zero(flipped=0) == fold_zero(flipped=None) != fold_zero(flipped=1)
+
+
+def test_augmentation_follows_the_paper():
+    pairs = PAIRS.take(np.arange(100))
+    doubled, labels = augment(pairs, LABELS[:100], seed=0)
+    added = list(zip(doubled.first[100:], doubled.second[100:], strict=True))
+    assert labels[100:].tolist() == [0] * 50 + [1] * 50
+    assert set(np.ravel(added)) <= {*pairs.first, *pairs.second}
+    for one, other in added[:50]:
+        a, b = (set(pairs.tokens[pairs.offsets[q] : pairs.offsets[q + 1]]) for q in (one, other))
+        assert len(a & b) / len(a | b) > 0.1
+    assert all(one == other for one, other in added[50:75])
+    duplicates = pairs.take(np.flatnonzero(LABELS[:100]))
+    assert set(added[75:]) <= set(zip(duplicates.second, duplicates.first, strict=True))
+
+
+def test_each_pair_is_in_one_batch_with_little_padding():
+    rows = np.tile(np.arange(len(PAIRS)), 20)
+    plan = Batcher(PAIRS.take(rows), 40, "cpu").plan(32, np.random.default_rng(0))
+    assert sorted(torch.cat([batch for batch, _ in plan]).tolist()) == list(range(len(rows)))
+    tokens = np.diff(PAIRS.offsets)[[PAIRS.first[rows], PAIRS.second[rows]]].sum()
+    assert tokens <= sum(len(batch) * widths.sum() for batch, widths in plan) < 1.3 * tokens
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16, None])
+def test_each_precision_of_the_cuda_path_trains(half, monkeypatch):
+    monkeypatch.setattr(training, "_half_type", lambda device: half)
+    score = trained("attention", settings_for("attention", None, epochs=8))
+    assert np.mean((score(PAIRS)[0] > 0) == LABELS) > 0.8
+
+
+def test_running_out_of_memory_names_the_setting(monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(gru.SiameseGRU, "forward", exhausted)
+    with pytest.raises(ModelError, match="batch_size"):
+        trained("gru", gru.Settings())
+
+
+def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
+    encoder, tokenizer = transformer._pretrained(backbone)
+    texts = [("how a b ?", "what c"), ("d", "e f g h i")]
+    pairs = transformer._in_word_pieces(encode(texts)[0], tokenizer, transformer.Settings())
+    batcher = Batcher(pairs, 40, "cpu")
+    rows, widths = batcher.plan(2)[0]
+    batch = batcher.gather(rows, widths)
+    ids, mask, segments = transformer.CrossEncoder(encoder, tokenizer).join(batch.a, batch.b)
+    for place, row in enumerate(rows):
+        expected, real = tokenizer.encode(*sorted(texts[row], key=len)), mask[place].bool()
+        assert ids[place][real].tolist() == expected.ids
+        assert segments[place][real].tolist() == expected.type_ids
+
+
+@pytest.mark.parametrize("shape", [(20, 50), (50, 20)])
+def test_muon_approximates_the_polar_factor(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    assert torch.linalg.matrix_norm(orthogonalise(matrix) - left @ right, 2) < 0.35

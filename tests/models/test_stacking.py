@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn import metrics
+
+from models import prior
+from models.boosters import BOOSTERS, Machine, Rows
+from models.folds import grouped_folds, stratified_folds
+from models.importance import importance
+from models.metrics import log_loss, measure, probability
+from models.stack import Stack, blend_weights
+
+
+def logits_and_labels(count=40_000):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(-1, 2, count)
+    return logits, (rng.random(count) < expit(logits)).astype(int)
+
+
+def test_metrics_match_scikit_learn():
+    logits, labels = logits_and_labels(500)
+    figures = measure(labels, logits)
+    assert figures["log_loss"] == pytest.approx(metrics.log_loss(labels, expit(logits)))
+    assert figures["accuracy"] == metrics.accuracy_score(labels, expit(logits).round())
+
+
+def test_probabilities_stay_away_from_0_and_1():
+    low, high = probability(np.array([-1e9, 1e9], np.float32))
+    assert 0 < low < high < 1
+
+
+def test_stratified_folds_share_each_class_evenly():
+    labels = (np.arange(1003) < 370).astype(int)
+    folds = stratified_folds(labels, 5, seed=0)
+    assert all(np.ptp(np.bincount(folds[labels == label])) <= 1 for label in (0, 1))
+    assert not np.array_equal(folds, stratified_folds(labels, 5, seed=1))
+
+
+def test_grouped_folds_keep_small_groups_whole_and_split_a_hub():
+    first = np.append(np.repeat(np.arange(1, 201), 3), np.zeros(400, int))
+    labels = np.random.default_rng(0).integers(2, size=1000)
+    folds = grouped_folds(first, 1000 + np.arange(1000), labels, 5, seed=0)
+    assert not np.ptp(folds[:600].reshape(200, 3), axis=1).any()
+    assert all(np.ptp(np.bincount(folds[labels == label])) <= 2 for label in (0, 1))
+
+
+def test_blend_weights_recover_a_known_mix():
+    logits, labels = logits_and_labels()
+    noise = np.random.default_rng(1).normal(0, 3, len(logits))
+    weights = blend_weights({"a": logits + noise, "b": logits - 3 * noise}, labels)
+    assert weights == pytest.approx({"a": 0.75, "b": 0.25}, abs=0.01)
+
+
+def test_importance_finds_the_signal_and_shap_adds_up():
+    logits, labels = logits_and_labels(4000)
+    noise = np.random.default_rng(1).normal(size=len(logits))
+    inputs = np.column_stack([logits, logits, noise]).astype(np.float32)
+    boosters = {}
+    for name, booster in BOOSTERS.items():
+        settings = booster.Settings(rounds=40, feature_share=0.7)
+        fitted = booster.fit(settings, Rows(inputs[:3000], labels[:3000]), None, 0, Machine(1))
+        boosters[name] = booster(fitted["model"].tobytes(), 1)
+    stack = Stack(["signal", "copy", "noise"], boosters, {"lightgbm": 0.3, "xgboost": 0.7})
+    assert stack.shap(inputs[:20]).sum(axis=1) == pytest.approx(stack.logits(inputs[:20]), abs=1e-4)
+    found = importance(stack, Rows(inputs[3000:], labels[3000:]), np.array([0, 0, 1]), seed=0)
+    assert found["gain"].sum() == pytest.approx(1)
+    assert (found["gain"].argmin(), found["shap"].argmin()) == (2, 2)
+    assert found["permuted"][0] > 0.2 > 0.01 > abs(found["permuted"][1])
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+def test_watched_labels_do_not_change_a_booster(name):
+    logits, labels = logits_and_labels(600)
+    inputs, booster = logits[:, None], BOOSTERS[name]
+    one, other = (
+        booster.fit(
+            booster.Settings(rounds=20), Rows(inputs, labels), Rows(inputs, watched), 0, Machine(1)
+        )
+        for watched in (labels, 1 - labels)
+    )
+    assert np.array_equal(one["model"], other["model"])
+    assert one["curve"][-1] < other["curve"][-1]
+
+
+def test_the_prior_shift_is_the_best_one_for_thinned_duplicates():
+    logits, labels = logits_and_labels()
+    different, duplicates = np.flatnonzero(labels == 0), np.flatnonzero(labels)
+    kept = np.append(different, duplicates[: round(len(different) * 0.1743 / 0.8257)])
+    best = min(
+        np.arange(-2, 0, 0.02), key=lambda moved: log_loss(labels[kept], logits[kept] + moved)
+    )
+    assert prior.shift(labels.mean(), 0.1743) == pytest.approx(best, abs=0.06)
+
+
+def test_kaggle_shifts_by_stratum():
+    strata = prior.strata(clique=np.array([2, 2, 3, 7]), component_size=np.array([2, 3, 3, 9]))
+    # By hand: the global shift is -1.020, and the strata's are -1.610, -1.317, -0.872 and -0.253.
+    assert prior.kaggle_shifts(0.3692, strata) == pytest.approx(
+        [-1.315, -1.168, -0.946, -0.636], abs=1e-3
+    )

@@ -1,0 +1,87 @@
+"""Small data and helpers that the tests share."""
+
+import csv
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from competition.scorer import model_pairs
+from features.corpus import Corpus
+from features.lexicon import Lexicon
+from features.word_vectors import WordVectors
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT / "competition" / "sample"
+TINY = ROOT / "tests" / "tiny.toml"
+
+
+def sample_rows(name="train"):
+    return read_csv(SAMPLE / f"{name}.csv")
+
+
+def read_csv(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+def write_csv(path, rows, **dialect):
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return path
+
+
+def corpus_of(pairs):
+    return Corpus(*(pa.array(side, pa.large_string()) for side in zip(*pairs, strict=True)))
+
+
+def random_vectors(words, dimensions=8):
+    matrix = np.random.default_rng(0).normal(size=(len(words), dimensions)).astype(np.float32)
+    return WordVectors(words, matrix)
+
+
+def encode(pairs, lexicon=None):
+    """The pairs as base models take them, and the lexicon."""
+    corpus = corpus_of(pairs)
+    lexicon = lexicon or Lexicon.learn(corpus, random_vectors(corpus.words, 16))
+    return model_pairs(corpus, lexicon), lexicon
+
+
+def run_options(folder, **replaced):
+    """Options of a tiny run on the sample that writes under `folder`."""
+    options = {"data": SAMPLE, "vectors": "train", "config": TINY, "device": "cpu"}
+    options |= {"out": folder / "out", "cache": folder / "cache"} | replaced
+    return [
+        str(part)
+        for name, value in options.items()
+        if value is not None
+        for part in (f"--{name.replace('_', '-')}", value)
+    ]
+
+
+def config_with(folder, *lines):
+    path = folder / "config.toml"
+    path.write_text("\n".join([*lines, TINY.read_text()]))
+    return path
+
+
+def start(*arguments, **options):
+    """Start the program as a user would, in a process group of its own."""
+    command = [sys.executable, ROOT / "run_all.py", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, start_new_session=True, **pipes, **options)
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
