@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from benchmarks.common import parser, pipeline_of, print_table
 from competition.reading.sources import find_table
@@ -20,7 +21,7 @@ from models import attention, gru
 from models.interface import Context
 from models.neural.training import scorer, train
 
-PAPER_SIZES = {
+PAPER_SIZES: dict[str, dict[str, float]] = {
     "gru": {"units": 250, "max_tokens": 30, "batch_size": 4096},
     "attention": {"units": 200, "dropout": 0.2, "batch_size": 4096},
 }
@@ -47,8 +48,6 @@ def row(name: str, pairs: int, seconds: float, peak_gib: float, baseline: float 
 
 def features(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """The whole process, with Numba's cache warm."""
-    import pyarrow.parquet as pq
-
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "features.parquet")
         command = [

@@ -34,9 +34,7 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
     with client:
         cluster = Cluster(client)
         cluster.wait_for_workers(3 * CONNECT_SECONDS)
-        # Only built-in names travel, so that any version of the package can answer, or none.
-        question = "__import__('competition.cluster').cluster.version()"
-        for worker, answer in client.run(eval, question, {}, on_error="return").items():
+        for worker, answer in client.run(version, on_error="return").items():
             _require_version(worker, answer, version())
         client.run(local_device, device)
         say(f"Using {len(client.nthreads())} workers at {address}.")

@@ -5,7 +5,7 @@ import hashlib
 import json
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,8 +29,9 @@ def _plain(part: Any) -> object:
     return [array.dtype.str, array.shape, hashlib.sha256(array.data).hexdigest()]
 
 
-def stream_digest(stream: IO[bytes]) -> str:
-    return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache

@@ -93,7 +93,7 @@ def merged(*layers: Layer) -> Layer:
 
 def flattened(layer: Layer, prefix: str = "") -> Layer:
     """The same values under dotted names."""
-    flat = {}
+    flat: Layer = {}
     for key, value in layer.items():
         flat |= (
             flattened(value, f"{prefix}{key}.")

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 def limit_threads(wanted: int | None) -> int:
     """Limit the libraries loaded so far, and return the count. None means every usable core."""
-    cores: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    cores: int = numba.config.NUMBA_NUM_THREADS
     threads = min(wanted or cores, cores)
     numba.set_num_threads(threads)
     pa.set_cpu_count(threads)

@@ -33,12 +33,17 @@ def take_rows(flat: Array, offsets: Array, rows: Array) -> tuple[Array, Array]:
 
 def keep_items(flat: Array, offsets: Array, keep: Array) -> tuple[Array, Array]:
     """Drop the items of a ragged array where `keep` is false."""
-    return flat[keep], offsets_of(keep)[offsets]
+    return flat[keep], offsets_of(row_sums(keep, offsets))
 
 
+@numba.njit(cache=True)
 def row_sums(flat: Array, offsets: Array) -> Array:
     """Sum each row of a ragged array of integers or flags."""
-    return np.diff(offsets_of(flat)[offsets])
+    sums = np.zeros(len(offsets) - 1, np.int64)
+    for row in range(len(sums)):
+        for place in range(offsets[row], offsets[row + 1]):
+            sums[row] += flat[place]
+    return sums
 
 
 def hash_strings(strings: pa.Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
@@ -26,23 +27,44 @@ class Bag(NamedTuple):
         return _document_counts(self.terms, self.offsets, len(self.hashes))
 
 
+View = Callable[[Corpus], Bag]
+VIEWS: dict[str, View] = {}
+
+
+def _view(build: View) -> View:
+    """Register a view, and build it at most once for each corpus."""
+    built: WeakKeyDictionary[Corpus, Bag] = WeakKeyDictionary()
+
+    def view(corpus: Corpus) -> Bag:
+        if corpus not in built:
+            built[corpus] = build(corpus)
+        return built[corpus]
+
+    VIEWS[build.__name__] = view
+    return view
+
+
 def _tokens_where(corpus: Corpus, keep: Array) -> Bag:
     return Bag(*keep_items(corpus.tokens, corpus.offsets, keep), corpus.word_hashes)
 
 
+@_view
 def words(corpus: Corpus) -> Bag:
     return _tokens_where(corpus, corpus.is_word[corpus.tokens])
 
 
+@_view
 def content(corpus: Corpus) -> Bag:
     return _tokens_where(corpus, corpus.is_content[corpus.tokens])
 
 
+@_view
 def numbers(corpus: Corpus) -> Bag:
     is_number = flags(pc.match_substring_regex(corpus.words, r"\p{Nd}"))
     return _tokens_where(corpus, is_number[corpus.tokens])
 
 
+@_view
 def capitals(corpus: Corpus) -> Bag:
     keep = corpus.capitalised & corpus.is_content[corpus.tokens]
     starts = corpus.offsets[:-1]
@@ -50,12 +72,14 @@ def capitals(corpus: Corpus) -> Bag:
     return _tokens_where(corpus, keep)
 
 
+@_view
 def stems(corpus: Corpus) -> Bag:
     bag = content(corpus)
     stem_of_word, hashes = pd.factorize(corpus.stem_hashes)
     return Bag(stem_of_word.astype(np.int32)[bag.terms], bag.offsets, hashes)
 
 
+@_view
 def bigrams(corpus: Corpus) -> Bag:
     bag = words(corpus)
     has_next = np.ones(len(bag.terms), bool)
@@ -66,6 +90,7 @@ def bigrams(corpus: Corpus) -> Bag:
     return Bag(terms.astype(np.int32), offsets, distinct)
 
 
+@_view
 def trigrams(corpus: Corpus) -> Bag:
     """Character trigrams within words, each word having a space at both ends."""
     bag = words(corpus)
@@ -77,11 +102,6 @@ def trigrams(corpus: Corpus) -> Bag:
     word_offsets = offsets_of(pc.utf8_length(corpus.words).cast(pa.int64()).to_numpy())
     terms, offsets = take_rows(terms_of_words.astype(np.int32), word_offsets, bag.terms)
     return Bag(terms, offsets[bag.offsets], distinct)
-
-
-VIEWS: dict[str, Callable[[Corpus], Bag]] = {
-    view.__name__: view for view in (words, content, stems, bigrams, numbers, capitals, trigrams)
-}
 
 
 @numba.njit(cache=True)

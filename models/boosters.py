@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from optuna import Trial
 
 
+BINS = 128
+
+
 class Rows(NamedTuple):
     inputs: Array
     labels: Array
@@ -24,8 +27,8 @@ class Machine(NamedTuple):
 
 
 class BoosterSettings(StrictSettings):
-    rounds: PositiveInt = 300
-    learning_rate: float = Field(0.06, gt=0, le=1)
+    rounds: PositiveInt = 180
+    learning_rate: float = Field(0.08, gt=0, le=1)
     feature_share: float = Field(0.3, gt=0, le=1)
     row_share: float = Field(0.8, gt=0, le=1)
     l2: NonNegativeFloat = 10.0
@@ -67,6 +70,7 @@ class LightGBM:
             "bagging_fraction": settings.row_share,
             "bagging_freq": 1,
             "lambda_l2": settings.l2,
+            "max_bin": BINS - 1,
             "feature_pre_filter": False,
             "seed": seed,
             "deterministic": True,
@@ -107,6 +111,8 @@ class XGBoost:
     SUFFIX = ".ubj"
 
     class Settings(BoosterSettings):
+        rounds: PositiveInt = 110
+        learning_rate: float = Field(0.12, gt=0, le=1)
         depth: int = Field(7, ge=1, le=16)
         min_leaf_weight: NonNegativeFloat = 10.0
 
@@ -128,12 +134,13 @@ class XGBoost:
             "colsample_bytree": settings.feature_share,
             "subsample": settings.row_share,
             "lambda": settings.l2,
+            "max_bin": BINS,
             "seed": seed,
             "device": machine.device,
             "nthread": machine.threads,
         }
         history: xgboost.callback.TrainingCallback.EvalsLog = {}
-        training = xgboost.QuantileDMatrix(*rows, nthread=machine.threads)
+        training = xgboost.QuantileDMatrix(*rows, max_bin=BINS, nthread=machine.threads)
         watching = [(xgboost.DMatrix(*watched, nthread=machine.threads), "w")] if watched else []
         booster = xgboost.train(
             parameters,

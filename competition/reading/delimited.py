@@ -63,7 +63,7 @@ def read_delimited(path: Path, source: object, encoding: str, layout: Layout) ->
 
 
 def _reader(lines: Any, separator: str, quoted: bool = True, strict: bool = True) -> Any:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(
         lines, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=True
     )

@@ -161,11 +161,11 @@ def _blocks(rows: Iterable[tuple[int, dict[str, str]]], source: Source) -> Itera
         try:
             columns = {role: [record.get(role, "") for record in records] for role in roles}
             arrays = {role: pa.array(cells, pa.large_string()) for role, cells in columns.items()}
-        except UnicodeError as error:
+        except UnicodeEncodeError as error:
             raise InputError(
                 f"{source}, from line {lines[0]}: an escape stands for half a character "
                 f"({error.reason})."
-            ) from error  # type: ignore[attr-defined]
+            ) from error
         yield Block(arrays, np.array(lines))
 
 

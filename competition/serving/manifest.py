@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from competition.digests import digest, stream_digest
+from competition.digests import digest, file_digest
 from competition.errors import InputError
 
 
 def write_manifest(folder: Path, kind: str, version: int, content: dict[str, Any]) -> None:
     """Write `KIND.json` last, so that it covers every file in the folder."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    files = {path.relative_to(folder).as_posix(): _file_digest(path) for path in paths}
+    files = {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
     manifest = {"format": version, **content, "files": files}
     manifest["checksum"] = digest(manifest)
     (folder / f"{kind}.json").write_text(json.dumps(manifest, indent=1), "utf-8")
@@ -35,7 +35,7 @@ def read_manifest(folder: Path, kind: str, newest_version: int) -> dict[str, Any
     if not intact:
         raise damaged(path, kind)
     for name, expected in manifest["files"].items():
-        if not (folder / name).is_file() or _file_digest(folder / name) != expected:
+        if not (folder / name).is_file() or file_digest(folder / name) != expected:
             raise damaged(folder / name, kind)
     return manifest
 
@@ -45,8 +45,3 @@ def damaged(path: Path, kind: str) -> InputError:
         f"{path}: missing or changed, so the {kind} is damaged. Copy the folder again, or rebuild "
         "it."
     )
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return stream_digest(file)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from competition.cache import Cache, Entry
-from competition.digests import code_digest, digest, stream_digest
+from competition.digests import code_digest, digest, file_digest
 from competition.errors import InputError
 from competition.reading.sources import Source
 from competition.reading.vector_files import read_vectors, vector_source
@@ -79,10 +79,7 @@ def learn_lexicon(
         )
         return lexicon.arrays | {"pretrained": np.array([vectors is not None])}
 
-    content = None
-    if source:
-        with source.path.open("rb") as file:
-            content = [stream_digest(file), source.members]
+    content = [file_digest(source.path), source.members] if source else None
     code = code_digest("features.lexicon", "competition.reading.vector_files")
     key = digest(
         code, corpus.texts, content, own_dimensions, seed, TRAINED_DIMENSIONS, MIN_COVERAGE

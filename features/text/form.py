@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from features import bags
 from features.arrays import Array, Columns, both_meanings, keep_items, ratio, row_sums
 from features.text.pairs import TextPairs
 
@@ -32,7 +33,7 @@ MEANINGS = {
 
 
 def compute(pairs: TextPairs) -> Columns:
-    corpus, words = pairs.corpus, pairs.words
+    corpus, words = pairs.corpus, bags.words(pairs.corpus)
 
     def count(of_words: Array) -> Array:
         return row_sums(of_words[corpus.tokens], corpus.offsets)

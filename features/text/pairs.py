@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from features.arrays import Array, Columns, both_sides
-from features.bags import VIEWS, Bag, Comparison, compare
+from features.bags import VIEWS, Comparison, compare
 from features.corpus import Corpus
 from features.lexicon import Lexicon
 
@@ -14,10 +14,6 @@ class TextPairs:
     def __init__(self, corpus: Corpus, lexicon: Lexicon) -> None:
         self.corpus, self.lexicon = corpus, lexicon
         self.first, self.second = corpus.first, corpus.second
-
-    @cached_property
-    def words(self) -> Bag:
-        return VIEWS["words"](self.corpus)
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:

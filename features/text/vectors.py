@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 
+from features import bags
 from features.arrays import Array, Columns, both_meanings, both_sides
 from features.text.pairs import TextPairs
 
@@ -31,7 +32,7 @@ MEANINGS = MEANS | both_meanings(MATCHES)
 
 
 def compute(pairs: TextPairs) -> Columns:
-    bag, vectors = pairs.words, pairs.lexicon.vectors(pairs.corpus)
+    bag, vectors = bags.words(pairs.corpus), pairs.lexicon.vectors(pairs.corpus)
     means = np.zeros((len(MEANS), len(pairs.first)), np.float32)
     matches = np.zeros((len(MATCHES), 2, len(pairs.first)), np.float32)
     idf = pairs.lexicon.idf("words", bag.hashes)

@@ -52,7 +52,7 @@ class WordEmbedding(nn.Module):
         rows, hashes, idf = table.rows[side.words], table.hashes[side.words], table.idf[side.words]
         idf = idf[..., None] / TYPICAL_IDF
         vectors = embed(rows.clamp(min=0), self.fixed)
-        known = (rows >= 0) & (vectors[..., 0] != 0)
+        known = (rows >= 0) & (vectors[..., 0] != 0)  # it has a vector of the first kind
         vectors = vectors.where(known[..., None], embed(hashes % UNKNOWN_BUCKETS, self.unknown))
         vectors = vectors * (0.35 * vectors.shape[-1] ** 0.5)  # from unit length to GloVe's scale
 

@@ -1,5 +1,6 @@
 """The one training loop, and scoring with what it returns."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
@@ -12,6 +13,11 @@ from torch import Tensor, nn
 from models.interface import Array, Context, ModelError, Pairs, Scorer, StrictSettings, Weights
 from models.neural.batches import Batcher
 from models.neural.optimiser import Muon
+
+# PyTorch and oneDNN each keep 1,024 compiled bfloat16 kernels by default. With batches of many
+# shapes, those take gigabytes and save no time.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 CURVE_POINTS = 40
 WARM_UP = 0.1
@@ -59,7 +65,9 @@ def train(
         plan = [b for _ in range(settings.epochs) for b in batcher.plan(settings.batch_size, rng)]
         half = _half_type(device) if settings.mixed_precision else None
         optimisers = _optimisers(network, settings, half)
-        scaler = torch.GradScaler(device, enabled=half == torch.float16)
+        # Loss scaling is harmless in bfloat16, and guards any CUDA kernel that uses float16 anyway.
+        scaled = half == torch.float16 or (half is not None and device == "cuda")
+        scaler = torch.GradScaler(device, enabled=scaled)
 
         curve, losses = [], []
         for step, (rows, widths) in enumerate(plan, 1):

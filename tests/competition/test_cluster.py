@@ -77,11 +77,12 @@ def test_a_run_survives_a_killed_worker_and_matches_the_local_one(qqp, cluster, 
     assert contents(tmp_path / "cache") == cached
 
 
-def test_a_worker_with_another_version_is_refused(qqp, cluster, tmp_path):
+@pytest.mark.parametrize("edit", ["CHANGED = True", "raise ImportError"])
+def test_a_worker_with_another_version_or_none_is_refused(qqp, cluster, tmp_path, edit):
     for package in ("competition", "features", "models"):
         shutil.copytree(ROOT / package, tmp_path / "other" / package)
-    with (tmp_path / "other" / "models" / "gru.py").open("a") as file:
-        file.write("CHANGED = True\n")
+    with (tmp_path / "other" / "competition" / "errors.py").open("a") as file:
+        file.write(f"{edit}\n")
     cluster.add_workers(1, tmp_path / "other")
     assert "another version" in qqp(*run_options(tmp_path, cluster=cluster.address), status=2).err
 

@@ -95,7 +95,7 @@ def test_learns_synonyms_which_word_overlap_cannot(name, backbone):
         for one, two in zip(meaning, other, strict=True)
     ]
     pairs, lexicon = encode(texts)
-    longer = {"ngram": {}, "transformer": {"epochs": 15, "learning_rate": 5e-3}}
+    longer = {"ngram": {}, "transformer": {"epochs": 25, "learning_rate": 3e-3}}
     settings = settings_for(name, backbone, **longer.get(name, {"epochs": 5}))
     rows = np.arange(1500)
     score = trained(name, settings, pairs.take(rows[:1200]), labels[:1200], lexicon.network_vectors)
@@ -140,7 +140,7 @@ def test_each_pair_is_in_one_batch_with_little_padding():
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16, None])
 def test_each_precision_of_the_cuda_path_trains(half, monkeypatch):
     monkeypatch.setattr(training, "_half_type", lambda device: half)
-    score = trained("attention", settings_for("attention", None, epochs=8))
+    score = trained("attention", settings_for("attention", None, epochs=20, learning_rate=0.03))
     assert np.mean((score(PAIRS)[0] > 0) == LABELS) > 0.8
 
 
