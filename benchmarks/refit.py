@@ -16,9 +16,8 @@ def main() -> None:
     with pipeline_of(arguments) as pipeline:
         run, refitted = pipeline.run, pipeline.text_stack.stack
         pipeline.chunks.score_base_models()
-        inputs = np.vstack([*map(pipeline.chunks.inputs, pipeline.chunks.chunks)])[
-            public["test_id"]
-        ]
+        inputs = np.vstack([*map(pipeline.chunks.inputs, pipeline.chunks.chunks)])
+        inputs = inputs[public["test_id"]]
 
         of_fold = partial(fold_stack, run, "text_stack", pipeline.text_data, refitted.weights)
         rows = []

@@ -50,15 +50,9 @@ def features(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
     """The whole process, with Numba's cache warm."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "features.parquet")
-        command = [
-            sys.executable,
-            "run_all.py",
-            "features",
-            str(find_table(arguments.data, "train")),
-        ]
-        command += ["--output", str(output)] + ["--vectors", arguments.vectors] * bool(
-            arguments.vectors
-        )
+        pairs = find_table(arguments.data, "train")
+        command = [sys.executable, "run_all.py", "features", str(pairs), "--output", str(output)]
+        command += ["--vectors", arguments.vectors] if arguments.vectors else []
         work = partial(subprocess.run, command, check=True)
         work()
         yield timed("`features`", pq.read_metadata(output).num_rows, work, baseline)
@@ -70,11 +64,8 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
         run, training = pipeline.run, pipeline.training
     device, vectors = run.machine.device, training.lexicon.network_vectors
     rows = np.arange(training.real if device == "cuda" else min(training.real, 40_000))
-    pairs, labels, context = (
-        training.pairs.take(rows),
-        training.labels[rows],
-        Context(vectors, 0, device),
-    )
+    pairs, labels = training.pairs.take(rows), training.labels[rows]
+    context = Context(vectors, 0, device)
     limit_threads(1)
     for name, build in (("gru", gru.SiameseGRU), ("attention", attention.DecomposableAttention)):
         size = PAPER_SIZES[name] if device == "cuda" else {}

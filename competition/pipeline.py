@@ -98,9 +98,6 @@ def run_pipeline(options: Options) -> None:
         write_outputs(outcome)
     print_scores(outcome.scores)
     say(outcome.correction.reason)
-    say(
-        f"Wrote {options.out / 'submission.csv'}. Open {options.out / 'report.html'} for the "
-        "details."
-    )
+    say(f"Wrote {options.out / 'submission.csv'}. The details are in report.html beside it.")
     if options.data == SAMPLE:
         say(SAMPLE_NOTICE)

@@ -41,7 +41,6 @@ class Run:
     options: Options
     preset: str
     settings: Settings
-    changed_settings: dict[str, object]  # where they differ from the preset's
     train: PairTable
     test: PairTable
     extra: Extra
@@ -50,6 +49,13 @@ class Run:
     cache: Cache
     workers: Workers
     stopwatch: Stopwatch
+
+    @property
+    def changed_settings(self) -> dict[str, object]:
+        """The settings that differ from the preset's, under dotted names."""
+        usual = flattened(build_settings(preset_layer(self.preset, len(self.train))).model_dump())
+        chosen = flattened(self.settings.model_dump())
+        return {name: value for name, value in chosen.items() if usual[name] != value}
 
 
 def with_data(options: Options) -> Options:
@@ -93,10 +99,8 @@ def open_run(options: Options) -> Iterator[Run]:
         with stopwatch.stage("read"):
             sources = [_source(options, role) for role in ("train", "test")]
             reading = Reading(options.encoding, parse_columns(options.columns))
-            train, test = (
-                read_pairs(sources[0], reading, training=True),
-                read_pairs(sources[1], reading),
-            )
+            train = read_pairs(sources[0], reading, training=True)
+            test = read_pairs(sources[1], reading)
             extra = read_extra([*map(Source, options.extra or ())], train, test, options.encoding)
         layer = preset_layer(preset, len(train))
         settings = _with_usable_models(build_settings(layer, chosen), named="models" in chosen)
@@ -109,24 +113,18 @@ def open_run(options: Options) -> Iterator[Run]:
 
         few = max(len(train), len(test)) < ROWS_WORTH_PROCESSES
         local = ThisProcess() if device == "cuda" or threads == 1 or few else Processes(threads)
-        usual = flattened(build_settings(layer).model_dump())
-        changed = {
-            key: new for key, new in flattened(settings.model_dump()).items() if usual[key] != new
-        }
-        machine = Machine(threads, device)
         yield Run(
-            options,
-            preset,
-            settings,
-            changed,
-            train,
-            test,
-            extra,
-            vectors,
-            machine,
-            cache,
-            cluster or local,
-            stopwatch,
+            options=options,
+            preset=preset,
+            settings=settings,
+            train=train,
+            test=test,
+            extra=extra,
+            vectors=vectors,
+            machine=Machine(threads, device),
+            cache=cache,
+            workers=cluster or local,
+            stopwatch=stopwatch,
         )
 
 

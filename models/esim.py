@@ -37,10 +37,8 @@ class ESIM(Network):
     def forward(self, batch: Batch) -> Tensor:
         a_mask, b_mask = batch.a.mask, batch.b.mask
         words_a, words_b = self.embedding(batch)
-        a, b = (
-            self.encode(words_a, a_mask),
-            self.encode(words_b, b_mask),
-        )  # [batch, length, 2 units]
+        a = self.encode(words_a, a_mask)  # [batch, length, 2 units]
+        b = self.encode(words_b, b_mask)
         scores = a @ b.mT  # [batch, length a, length b]
         v1 = self.compose(a, align(scores, b, b_mask), a_mask)  # [batch, 4 units]
         v2 = self.compose(b, align(scores.mT, a, a_mask), b_mask)
@@ -65,6 +63,6 @@ load = partial(scorer, ESIM)
 
 def search_space(trial: "Trial") -> None:
     trial.suggest_int("units", 16, 320, step=4)
-    trial.suggest_float("learning_rate", 3e-4, 1e-2, log=True)
+    trial.suggest_float("learning_rate", 1e-3, 4e-2, log=True)
     trial.suggest_float("weight_decay", 0, 0.3)
     trial.suggest_float("dropout", 0, 0.4, step=0.05)

@@ -72,9 +72,7 @@ def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
 
 
 def _numbers(cells: pa.Array, name: str, lines: Array, source: Source) -> Array:
-    texts = pd.Series(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), dtype="str").replace(
-        _SPELLINGS
-    )
+    texts = pd.Series(cells, dtype="str").str.strip().str.lower().replace(_SPELLINGS)
     values = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
     missing = flags(pa.array(texts == "nan"))
     for row in np.flatnonzero(~(np.abs(values) < np.finfo(np.float32).max) & ~missing)[:1]:

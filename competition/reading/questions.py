@@ -12,13 +12,11 @@ from competition.reading.tables import read_table
 
 def read_questions(source: Source, reading: Reading) -> pa.Table:
     """Return a `question` column, and an `id` column if the file has one."""
-    parts = []
-    for block in read_table(
-        source, reading.encoding, Layout(("question",), ("id",), reading.columns)
-    ):
-        parts.append(
-            pa.table(block.columns | {"question": clean_questions(block.columns["question"])})
-        )
+    layout = Layout(("question",), ("id",), reading.columns)
+    parts = [
+        pa.table(block.columns | {"question": clean_questions(block.columns["question"])})
+        for block in read_table(source, reading.encoding, layout)
+    ]
     if not any(pc.any(pc.not_equal(part["question"], "")).as_py() for part in parts):
         raise InputError(f"{source}: the file holds no questions.")
     return pa.concat_tables(parts)

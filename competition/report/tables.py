@@ -29,12 +29,10 @@ def print_scores(scores: dict[str, dict[str, Any]]) -> None:
 
 def print_importance(out: Path, stack: str, by: str, top: int) -> None:
     try:
-        features = pd.read_csv(out / "importance.csv", keep_default_na=False).query(
-            "stack == @stack"
-        )
+        features = pd.read_csv(out / "importance.csv", keep_default_na=False)
         families = json.loads((out / "metrics.json").read_bytes())["stacks"][stack]["families"]
-        features = features.nlargest(top, by)
-    except (FileNotFoundError, ValueError, KeyError, NameError) as error:
+        features = features[features["stack"] == stack].nlargest(top, by)
+    except (FileNotFoundError, ValueError, KeyError) as error:
         raise InputError(f"{out}: no finished run here. Run first, or check --out.") from error
 
     table = Table("family", "gain", "|SHAP|", "permuted", "", box=box.SIMPLE_HEAD)

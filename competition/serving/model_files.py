@@ -54,8 +54,7 @@ def load_model(folder: Path, device: str, threads: int) -> tuple[InputScorer, St
             name: booster((folder / f"{name}{booster.SUFFIX}").read_bytes(), threads)
             for name, booster in BOOSTERS.items()
         }
-        return InputScorer(lexicon, settings, fits, device), Stack(
-            manifest["inputs"], boosters, manifest["weights"]
-        )
+        stack = Stack(manifest["inputs"], boosters, manifest["weights"])
+        return InputScorer(lexicon, settings, fits, device), stack
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(folder, "model") from error

@@ -64,19 +64,16 @@ class BaseResult(NamedTuple):
 
 def train_base_models(run: Run, training: TrainingSet) -> dict[str, BaseResult]:
     fits = [fit for model in run.settings.of_models().items() for fit in plan_fits(run, *model)]
-    entries = dict(
-        zip(map(id, fits), fit_in_order(run, FoldData.of(run, training), fits), strict=True)
-    )
-    results = {}
-    for name in run.settings.of_models():
-        result = results[name] = BaseResult([], np.zeros(len(training.labels), np.float32), [])
-        for fit in (fit for fit in fits if fit.model == name):
-            weights = entries[id(fit)]
-            held_out = training.folds == fit.fold
-            result.out_of_fold[held_out] += weights.pop("out_of_fold") / run.settings.seeds
-            if "curve" in weights:
-                result.curves.append(weights.pop("curve"))
-            result.fits.append(dict(sorted(weights.items())))
+    results = {
+        name: BaseResult([], np.zeros(len(training.labels), np.float32), [])
+        for name in run.settings.of_models()
+    }
+    for fit, weights in zip(fits, fit_in_order(run, FoldData.of(run, training), fits), strict=True):
+        result, held_out = results[fit.model], training.folds == fit.fold
+        result.out_of_fold[held_out] += weights.pop("out_of_fold") / run.settings.seeds
+        if "curve" in weights:
+            result.curves.append(weights.pop("curve"))
+        result.fits.append(dict(sorted(weights.items())))  # a cached entry has another order
     return results
 
 

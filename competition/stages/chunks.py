@@ -52,7 +52,7 @@ class Chunks:
 
     def score_base_models(self) -> dict[str, Array]:
         """Fill the cache with every chunk's inputs, and return the base models' logits."""
-        cache = self.run.cache
+        cache, workers = self.run.cache, self.run.workers
         with progress("test pairs", len(self.run.test)) as advance:
 
             def requests() -> Iterator[Request]:
@@ -63,9 +63,7 @@ class Chunks:
                     else:
                         advance(len(chunk.rows))
 
-            for request, parts in self.run.workers.map(
-                score_chunk, self.scorer, requests(), advance
-            ):
+            for request, parts in workers.map(score_chunk, self.scorer, requests(), advance):
                 for part, values in parts.items():
                     cache.store(request.entries[part], {"values": values})
         return {
@@ -87,10 +85,9 @@ class Chunks:
         with progress(f"{name} on test pairs", len(logits)) as advance:
             for chunk in self.chunks:
                 more = more_inputs(chunk.rows)
-                entry = f"test-{name}-{digest(stack_key, chunk.entries, more)}"
-                logits[chunk.rows] = self.run.cache.fetch(entry, partial(score, chunk, more))[
-                    "logits"
-                ]
+                key = digest(stack_key, chunk.entries, more)
+                entry = self.run.cache.fetch(f"test-{name}-{key}", partial(score, chunk, more))
+                logits[chunk.rows] = entry["logits"]
                 advance(len(chunk.rows))
         return logits
 

@@ -59,10 +59,8 @@ def fit_stack(run: Run, name: str, data: StackData) -> StackResult:
                 entries.append(fit_booster(run, data, booster, getattr(settings, booster), fold))
                 advance(1)
 
-    labels, order = (
-        data.labels[: data.real],
-        np.argsort(np.concatenate([*map(data.measured, folds)])),
-    )
+    labels = data.labels[: data.real]
+    order = np.argsort(np.concatenate([*map(data.measured, folds)]))
     logits = {
         booster: np.concatenate([entry["out_of_fold"] for entry in entries[:-1]])[order]
         for booster, entries in fits.items()
@@ -84,35 +82,26 @@ def fold_stack(
 ) -> Stack:
     """The stack that did not see `fold`, from the cache."""
     settings = getattr(run.settings, name)
-    boosters = {
-        booster: _load(
-            run, booster, fit_booster(run, data, booster, getattr(settings, booster), fold)
-        )
-        for booster in BOOSTERS
-    }
+    boosters = {}
+    for booster in BOOSTERS:
+        entry = fit_booster(run, data, booster, getattr(settings, booster), fold)
+        boosters[booster] = _load(run, booster, entry)
     return Stack([feature.name for feature in data.features], boosters, weights)
 
 
 def fit_booster(run: Run, data: StackData, booster: str, settings: Any, fold: int | None) -> Entry:
+    seed = run.options.seed
+    train = partial(BOOSTERS[booster].fit, settings, seed=seed, machine=run.machine)
+
     def fit() -> Entry:
         inputs, rows = data.inputs(fold), (data.folds != fold) & data.trainable
         if fold is None:
-            return train(Rows(inputs, data.labels), None, run.options.seed, run.machine)
+            return train(Rows(inputs, data.labels), None)
         held_out = Rows(inputs[data.measured(fold)], data.labels[data.measured(fold)])
-        entry = train(
-            Rows(inputs[rows], data.labels[rows]), held_out, run.options.seed, run.machine
-        )
+        entry = train(Rows(inputs[rows], data.labels[rows]), held_out)
         return entry | {"out_of_fold": _load(run, booster, entry).logits(held_out.inputs)}
 
-    train = partial(BOOSTERS[booster].fit, settings)
-    key = digest(
-        code_digest("models.boosters"),
-        data.key,
-        data.labels,
-        data.folds,
-        settings,
-        run.options.seed,
-    )
+    key = digest(code_digest("models.boosters"), data.key, data.labels, data.folds, settings, seed)
     return run.cache.fetch(f"{booster}-{'all' if fold is None else f'fold{fold}'}-{key}", fit)
 
 

@@ -43,17 +43,17 @@ class WordEmbedding(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return each side's inputs, [batch, length, width]."""
-        return self._embed(batch.a, batch.b, batch.table), self._embed(
-            batch.b, batch.a, batch.table
-        )
+        a, b, table = batch.a, batch.b, batch.table
+        return self._embed(a, b, table), self._embed(b, a, table)
 
     def _embed(self, side: Side, other: Side, table: WordTable) -> Tensor:
         embed = nn.functional.embedding
         rows, hashes, idf = table.rows[side.words], table.hashes[side.words], table.idf[side.words]
         idf = idf[..., None] / TYPICAL_IDF
         vectors = embed(rows.clamp(min=0), self.fixed)
-        known = (rows >= 0) & (vectors[..., 0] != 0)  # it has a vector of the first kind
-        vectors = vectors.where(known[..., None], embed(hashes % UNKNOWN_BUCKETS, self.unknown))
+        # A word may have one kind of vector and zeros for the other: fill in only what is missing.
+        known = (rows >= 0)[..., None] & (vectors != 0)
+        vectors = vectors.where(known, embed(hashes % UNKNOWN_BUCKETS, self.unknown))
         vectors = vectors * (0.35 * vectors.shape[-1] ** 0.5)  # from unit length to GloVe's scale
 
         is_common = (rows >= 0) & (rows < self.common)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.special import logit
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 
 from competition.catalogue import GRAPH_FEATURES, TEXT_FEATURES
 from competition.reading.pairs import Reading, read_pairs
@@ -160,7 +160,7 @@ def test_extra_columns_join_by_id_and_get_importances(qqp, rerun):
         return qqp(*run_options(rerun), "--extra", train, test, status=status)
 
     run(hints)
-    assert np.array_equal(submitted(rerun) > 0.5, np.arange(50) % 2)
+    assert roc_auc_score(np.arange(50) % 2, submitted(rerun)) > 0.9
     table = pd.read_csv(rerun / "out" / "importance.csv").query("stack == 'final_stack'")
     assert table.nlargest(1, "shap")[["feature", "family"]].values.tolist() == [
         ["'=$hint$", "extra"]

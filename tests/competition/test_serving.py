@@ -36,6 +36,7 @@ def test_predict_matches_the_run_in_either_order(qqp, finished, folder, tmp_path
 def test_easy_cases(folder):
     model, questions = Model.load(folder), [first for first, _ in PAIRS]
     assert model.predict(zip(questions, questions, strict=True)).min() > 0.5
+    assert np.median(model.predict(zip(questions, np.roll(questions, 25), strict=True))) < 0.1
     assert model.predict([]).shape == (0,)
     assert 0 < model.predict([("", "")])[0] < 1
 
@@ -143,5 +144,7 @@ def test_format_1_still_opens_and_scores_as_it_did():
     expected = json.loads((STORED / "expected-1.json").read_bytes())
     model = Model.load(STORED / "index-1" / "model")
     assert model.predict(expected["pairs"]) == pytest.approx(expected["probabilities"], abs=1e-3)
+    inputs = {one.feature: one.value for one in model.explain(*expected["pairs"][0]).contributions}
+    assert inputs == pytest.approx(expected["first_pair_inputs"], abs=1e-3)
     (matches,) = Index.load(STORED / "index-1").search([expected["query"]], top=1)
     assert [matches[0].id, matches[0].question] == expected["match"]

@@ -8,6 +8,7 @@ from models.augmentation import augment
 from models.interface import Context, ModelError
 from models.neural import training
 from models.neural.batches import Batcher
+from models.neural.embedding import WordEmbedding
 from models.neural.optimiser import orthogonalise
 from models.registry import BASE_MODELS
 from tests.support import encode, sample_rows
@@ -113,6 +114,16 @@ def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
         ].tobytes()
 
     assert fold_zero(flipped=0) == fold_zero(flipped=None) != fold_zero(flipped=1)
+
+
+def test_a_word_with_one_kind_of_vector_keeps_it():
+    pairs, _ = encode([("rare", "rare")])
+    batcher = Batcher(pairs, 5, "cpu")
+    batch = batcher.gather(*batcher.plan(1)[0])
+    embedding = WordEmbedding(gru.Settings(), torch.tensor([[0, 0, 0.6, -0.8]]))
+    inputs = embedding(batch)[0][0, 0].detach()
+    assert inputs[:2].all()
+    assert inputs[3] / inputs[2] == pytest.approx(-0.8 / 0.6)
 
 
 def test_augmentation_follows_the_paper():
