@@ -25,7 +25,7 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
     except ImportError as error:
         raise InputError('--cluster needs an extra: pip install ".[cluster]"') from error
     try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(
             f"--cluster {address}: no Dask scheduler answers there. Check the address, such as "
