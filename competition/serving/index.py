@@ -25,7 +25,7 @@ CANDIDATES = 50
 QUERIES_AT_ONCE = 100
 # What a candidate's BM25 score, as a share of the best candidate's, adds to the model's logit.
 # Chosen by benchmarks/search_weight.py.
-BM25_WEIGHT = 10.0
+BM25_WEIGHT = 16.0
 
 
 @dataclass(frozen=True)
