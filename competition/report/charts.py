@@ -58,6 +58,7 @@ def distribution(name: str, values: Array, labels: Array) -> str:
             chosen = values[labels == label].clip(edges[0], edges[-1])
             shares = np.histogram(chosen, edges)[0] / max(len(chosen), 1)
             axes.stairs(shares, edges, fill=True, alpha=0.55, label=legend)
+        axes.locator_params(axis="x", nbins=5)
         axes.legend()
     return _as_url(axes)
 

@@ -72,15 +72,21 @@ def _learning_curves(outcome: Outcome) -> list[str]:
     return images
 
 
-def _distributions(outcome: Outcome) -> dict[str, str]:
+def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
+    """Each shown feature's name, meaning and chart."""
     data, result = outcome.final_data, outcome.stacks["final_stack"]
-    # The models' logits lead any ranking, and their distributions would only repeat the scores.
-    ranked = [name for name in result.features["feature"] if name not in outcome.scores]
+    ranked = result.features.set_index("feature")
+    # The models' logits would only repeat the scores, and one family's features look alike.
+    leading = ranked[~ranked.index.isin(list(outcome.scores))].drop_duplicates("family")
     inputs, labels = data.inputs(None)[: data.real], data.labels[: data.real]
-    return {
-        name: charts.distribution(name, inputs[:, result.stack.inputs.index(name)], labels)
-        for name in dict.fromkeys(["overlap_score", *ranked[:DISTRIBUTIONS_SHOWN]])
-    }
+    return [
+        (
+            name,
+            ranked["meaning"][name],
+            charts.distribution(name, inputs[:, result.stack.inputs.index(name)], labels),
+        )
+        for name in dict.fromkeys(["overlap_score", *leading.index[:DISTRIBUTIONS_SHOWN]])
+    ]
 
 
 def _mistakes(outcome: Outcome) -> dict[str, list[dict[str, Any]]]:

@@ -11,11 +11,11 @@ MEANINGS = {
     "known_same_cluster": "Known duplicates link the two questions",
     "known_different": "Known non-duplicates between the two questions' clusters",
     "known_links": "Other pairs between the two questions' clusters",
-    "known_links_mean": "Mean label, or else probability, of those pairs",
+    "known_links_mean": "Mean label, or else probability, of other pairs between the clusters",
     **both_meanings(
         {
             "known_cluster_size": "Size of the question's cluster of known duplicates",
-            "known_cluster_rate": "Share of duplicates among that cluster's labelled pairs",
+            "known_cluster_rate": "Share of duplicates among its cluster's labelled pairs",
             "known_duplicate_rate": "Share of duplicates among the question's labelled pairs",
             "known_rejections": "The question's known non-duplicates",
         }

@@ -27,7 +27,7 @@ MEANINGS = {
     "adamic_adar": "Common neighbours, each weighted by 1 / log of its degree",
     "clique": "Size of the largest clique that holds the pair",
     "component_size": "Questions in the pair's connected component",
-    "component_density": "Edges for each question in that component",
+    "component_density": "Edges for each question in the pair's component",
 }
 
 
