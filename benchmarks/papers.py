@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.common import parser, part_labels, pipeline_of, print_table
 from competition.scorer import model_pairs
 from competition.stages.base_models import Fit, FoldData, fit_in_order
+from competition.stages.training_set import training_features
 from features.corpus import Corpus
 from features.text import NAMES, text_features
 from models.metrics import measure
@@ -68,7 +69,7 @@ def main() -> None:
             table.append([row[0], scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
 
         column = [NAMES.index("overlap_score")]
-        overlap = pipeline.text_data.inputs(None)[: training.real, column]
+        overlap = training_features(run, training)[: training.real, column]
         regression = LogisticRegression().fit(overlap, run.train.labels)
         logits = regression.decision_function(text_features(corpus, lexicon)[:, column])
         table.append(
