@@ -38,7 +38,7 @@ ROWS: list[tuple[str, str, dict[str, Any], str]] = [
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--units", type=int, default=64, help="the paper has 250, the post 200")
+    options.add_argument("--units", type=int, default=64, help="the GRU paper has 250")
     options.add_argument("--epochs", type=int, default=2)
     options.add_argument("--l2", type=float, default=1e-6, help="the paper has 1e-4")
     arguments = options.parse_args()
