@@ -1,6 +1,7 @@
 """Small data and helpers that the tests share."""
 
 import csv
+import signal
 import subprocess
 import sys
 import time
@@ -70,6 +71,8 @@ def config_with(folder, *lines):
 
 def start(*arguments, **options):
     """Start the program as a user would, in a process group of its own."""
+    # A suite run as a background job ignores Ctrl-C, and the program would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     command = [sys.executable, ROOT / "run_all.py", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(command, start_new_session=True, **pipes, **options)
