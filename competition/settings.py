@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, create_model
 
 from competition.errors import InputError
+from models.boosters import LightGBM
 from models.interface import StrictSettings
 from models.registry import BASE_MODELS
 from models.stack import StackSettings
@@ -33,7 +34,9 @@ class Settings(StrictSettings):
     chunk_rows: PositiveInt = 25_000
     tune_share: float = Field(1.0, gt=0, le=1)
     text_stack: StackSettings = StackSettings()
-    final_stack: StackSettings = StackSettings()
+    final_stack: StackSettings = StackSettings(
+        lightgbm=LightGBM.Settings(rounds=400, learning_rate=0.04, leaves=100)
+    )
 
     def of_models(self) -> dict[str, StrictSettings]:
         """The chosen base models' settings, in the order of their table."""
