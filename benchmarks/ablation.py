@@ -5,27 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import parser, pipeline_of, print_table
-from competition.digests import digest
-from competition.run import Run
-from competition.stages.stacks import StackData, fit_booster
-from features import graph, text
-from models.metrics import row_losses
+from benchmarks.common import parser, print_table, run_of
+from competition.features import graph, text
+from competition.models.metrics import row_losses
+from competition.runtime.services import Services
+from competition.serving.catalogue import GRAPH_FEATURES, TEXT_FEATURES
+from competition.training.booster_fit import StackData, fit_booster
+from competition.training.recipe import Recipe
+from competition.tuning.targets import stack_data
 
 FOLD = 0
 
 
 def without(data: StackData, *families: str) -> StackData:
-    keep = np.array([feature.family not in families for feature in data.features])
-    return replace(data, inputs=lambda fold: data.inputs(fold)[:, keep], key=digest(data.key, keep))
+    family_of = {feature.name: feature.family for feature in TEXT_FEATURES + GRAPH_FEATURES}
+    names = [name for name in data.names if family_of.get(name, name) not in families]
+    return replace(data, names=names)
 
 
 def compare(
-    run: Run, stack: str, whole: StackData, reduced: dict[str, StackData]
+    recipe: Recipe, services: Services, stack: str, whole: StackData, reduced: dict[str, StackData]
 ) -> Iterator[list[object]]:
     def losses(data: StackData) -> np.ndarray:
-        entry = fit_booster(run, data, "lightgbm", getattr(run.settings, stack).lightgbm, FOLD)
-        return row_losses(data.labels[data.measured(FOLD)], entry["out_of_fold"])
+        settings = getattr(recipe.settings, stack).lightgbm
+        fit = fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, services.cache, "cpu")
+        return row_losses(data.labels[data.measured(FOLD)], fit.out_of_fold)
 
     full = losses(whole)
     yield [f"`{stack}`", "nothing", full.mean(), ""]
@@ -36,18 +40,18 @@ def compare(
 
 
 def main() -> None:
-    with pipeline_of(parser(__doc__).parse_args()) as pipeline:
-        data, models = pipeline.text_data, list(pipeline.base)
+    with run_of(parser(__doc__).parse_args()) as (inputs, services):
+        data, models = stack_data("text_stack", inputs, services), inputs.recipe.settings.models
         reduced = {f"`{name}`": without(data, name) for name in [*text.FAMILIES, *models]}
         reduced["all text features"] = without(data, *text.FAMILIES)
         reduced["all base models"] = without(data, *models)
         reduced["the easy pairs"] = data.learning_from(np.arange(len(data.labels)) < data.real)
-        rows = list(compare(pipeline.run, "text_stack", data, reduced))
+        rows = list(compare(inputs.recipe, services, "text_stack", data, reduced))
 
-        data = pipeline.final_inputs.for_training()
+        data = stack_data("final_stack", inputs, services)
         reduced = {f"`{name}`": without(data, name) for name in graph.FAMILIES}
         reduced["the graph"] = without(data, *graph.FAMILIES)
-        rows += compare(pipeline.run, "final_stack", data, reduced)
+        rows += compare(inputs.recipe, services, "final_stack", data, reduced)
     print_table(["Stack", "Without", "Log loss", "Rise"], rows)
 
 

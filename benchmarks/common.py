@@ -1,15 +1,15 @@
 """What the benchmarks share: their options, the test labels and Markdown tables."""
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pandas as pd
 
-from competition.options import Options
-from competition.pipeline import Pipeline
-from competition.run import open_run
+from competition.kaggle.inputs import Inputs, open_run
+from competition.kaggle.options import Options
+from competition.runtime.services import Services
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -26,11 +26,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return options
 
 
-@contextmanager
-def pipeline_of(arguments: argparse.Namespace) -> Iterator[Pipeline]:
+def run_of(arguments: argparse.Namespace) -> AbstractContextManager[tuple[Inputs, Services]]:
     chosen = {key: value for key, value in vars(arguments).items() if hasattr(Options, key)}
-    with open_run(Options(**chosen)) as run:
-        yield Pipeline(run)
+    return open_run(Options(**chosen))
 
 
 def part_labels(data: Path, part: str) -> pd.DataFrame:

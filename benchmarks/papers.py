@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.common import parser, part_labels, pipeline_of, print_table
-from competition.scorer import model_pairs
-from competition.stages.base_models import Fit, FoldData, fit_in_order
-from competition.stages.training_set import training_features
-from features.corpus import Corpus
-from features.text import NAMES, text_features
-from models.metrics import measure
-from models.registry import BASE_MODELS
+from benchmarks.common import parser, part_labels, print_table, run_of
+from competition.features.corpus import Corpus
+from competition.features.text import text_features
+from competition.models.metrics import measure
+from competition.models.registry import BASE_MODELS
+from competition.serving.scorer import model_pairs
+from competition.training.base_models import fit_in_order, fold_data
+from competition.training.fold_fit import Fit
+from competition.training.training_set import training_features, training_set
 
 # Nothing that the sources lack: no learned dimensions, match flags or Muon.
 PLAIN = {"learned_dimensions": 0, "match_flags": False, "optimiser": "adam", "weight_decay": 0.0}
@@ -50,28 +51,32 @@ def main() -> None:
         figures = measure(wang["is_duplicate"].to_numpy(), logits)
         return f"{figures['accuracy']:.4f} / {figures['f1']:.4f}"
 
-    with pipeline_of(arguments) as pipeline:
-        run, training = pipeline.run, pipeline.training
-        lexicon, test = training.lexicon, run.test.take(wang["test_id"].to_numpy())
+    with run_of(arguments) as (inputs, services):
+        assert inputs.test
+        training = training_set(inputs.train, inputs.recipe, services.cache)
+        lexicon, test = training.lexicon, inputs.test.take(wang["test_id"].to_numpy())
         corpus, vectors = Corpus(test.question1, test.question2), lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
-        data = FoldData.of(run, training)
+        data = fold_data(training)
         data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
         fits = [
             Fit(model, BASE_MODELS[model].Settings(**shared[model] | own), fold=0, seed=0)
             for _, model, own, _ in ROWS
         ]
         table = []
-        for row, fit, weights in zip(ROWS, fits, fit_in_order(run, data, fits), strict=True):
+        for row, fit, done in zip(ROWS, fits, fit_in_order(data, fits, services), strict=True):
             score = BASE_MODELS[fit.model].load(
-                fit.settings, [weights], vectors, run.machine.device
+                fit.settings, [done.fitted.weights], vectors, services.device
             )
             table.append([row[0], scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
 
-        column = [NAMES.index("overlap_score")]
-        overlap = training_features(run, training)[: training.real, column]
-        regression = LogisticRegression().fit(overlap, run.train.labels)
-        logits = regression.decision_function(text_features(corpus, lexicon)[:, column])
+        overlap = training_features(training, services.cache)["overlap_score"][
+            : training.real, None
+        ]
+        regression = LogisticRegression().fit(overlap, inputs.train.labels)
+        logits = regression.decision_function(
+            text_features(corpus, lexicon)["overlap_score"][:, None]
+        )
         table.append(
             ["Logistic regression on `overlap_score`", scored(logits), "a little above chance"]
         )

@@ -1,27 +1,30 @@
 """One stack refitted on all rows against the mean of the fold stacks: loss and scoring time."""
 
 import time
-from functools import partial
 
 import numpy as np
 
-from benchmarks.common import parser, part_labels, pipeline_of, print_table
-from competition.stages.stacks import fold_stack
-from models.metrics import log_loss
+from benchmarks.common import parser, part_labels, print_table, run_of
+from competition.kaggle.final_stack import score_text
+from competition.models.metrics import log_loss
+from competition.models.stack import assemble
+from competition.training.text_model import train_text_model
 
 
 def main() -> None:
     arguments = parser(__doc__).parse_args()
     public = part_labels(arguments.data, "public")
-    with pipeline_of(arguments) as pipeline:
-        run, refitted = pipeline.run, pipeline.text_stack.stack
-        pipeline.chunks.score_base_models()
-        inputs = np.vstack([*map(pipeline.chunks.inputs, pipeline.chunks.chunks)])
+    with run_of(arguments) as (run, services):
+        assert run.test
+        text = train_text_model(run.train, run.recipe, services)
+        chunks, _ = score_text(run.test, text, run.recipe.settings.chunk_rows, services)
+        refitted, folds = text.stack.stack, text.stack.fold_stacks
+        inputs = np.vstack(
+            [assemble(refitted.inputs, chunks.columns(one)) for one in chunks.chunks]
+        )
         inputs = inputs[public["test_id"]]
 
-        of_fold = partial(fold_stack, run, "text_stack", pipeline.text_data, refitted.weights)
         rows = []
-        folds = [of_fold(fold) for fold in range(run.settings.folds)]
         for name, stacks in (("Refitted on all rows", [refitted]), ("Mean of the folds", folds)):
             started = time.perf_counter()
             logits = np.mean([stack.logits(inputs) for stack in stacks], axis=0)

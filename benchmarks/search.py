@@ -14,7 +14,7 @@ from benchmarks.common import parser, part_labels, print_table
 from competition import Index
 from competition.reading.pairs import Reading, read_pairs
 from competition.reading.sources import find_table
-from competition.stopwatch import Stopwatch
+from competition.runtime.stopwatch import Stopwatch
 
 
 def mean_reciprocal_rank(hits: np.ndarray) -> float:

@@ -4,34 +4,33 @@ The model is fold 0's. The queries are its held-out duplicates whose questions o
 else, and the collection is every other training question.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.common import parser, pipeline_of, print_table
+from benchmarks.common import parser, print_table, run_of
 from benchmarks.search import mean_reciprocal_rank
-from competition.pipeline import Pipeline
-from competition.scorer import InputScorer
 from competition.serving.index import Index
 from competition.serving.model import Model
 from competition.serving.retrieval import Retriever
-from competition.stages.stacks import fold_stack
+from competition.training.text_model import TextModel, train_text_model
 
 FOLD = 0
 WEIGHTS = (0, 2, 4, 6, 8, 12, 16, 24, 1000)
 CANDIDATES = (10, 20, 50)
 
 
-def held_out_model(pipeline: Pipeline) -> Model:
-    run, seeds = pipeline.run, pipeline.run.settings.seeds
-    fits = {name: one.fits[FOLD * seeds :][:seeds] for name, one in pipeline.base.items()}
-    scorer = InputScorer(pipeline.training.lexicon, run.settings.of_models(), fits, "auto")
-    weights = pipeline.text_stack.stack.weights
-    return Model(scorer, fold_stack(run, "text_stack", pipeline.text_data, weights, FOLD))
+def held_out_model(text: TextModel) -> Model:
+    scorer, folds = text.inputs.scorer, len(text.stack.fold_stacks)
+    fits = {name: fits[: len(fits) // folds] for name, fits in scorer.fits.items()}
+    return Model(replace(scorer, fits=fits), text.stack.fold_stacks[FOLD], {})
 
 
 def main() -> None:
-    with pipeline_of(parser(__doc__).parse_args()) as pipeline:
-        training, model = pipeline.training, held_out_model(pipeline)
+    with run_of(parser(__doc__).parse_args()) as (inputs, services):
+        text = train_text_model(inputs.train, inputs.recipe, services)
+    training, model = text.inputs.training, held_out_model(text)
     corpus, real = training.corpus, training.real
     first, second = corpus.first[:real], corpus.second[:real]
     alone = np.bincount(np.append(first, second)) == 1

@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks.common import parser, pipeline_of, print_table
+from benchmarks.common import parser, print_table, run_of
+from competition.models import attention, gru
+from competition.models.interface import Context
+from competition.models.neural.training import scorer, train
 from competition.reading.sources import find_table
-from competition.stopwatch import Stopwatch
-from competition.threads import limit_threads
-from models import attention, gru
-from models.interface import Context
-from models.neural.training import scorer, train
+from competition.runtime.stopwatch import Stopwatch
+from competition.runtime.threads import thread_limit
+from competition.training.training_set import training_set
 
 PAPER_SIZES: dict[str, dict[str, float]] = {
     "gru": {"units": 250, "max_tokens": 30, "batch_size": 4096},
@@ -60,18 +61,17 @@ def features(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
 
 def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """On one core, the preset's networks against full padding. On CUDA, the papers' sizes."""
-    with pipeline_of(arguments) as pipeline:
-        run, training = pipeline.run, pipeline.training
-    device, vectors = run.machine.device, training.lexicon.network_vectors
+    with run_of(arguments) as (inputs, services):
+        training = training_set(inputs.train, inputs.recipe, services.cache)
+    device, vectors = services.device, training.lexicon.network_vectors
     rows = np.arange(training.real if device == "cuda" else min(training.real, 40_000))
     pairs, labels = training.pairs.take(rows), training.labels[rows]
     context = Context(vectors, 0, device)
-    limit_threads(1)
     for name, build in (("gru", gru.SiameseGRU), ("attention", attention.DecomposableAttention)):
         size = PAPER_SIZES[name] if device == "cuda" else {}
-        settings = getattr(run.settings, name).model_copy(update={"epochs": 1} | size)
+        settings = getattr(inputs.recipe.settings, name).model_copy(update={"epochs": 1} | size)
         fit = partial(train, build, settings)
-        weights = fit(pairs.take(rows[:10_000]), labels[:10_000], context)  # warms up too
+        weights = fit(pairs.take(rows[:10_000]), labels[:10_000], context).weights  # warms up too
         started = time.perf_counter()
         fit(pairs.take(rows[: len(rows) // 2]), labels[: len(rows) // 2], context, pad_fully=True)
         padded = len(rows) // 2 / (time.perf_counter() - started)
@@ -108,7 +108,10 @@ def main() -> None:
     if arguments.baseline:
         baseline = float(subprocess.check_output([sys.executable, arguments.baseline]))
         print(f"Baseline: {baseline:,.0f} pairs a second")
-    rows = [one for name in arguments.only for one in parts[name](arguments, baseline)]
+    rows: list[Row] = []
+    for name in arguments.only:
+        with thread_limit(1 if name == "networks" else None):
+            rows += parts[name](arguments, baseline)
     print_table(["Stage", "Seconds", "Pairs a second", "Peak GiB", "Times its baseline"], rows)
 
 

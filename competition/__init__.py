@@ -1,6 +1,7 @@
-"""Duplicate question detection. `Model`, `Index` and `InputError` are the public names."""
+"""Duplicate question detection. The names in `__all__` are the public ones."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from competition.errors import InputError
@@ -8,12 +9,20 @@ from competition.errors import InputError
 if TYPE_CHECKING:
     from competition.serving.index import Index
     from competition.serving.model import Model
+    from competition.training.library import train
 
-__all__ = ["Index", "InputError", "Model"]
+__all__ = ["Index", "InputError", "Model", "train"]
+__version__ = "0.2.0"
+
+# `features` and `models` are links to the repository's top folders. A checkout may lack links.
+if not Path(__file__).with_name("models").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+# These load PyTorch, which `--help` must not wait for.
+_HOMES = {"Index": "serving.index", "Model": "serving.model", "train": "training.library"}
 
 
 def __getattr__(name: str) -> Any:
-    # These load PyTorch, which `--help` must not wait for.
-    if name in ("Index", "Model"):
-        return getattr(import_module(f"competition.serving.{name.lower()}"), name)
-    raise AttributeError(name)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

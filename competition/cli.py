@@ -2,14 +2,18 @@
 
 import errno
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+from competition import __version__
 from competition.errors import InputError
-from competition.options import Options
+from competition.kaggle.options import Options
+from competition.runtime.terminal import showing_log
 
 if TYPE_CHECKING:
     from competition.reading.pairs import Reading
@@ -47,9 +51,27 @@ CacheFolder = Annotated[Path, Option(help="Folder of finished stages.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds everything.")]
 Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
 ClusterAddress = Annotated[str | None, Option(help="Address of a Dask scheduler.")]
-StackName = Annotated[Literal["final", "text"], Option(help="Which stack.")]
+StackName = Annotated[
+    Literal["final", "text"] | None,
+    Option(help="Which stack.", show_default="final, if there are test pairs"),
+]
 ModelFolder = Annotated[Path, Option(help="The model/ folder of a run.")]
 DEFAULT_MODEL = Options.out / "model"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"qqp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options_of_the_program(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -95,16 +117,17 @@ def features(
     threads: Threads = None,
 ) -> None:
     """Write the text features of a file of pairs, one row a pair."""
-    from competition.feature_file import write_features
+    from competition.training.feature_file import write_features
 
-    write_features(pairs, output, train, vectors, _prepare(threads, encoding, columns), seed)
+    with _prepared(threads, encoding, columns) as reading:
+        write_features(pairs, output, train, vectors, reading, seed)
 
 
 @app.command()
 def tune(
     model: Annotated[str, Option(help="A base model, lightgbm or xgboost.")],
     trials: Annotated[int, Option(min=0, help="Trials to add to the study.")] = 20,
-    stack: StackName = "final",
+    stack: StackName = None,
     timeout: Annotated[
         float | None, Option(min=0, help="Seconds that the search may take.")
     ] = None,
@@ -138,14 +161,14 @@ def tune(
 @app.command()
 def importance(
     out: Out = Options.out,
-    stack: StackName = "final",
+    stack: StackName = None,
     by: Annotated[Literal["shap", "gain"], Option(help="What to rank features by.")] = "shap",
     top: Annotated[int, Option(min=1, help="Features to show.")] = 25,
 ) -> None:
     """Rank the features and families of the finished run in --out."""
     from competition.report.tables import print_importance
 
-    print_importance(out, f"{stack}_stack", by, top)
+    print_importance(out, stack, by, top)
 
 
 @app.command()
@@ -153,7 +176,9 @@ def predict(
     pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
     pair: Annotated[tuple[str, str] | None, Option(metavar="Q1 Q2", help="One pair.")] = None,
     model: ModelFolder = DEFAULT_MODEL,
-    output: Annotated[Path | None, Option(help="The .csv file to write.")] = None,
+    output: Annotated[
+        Path | None, Option(help="The .csv file to write.", show_default="standard output")
+    ] = None,
     explain: Annotated[bool, Option("--explain", help="With --pair, show why.")] = False,
     columns: Columns = None,
     encoding: Encoding = Options.encoding,
@@ -161,17 +186,17 @@ def predict(
     threads: Threads = None,
 ) -> None:
     """Score new pairs with a saved model."""
-    if bool(pairs) == bool(pair) or bool(pairs) != bool(output) or (explain and not pair):
+    if bool(pairs) == bool(pair) or (output and not pairs) or (explain and not pair):
         raise InputError(
-            "Use either: predict PAIRS --output FILE.csv, or: predict --pair Q1 Q2 [--explain]."
+            "Use either: predict PAIRS [--output FILE.csv], or: predict --pair Q1 Q2 [--explain]."
         )
     from competition.serving import commands
 
-    reading = _prepare(threads, encoding, columns)
-    if pair:
-        commands.predict_pair(model, device, pair, explain)
-    elif pairs and output:
-        commands.predict_file(model, device, pairs, output, reading)
+    with _prepared(threads, encoding, columns) as reading:
+        if pair:
+            commands.predict_pair(model, device, pair, explain)
+        elif pairs:
+            commands.predict_file(model, device, pairs, output, reading)
 
 
 @app.command()
@@ -188,7 +213,8 @@ def index(
     """Index a collection of questions for `search`."""
     from competition.serving import commands
 
-    commands.index_file(questions, model, output, _prepare(threads, encoding, columns))
+    with _prepared(threads, encoding, columns) as reading:
+        commands.index_file(questions, model, output, reading)
 
 
 @app.command()
@@ -211,25 +237,30 @@ def search(
         raise InputError("Use either: search QUESTION, or: search --queries FILE.")
     from competition.serving import commands
 
-    commands.search(index, device, asked, output, top, _prepare(threads, encoding, columns))
+    with _prepared(threads, encoding, columns) as reading:
+        commands.search(index, device, asked, output, top, reading)
 
 
-def _prepare(threads: int | None, encoding: str, columns: str | None) -> "Reading":
+@contextmanager
+def _prepared(threads: int | None, encoding: str, columns: str | None) -> Iterator["Reading"]:
     """Limit the threads of the libraries loaded so far, and say how files are to be read."""
     from competition.reading.layout import parse_columns
     from competition.reading.pairs import Reading
-    from competition.threads import limit_threads
+    from competition.runtime.threads import thread_limit
 
-    limit_threads(threads)
-    return Reading(encoding, parse_columns(columns))
+    with thread_limit(threads):
+        yield Reading(encoding, parse_columns(columns))
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
+    if not arguments or (
+        arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")
+    ):
         arguments = ["run", *arguments]
     try:
-        app(arguments)
+        with showing_log():
+            app(arguments)
     except InputError as error:
         _fail(str(error))
     except OSError as error:

@@ -2,23 +2,26 @@
 
 import difflib
 import tomllib
+from collections.abc import Iterable, Mapping
 from functools import reduce
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, create_model
 
 from competition.errors import InputError
-from models.boosters import LightGBM
-from models.interface import StrictSettings
-from models.registry import BASE_MODELS
-from models.stack import StackSettings
+from competition.models.boosters import LightGBM
+from competition.models.interface import StrictSettings
+from competition.models.registry import BASE_MODELS
+from competition.models.stack import StackSettings
 
 Layer = dict[str, Any]
 
 PRESETS: dict[str, Layer] = tomllib.loads(
     Path(__file__).with_name("presets.toml").read_text("utf-8")
 )
+PRESET_NAMES = [name for name in PRESETS if name != "small"]
 SMALL_SET_ROWS = 20_000
 
 
@@ -60,7 +63,25 @@ def read_config(path: Path | None) -> Layer:
     return layer
 
 
+def chosen_settings(
+    config: str | PathLike[str] | Mapping[str, Any] | None, models: str | Iterable[str] | None
+) -> Layer:
+    """The user's own layer, checked: a file or a mapping, and then a list of base models."""
+    if isinstance(config, Mapping):
+        layer = dict(config)
+        build_settings(layer, origin="config")
+    else:
+        layer = read_config(None if config is None else Path(config))
+    if models is not None:
+        names = models.split(",") if isinstance(models, str) else models
+        layer["models"] = [name.strip() for name in names if name.strip()]
+        build_settings(layer, origin="--models")
+    return layer
+
+
 def preset_layer(preset: str, training_rows: int) -> Layer:
+    if preset not in PRESET_NAMES:
+        raise InputError(f"Unknown preset {preset!r}. Choose among {', '.join(PRESET_NAMES)}.")
     return merged(PRESETS[preset], PRESETS["small"] if training_rows < SMALL_SET_ROWS else {})
 
 

@@ -5,10 +5,11 @@ A ragged array is a flat array plus offsets: row `i` is `flat[offsets[i]:offsets
 
 from typing import Any
 
-import numba
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+
+from competition.features.compiled import compiled
 
 Array = npt.NDArray[Any]
 Columns = dict[str, Array]
@@ -18,7 +19,7 @@ def offsets_of(lengths: Array) -> Array:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-@numba.njit(cache=True)
+@compiled()
 def take_rows(flat: Array, offsets: Array, rows: Array) -> tuple[Array, Array]:
     """Return the ragged array made of the given rows, in their order."""
     taken_offsets = np.zeros(len(rows) + 1, np.int64)
@@ -36,7 +37,7 @@ def keep_items(flat: Array, offsets: Array, keep: Array) -> tuple[Array, Array]:
     return flat[keep], offsets_of(row_sums(keep, offsets))
 
 
-@numba.njit(cache=True)
+@compiled()
 def row_sums(flat: Array, offsets: Array) -> Array:
     """Sum each row of a ragged array of integers or flags."""
     sums = np.zeros(len(offsets) - 1, np.int64)
@@ -54,7 +55,7 @@ def hash_strings(strings: pa.Array) -> Array:
     return _hash_bytes(np.frombuffer(data or b"", np.uint8), bounds)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _hash_bytes(data: Array, bounds: Array) -> Array:
     hashes = np.empty(max(len(bounds) - 1, 0), np.uint64)
     for i in range(len(hashes)):
@@ -101,5 +102,5 @@ def both_meanings(meanings: dict[str, str]) -> dict[str, str]:
     }
 
 
-def as_matrix(columns: Columns, names: list[str]) -> Array:
-    return np.array([columns[name] for name in names], np.float32).T
+def as_float32(columns: Columns) -> Columns:
+    return {name: np.ascontiguousarray(values, np.float32) for name, values in columns.items()}

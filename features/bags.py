@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-import numba
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from features.arrays import Array, combine_hashes, keep_items, offsets_of, take_rows
-from features.corpus import Corpus
-from features.tokens import flags
+from competition.features.arrays import Array, combine_hashes, keep_items, offsets_of, take_rows
+from competition.features.compiled import compiled, in_blocks
+from competition.features.corpus import Corpus
+from competition.features.tokens import flags
 
 BM25_K1, BM25_B = 1.2, 0.75
 
@@ -104,7 +104,7 @@ def trigrams(corpus: Corpus) -> Bag:
     return Bag(terms, offsets[bag.offsets], distinct)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _document_counts(terms: Array, offsets: Array, term_count: int) -> Array:
     counts = np.zeros(term_count, np.int32)
     last_seen_in = np.full(term_count, -1, np.int32)
@@ -132,56 +132,55 @@ class Comparison(NamedTuple):
 def compare(bag: Bag, idf: Array, mean_length: float, first: Array, second: Array) -> Comparison:
     sums = np.zeros((len(Comparison._fields), 2, len(first)), np.float32)
     pairs = np.stack([first, second])
-    _compare(bag.terms, bag.offsets, idf, mean_length, pairs, numba.get_num_threads(), sums)
+    in_blocks(_compare, len(first), bag.terms, bag.offsets, idf, mean_length, pairs, sums)
     return Comparison(*sums)
 
 
-@numba.njit(cache=True, parallel=True)
+@compiled()
 def _compare(
+    start: int,
+    stop: int,
     terms: Array,
     offsets: Array,
     idf: Array,
     mean_length: float,
     pairs: Array,
-    blocks: int,
     sums: Array,
 ) -> None:
-    pair_count = pairs.shape[1]
-    for block in numba.prange(blocks):
-        # Counting into a table and wiping it afterwards needs no sorting and no hashing.
-        counts = np.zeros((len(idf), 2), np.int32)
-        for pair in range(block * pair_count // blocks, (block + 1) * pair_count // blocks):
-            for side in range(2):
-                question = pairs[side, pair]
-                for place in range(offsets[question], offsets[question + 1]):
-                    counts[terms[place], side] += 1
-            for side in range(2):
-                question, other = pairs[side, pair], pairs[1 - side, pair]
-                length = (offsets[other + 1] - offsets[other]) / mean_length
-                saturation = BM25_K1 * (1 - BM25_B + BM25_B * length)
-                shared = alone = shared_idf = alone_idf = dot = square = bm25 = 0.0
-                rarest_shared = rarest_alone = 0.0
-                for place in range(offsets[question], offsets[question + 1]):
-                    term = terms[place]
-                    here, there, weight = counts[term, side], abs(counts[term, 1 - side]), idf[term]
-                    if here < 0:
-                        continue
-                    counts[term, side] = -here  # negative: this term is done
-                    square += (here * weight) ** 2
-                    if there:
-                        shared += 1
-                        shared_idf += weight
-                        rarest_shared = max(rarest_shared, weight)
-                        dot += here * weight * there * weight
-                        bm25 += weight * there * (BM25_K1 + 1) / (there + saturation)
-                    else:
-                        alone += 1
-                        alone_idf += weight
-                        rarest_alone = max(rarest_alone, weight)
-                overlap = (shared, alone, shared_idf, alone_idf, rarest_shared, rarest_alone)
-                for field, value in enumerate(overlap + (dot, square, bm25)):  # noqa: RUF005
-                    sums[field, side, pair] = value
-            for side in range(2):
-                question = pairs[side, pair]
-                for place in range(offsets[question], offsets[question + 1]):
-                    counts[terms[place], side] = 0
+    # Counting into a table and wiping it afterwards needs no sorting and no hashing.
+    counts = np.zeros((len(idf), 2), np.int32)
+    for pair in range(start, stop):
+        for side in range(2):
+            question = pairs[side, pair]
+            for place in range(offsets[question], offsets[question + 1]):
+                counts[terms[place], side] += 1
+        for side in range(2):
+            question, other = pairs[side, pair], pairs[1 - side, pair]
+            length = (offsets[other + 1] - offsets[other]) / mean_length
+            saturation = BM25_K1 * (1 - BM25_B + BM25_B * length)
+            shared = alone = shared_idf = alone_idf = dot = square = bm25 = 0.0
+            rarest_shared = rarest_alone = 0.0
+            for place in range(offsets[question], offsets[question + 1]):
+                term = terms[place]
+                here, there, weight = counts[term, side], abs(counts[term, 1 - side]), idf[term]
+                if here < 0:
+                    continue
+                counts[term, side] = -here  # negative: this term is done
+                square += (here * weight) ** 2
+                if there:
+                    shared += 1
+                    shared_idf += weight
+                    rarest_shared = max(rarest_shared, weight)
+                    dot += here * weight * there * weight
+                    bm25 += weight * there * (BM25_K1 + 1) / (there + saturation)
+                else:
+                    alone += 1
+                    alone_idf += weight
+                    rarest_alone = max(rarest_alone, weight)
+            overlap = (shared, alone, shared_idf, alone_idf, rarest_shared, rarest_alone)
+            for field, value in enumerate(overlap + (dot, square, bm25)):  # noqa: RUF005
+                sums[field, side, pair] = value
+        for side in range(2):
+            question = pairs[side, pair]
+            for place in range(offsets[question], offsets[question + 1]):
+                counts[terms[place], side] = 0

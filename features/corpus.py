@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import Stemmer
 
-from features.arrays import Array, hash_strings
-from features.tokens import flags, tokenise
+from competition.features.arrays import Array, hash_strings
+from competition.features.tokens import flags, tokenise
 
 # Negations are left out on purpose: they change what is asked.
 STOP_WORDS = """

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from features.arrays import Array, hash_strings, look_up
-from features.bags import VIEWS
-from features.corpus import Corpus
-from features.word_vectors import EXTRA_WORDS, WordVectors, unit_rows
+from competition.features.arrays import Array, hash_strings, look_up
+from competition.features.bags import VIEWS
+from competition.features.corpus import Corpus
+from competition.features.word_vectors import EXTRA_WORDS, WordVectors, unit_rows
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ class Lexicon:
         return cls(arrays)
 
     @cached_property
-    def _word_index(self) -> pd.Index:
-        return pd.Index(self.arrays["words"])
+    def _sorted_words(self) -> tuple[Array, Array]:
+        order = np.argsort(self.arrays["words"])
+        return self.arrays["words"][order], order
 
     @cached_property
     def network_vectors(self) -> Array:
@@ -59,7 +60,7 @@ class Lexicon:
 
     def rows(self, corpus: Corpus) -> Array:
         """Each corpus word's row in the lexicon, or -1."""
-        return self._word_index.get_indexer(pd.Index(corpus.word_hashes))
+        return look_up(*self._sorted_words, corpus.word_hashes, -1)
 
     def vectors(self, corpus: Corpus) -> Array:
         """Each corpus word's unit vector, or zeros."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from features.arrays import Array
-from features.corpus import Corpus
+from competition.features.arrays import Array
+from competition.features.corpus import Corpus
 
 EXTRA_WORDS = 100_000
 

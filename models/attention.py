@@ -7,11 +7,11 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from models.interface import Array, Pairs, Weights
-from models.neural.batches import Batch, Batcher
-from models.neural.embedding import WordEmbedding, WordNetworkSettings
-from models.neural.layers import align, feed_forward, masked_max, masked_sum
-from models.neural.training import Network, restore, scorer, train
+from competition.models.interface import Array, Pairs, Weights
+from competition.models.neural.batches import Batch, Batcher
+from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
+from competition.models.neural.layers import align, feed_forward, masked_max, masked_sum
+from competition.models.neural.training import Network, restore, scorer, train
 
 if TYPE_CHECKING:
     from optuna import Trial

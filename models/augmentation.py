@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from models.interface import Array, Pairs
+from competition.models.interface import Array, Pairs
 
 MIN_JACCARD = 0.1
 MAX_DRAWS = 50

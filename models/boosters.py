@@ -1,4 +1,7 @@
-"""LightGBM and XGBoost behind one shape. Both run a fixed number of rounds."""
+"""LightGBM and XGBoost behind one shape. Both run a fixed number of rounds.
+
+Neither is given a thread count, so both follow OpenMP's limit, also in a forked process.
+"""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,7 +10,7 @@ import numpy as np
 import xgboost
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from models.interface import Array, StrictSettings, Weights
+from competition.models.interface import Array, StrictSettings
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -21,9 +24,9 @@ class Rows(NamedTuple):
     labels: Array
 
 
-class Machine(NamedTuple):
-    threads: int
-    device: str = "cpu"
+class Boosted(NamedTuple):
+    model: Array  # the booster's own format, as bytes
+    curve: Array  # the loss on the watched rows after each round
 
 
 class BoosterSettings(StrictSettings):
@@ -57,9 +60,9 @@ class LightGBM:
 
     @staticmethod
     def fit(
-        settings: Settings, rows: Rows, watched: Rows | None, seed: int, machine: Machine
-    ) -> Weights:
-        """Return the `model` and the loss on `watched`, which only draws the learning `curve`."""
+        settings: Settings, rows: Rows, watched: Rows | None, seed: int, device: str
+    ) -> Boosted:
+        """The `watched` rows only draw the learning curve."""
         parameters = {
             "objective": "binary",
             "learning_rate": settings.learning_rate,
@@ -75,7 +78,6 @@ class LightGBM:
             "seed": seed,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": machine.threads,
             "verbosity": -1,
         }
         history: dict[str, dict[str, list[float]]] = {}
@@ -88,20 +90,18 @@ class LightGBM:
             callbacks=[lightgbm.record_evaluation(history)],
         )
         curve = history["valid_0"]["binary_logloss"] if watched else []
-        return _weights(booster.model_to_string().encode(), curve)
+        return _boosted(booster.model_to_string().encode(), curve)
 
-    def __init__(self, model: bytes, threads: int) -> None:
-        self.model, self._threads = model, threads
+    def __init__(self, model: bytes) -> None:
+        self.model = model
         self._booster = lightgbm.Booster(model_str=model.decode())
 
     def logits(self, inputs: Array) -> Array:
-        return np.asarray(self._booster.predict(inputs, raw_score=True, num_threads=self._threads))
+        return np.asarray(self._booster.predict(inputs, raw_score=True))
 
     def shap(self, inputs: Array) -> Array:
         """Each input's part in each logit, and last the constant part."""
-        return np.asarray(
-            self._booster.predict(inputs, pred_contrib=True, num_threads=self._threads)
-        )
+        return np.asarray(self._booster.predict(inputs, pred_contrib=True))
 
     def gain(self) -> Array:
         return self._booster.feature_importance("gain")
@@ -124,8 +124,8 @@ class XGBoost:
 
     @staticmethod
     def fit(
-        settings: Settings, rows: Rows, watched: Rows | None, seed: int, machine: Machine
-    ) -> Weights:
+        settings: Settings, rows: Rows, watched: Rows | None, seed: int, device: str
+    ) -> Boosted:
         parameters = {
             "objective": "binary:logistic",
             "eta": settings.learning_rate,
@@ -136,12 +136,11 @@ class XGBoost:
             "lambda": settings.l2,
             "max_bin": BINS,
             "seed": seed,
-            "device": machine.device,
-            "nthread": machine.threads,
+            "device": device,
         }
         history: xgboost.callback.TrainingCallback.EvalsLog = {}
-        training = xgboost.QuantileDMatrix(*rows, max_bin=BINS, nthread=machine.threads)
-        watching = [(xgboost.DMatrix(*watched, nthread=machine.threads), "w")] if watched else []
+        training = xgboost.QuantileDMatrix(*rows, max_bin=BINS)
+        watching = [(xgboost.DMatrix(*watched), "w")] if watched else []
         booster = xgboost.train(
             parameters,
             training,
@@ -150,17 +149,17 @@ class XGBoost:
             evals_result=history,
             verbose_eval=False,
         )
-        return _weights(bytes(booster.save_raw("ubj")), history["w"]["logloss"] if watched else [])
+        return _boosted(bytes(booster.save_raw("ubj")), history["w"]["logloss"] if watched else [])
 
-    def __init__(self, model: bytes, threads: int) -> None:
-        self.model, self._threads = model, threads
-        self._booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(model))
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self._booster = xgboost.Booster(model_file=bytearray(model))
 
     def logits(self, inputs: Array) -> Array:
         return np.asarray(self._booster.inplace_predict(inputs, predict_type="margin"))
 
     def shap(self, inputs: Array) -> Array:
-        matrix = xgboost.DMatrix(inputs, nthread=self._threads)
+        matrix = xgboost.DMatrix(inputs)
         return self._booster.predict(matrix, pred_contribs=True)
 
     def gain(self) -> Array:
@@ -168,8 +167,8 @@ class XGBoost:
         return np.array([gains.get(f"f{i}", 0.0) for i in range(self._booster.num_features())])
 
 
-def _weights(model: bytes, curve: object) -> Weights:
-    return {"model": np.frombuffer(model, np.uint8), "curve": np.array(curve, np.float64)}
+def _boosted(model: bytes, curve: object) -> Boosted:
+    return Boosted(np.frombuffer(model, np.uint8), np.array(curve, np.float64))
 
 
 Booster = LightGBM | XGBoost

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.interface import Array
+from competition.models.interface import Array
 
 
 def easy_pairs(questions: int, pairs: int, seed: int) -> tuple[Array, Array, Array]:

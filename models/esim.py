@@ -7,10 +7,17 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from models.neural.batches import Batch
-from models.neural.embedding import WordEmbedding, WordNetworkSettings
-from models.neural.layers import Recurrent, align, feed_forward, masked_max, masked_sum, reverse
-from models.neural.training import Network, scorer, train
+from competition.models.neural.batches import Batch
+from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
+from competition.models.neural.layers import (
+    Recurrent,
+    align,
+    feed_forward,
+    masked_max,
+    masked_sum,
+    reverse,
+)
+from competition.models.neural.training import Network, scorer, train
 
 if TYPE_CHECKING:
     from optuna import Trial

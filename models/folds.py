@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from models.interface import Array
+from competition.models.compiled import compiled
+from competition.models.interface import Array
 
 MAX_GROUP_SHARE = 0.25  # of one fold's rows, or of its rows of either class
 
@@ -45,7 +45,7 @@ def _deal(groups: Array, labels: Array, count: int, seed: int) -> Array:
     return _fill_emptiest(shares, largest_first, count)[groups]
 
 
-@numba.njit(cache=True)
+@compiled
 def _fill_emptiest(shares: Array, order: Array, count: int) -> Array:
     folds, filled = np.empty(len(shares), np.int8), np.zeros((count, 2))
     for group in order:

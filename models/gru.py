@@ -7,12 +7,12 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from models.augmentation import augment
-from models.interface import Array, Context, Pairs, Weights
-from models.neural.batches import Batch
-from models.neural.embedding import WordEmbedding, WordNetworkSettings
-from models.neural.layers import Recurrent, masked_max
-from models.neural.training import Network, scorer, train
+from competition.models.augmentation import augment
+from competition.models.interface import Array, Context, Fitted, Pairs
+from competition.models.neural.batches import Batch
+from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
+from competition.models.neural.layers import Recurrent, masked_max
+from competition.models.neural.training import Network, scorer, train
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -111,7 +111,7 @@ class SimilarityHead(nn.Module):
         return torch.cat([self.layers(order) for order in orders], dim=1).mean(dim=1)
 
 
-def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Weights:
+def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
     if settings.augment:
         pairs, labels = augment(pairs, labels, context.seed)
     return train(SiameseGRU, settings, pairs, labels, context)

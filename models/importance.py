@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from models.boosters import Rows
-from models.interface import Array
-from models.metrics import log_loss
-from models.stack import Stack
+from competition.models.boosters import Rows
+from competition.models.interface import Array
+from competition.models.metrics import log_loss
+from competition.models.stack import Stack
 
 SHAP_ROWS = 200  # TreeSHAP takes milliseconds a row
 PERMUTED_ROWS = 4000

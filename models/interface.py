@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy.typing as npt
 import pyarrow as pa
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Array = npt.NDArray[Any]
 Weights = dict[str, Array]
+Columns = dict[str, Array]
 
 
 class ModelError(Exception):
@@ -54,6 +55,11 @@ class Context:
     on_progress: Callable[[float], None] = lambda share_done: None
 
 
+class Fitted(NamedTuple):
+    weights: Weights
+    curve: Array  # the training loss over time; empty if the model has none
+
+
 # Returns logits of shape [fit, pair].
 Scorer = Callable[[Pairs], Array]
 
@@ -64,8 +70,7 @@ class BaseModelModule(Protocol):
     @property
     def Settings(self) -> type[StrictSettings]: ...
 
-    def fit(self, settings: Any, pairs: Pairs, labels: Array, context: Context) -> Weights:
-        """Train. An entry named `curve`, if any, is the training loss over time."""
+    def fit(self, settings: Any, pairs: Pairs, labels: Array, context: Context) -> Fitted: ...
 
     def load(self, settings: Any, fits: list[Weights], vectors: Array, device: str) -> Scorer:
         """Make one scorer of several fits, so that they share the work on their input."""

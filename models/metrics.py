@@ -1,9 +1,11 @@
 """Probabilities from logits, and how good they are."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 
-from models.interface import Array
+from competition.models.interface import Array
 
 CLIP = 1e-6  # one confident mistake must not cost an infinite loss
 
@@ -31,3 +33,9 @@ def measure(labels: Array, logits: Array) -> dict[str, float | None]:
         "f1": float(f1_score(labels, logits > 0, zero_division=0)),
         "auc": float(roc_auc_score(labels, logits)) if 0 < labels.sum() < len(labels) else None,
     }
+
+
+def cross_validated(labels: Array, logits: Array, folds: Array) -> dict[str, Any]:
+    """The measures of out-of-fold logits, and each fold's log loss."""
+    by_fold = [log_loss(labels[folds == fold], logits[folds == fold]) for fold in np.unique(folds)]
+    return {**measure(labels, logits), "fold_log_losses": by_fold}

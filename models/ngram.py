@@ -2,12 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-import numba
 import numpy as np
 from pydantic import PositiveFloat
 from scipy import sparse
 
-from models.interface import Array, Context, Pairs, Scorer, StrictSettings, Weights
+from competition.models.compiled import compiled
+from competition.models.interface import (
+    Array,
+    Context,
+    Fitted,
+    Pairs,
+    Scorer,
+    StrictSettings,
+    Weights,
+)
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -23,7 +31,7 @@ class Settings(StrictSettings):
     substitutions: bool = True  # a third bag: pairs of stems, one from each question only
 
 
-def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Weights:
+def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
     from sklearn.linear_model import LogisticRegression  # scoring does without it
 
     bags = _bags(pairs, settings)
@@ -32,11 +40,12 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> We
     regression = LogisticRegression(
         C=settings.inverse_l2, solver="liblinear", dual=True, tol=0.1, random_state=context.seed
     ).fit(bags[:, buckets], labels)
-    return {
+    weights = {
         "buckets": buckets.astype(np.int32),
         "coefficients": regression.coef_[0].astype(np.float32),
         "intercept": regression.intercept_.astype(np.float32),
     }
+    return Fitted(weights, curve=np.empty(0))
 
 
 def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -> Scorer:
@@ -72,7 +81,7 @@ def _bags(pairs: Pairs, settings: Settings) -> sparse.csr_matrix:
     return sparse.csr_matrix((values, buckets, offsets), (len(pairs), BUCKETS))
 
 
-@numba.njit(cache=True)
+@compiled
 def _hashed_terms(
     keys: Array, tokens: Array, offsets: Array, first: Array, second: Array, substitutions: bool
 ) -> tuple[Array, Array, Array]:
@@ -103,7 +112,7 @@ def _hashed_terms(
     return buckets[:end], values[:end], ends
 
 
-@numba.njit(cache=True)
+@compiled
 def _split(a: Array, b: Array) -> tuple[Array, Array, Array]:
     """The distinct terms in both, in `a` only, and in `b` only."""
     groups = np.empty((3, len(a) + len(b)), np.uint64)
@@ -118,7 +127,7 @@ def _split(a: Array, b: Array) -> tuple[Array, Array, Array]:
     return groups[0, : sizes[0]], groups[1, : sizes[1]], groups[2, : sizes[2]]
 
 
-@numba.njit(cache=True)
+@compiled
 def _holds(terms: Array, count: int, term: np.uint64) -> bool:
     found = False
     for i in range(count):
@@ -126,13 +135,13 @@ def _holds(terms: Array, count: int, term: np.uint64) -> bool:
     return found
 
 
-@numba.njit(cache=True)
+@compiled
 def _mix(left: Array, right: Array) -> Array:
     mixed: Array = left * np.uint64(0x9E3779B97F4A7C15) + right
     return mixed
 
 
-@numba.njit(cache=True)
+@compiled
 def _bucket(term: np.uint64, bag: int) -> int:
     scrambled = (term + np.uint64(bag)) * np.uint64(0xD6E8FEB86659FD93)
     return int((scrambled >> np.uint64(32)) % np.uint64(BUCKETS))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from models.interface import Array
+from competition.models.interface import Array
 
 KAGGLE_TEST_RATE = 0.1743
 # Training and test rates, as the competition's fourth-placed team estimated them.

@@ -1,12 +1,12 @@
 """The table of base models. Each is a module like `interface.BaseModelModule`."""
 
-from importlib import import_module
-from typing import cast
+from typing import Any
 
-from models.interface import BaseModelModule, StrictSettings
+from competition.models import attention, esim, gru, ngram, transformer
+from competition.models.interface import BaseModelModule, StrictSettings
 
-MODEL_NAMES = ["gru", "attention", "ngram", "esim", "transformer"]
-BASE_MODELS = {name: cast(BaseModelModule, import_module(f"models.{name}")) for name in MODEL_NAMES}
+_MODULES: list[Any] = [gru, attention, ngram, esim, transformer]
+BASE_MODELS: dict[str, BaseModelModule] = {one.__name__.split(".")[-1]: one for one in _MODULES}
 
 
 def pretrained_digest(name: str, settings: StrictSettings) -> str:

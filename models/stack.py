@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from models.boosters import Booster, LightGBM, XGBoost
-from models.interface import Array, StrictSettings
-from models.metrics import log_loss
+from competition.models.boosters import Booster, LightGBM, XGBoost
+from competition.models.interface import Array, Columns, StrictSettings
+from competition.models.metrics import log_loss
 
 
 class StackSettings(StrictSettings):
@@ -15,11 +15,20 @@ class StackSettings(StrictSettings):
     xgboost: XGBoost.Settings = XGBoost.Settings()
 
 
+def assemble(names: list[str], columns: Columns, rows: Array | slice = slice(None)) -> Array:
+    """A stack's inputs, [row, name]. Training, test pairs and serving all get theirs here."""
+    return np.ascontiguousarray(np.array([columns[name][rows] for name in names], np.float32).T)
+
+
 @dataclass(frozen=True)
 class Stack:
     inputs: list[str]
     boosters: dict[str, Booster]
     weights: dict[str, float]
+
+    def score(self, columns: Columns) -> Array:
+        """Logits from named columns. Those that the stack never learned from are passed over."""
+        return self.logits(assemble(self.inputs, columns))
 
     def logits(self, inputs: Array) -> Array:
         return self._blend({name: one.logits(inputs) for name, one in self.boosters.items()})
@@ -32,6 +41,12 @@ class Stack:
         """Each input's share of the splits' gain."""
         gains = {name: booster.gain() for name, booster in self.boosters.items()}
         return self._blend({name: gain / (gain.sum() or 1) for name, gain in gains.items()})
+
+    @property
+    def content(self) -> list[object]:
+        """All that its logits depend on, for a digest."""
+        models = [np.frombuffer(booster.model, np.uint8) for booster in self.boosters.values()]
+        return [self.inputs, models, self.weights]
 
     def _blend(self, values: dict[str, Array]) -> Array:
         return np.asarray(sum(self.weights[name] * value for name, value in values.items()))

@@ -12,10 +12,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from models.interface import Array, Context, ModelError, Pairs, Scorer, Weights
-from models.neural.batches import Batch, Side
-from models.neural.layers import masked_sum
-from models.neural.training import Network, TrainingSettings, scorer, train
+from competition.models.interface import Array, Context, Fitted, ModelError, Pairs, Scorer, Weights
+from competition.models.neural.batches import Batch, Side
+from competition.models.neural.layers import masked_sum
+from competition.models.neural.training import Network, TrainingSettings, scorer, seeded, train
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -83,15 +83,16 @@ class CrossEncoder(Network):
         return logits
 
 
-def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Weights:
+def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
     encoder, tokenizer = _pretrained(settings.backbone)
     pieces = _in_word_pieces(pairs, tokenizer, settings)
-    weights = train(lambda *_: CrossEncoder(encoder, tokenizer), settings, pieces, labels, context)
+    weights, curve = train(
+        lambda *_: CrossEncoder(encoder, tokenizer), settings, pieces, labels, context
+    )
     # With these two, scoring needs neither the hub nor the backbone's folder.
     described = {"config": encoder.config.to_json_string(), "tokenizer": tokenizer.to_str()}
-    return weights | {
-        key: np.frombuffer(text.encode(), np.uint8) for key, text in described.items()
-    }
+    weights |= {key: np.frombuffer(text.encode(), np.uint8) for key, text in described.items()}
+    return Fitted(weights, curve)
 
 
 def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -> Scorer:
@@ -143,11 +144,11 @@ def _library() -> Any:
 
 def _pretrained(backbone: str) -> tuple[Any, Any]:
     transformers = _library()
-    torch.manual_seed(0)  # for the layers that a checkpoint leaves out
     try:
-        encoder = transformers.AutoModel.from_pretrained(
-            backbone, dtype=torch.float32, trust_remote_code=False
-        )
+        with seeded(0, "cpu"):  # for the layers that a checkpoint leaves out
+            encoder = transformers.AutoModel.from_pretrained(
+                backbone, dtype=torch.float32, trust_remote_code=False
+            )
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             backbone, trust_remote_code=False
         ).backend_tokenizer

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from competition.scorer import model_pairs
-from features.corpus import Corpus
-from features.lexicon import Lexicon
-from features.word_vectors import WordVectors
+from competition.features.corpus import Corpus
+from competition.features.lexicon import Lexicon
+from competition.features.word_vectors import WordVectors
+from competition.serving.scorer import model_pairs
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "competition" / "sample"
@@ -86,5 +86,5 @@ def wait_until(condition, seconds=180):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
     return {path.relative_to(folder): path.read_bytes() for path in files}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from features.arrays import Array
+from competition.features.arrays import Array
 
 BLOCK_ROWS = 25_000
 MAX_CELL_CHARACTERS = 250_000

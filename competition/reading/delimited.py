@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
+from competition.features.arrays import offsets_of, row_sums
+from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, Block
 from competition.reading.layout import HEADER_SEARCH_ROWS, Layout
 from competition.reading.text import read_lines
-from features.arrays import offsets_of, row_sums
-from features.tokens import flags
 
 SEPARATORS = ",;\t|"
 _WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+\n?')

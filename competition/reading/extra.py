@@ -8,29 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
+from competition.features.arrays import Array, Columns
+from competition.features.tokens import flags
 from competition.reading.layout import Layout
-from competition.reading.pairs import PairTable
+from competition.reading.pairs import PairTable, Reading
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
-from features.arrays import Array, Columns
-from features.tokens import flags
 
 _SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan", "null": "nan", "none": "nan"}
 
 
 class Extra(NamedTuple):
-    names: list[str]
-    train: Array  # [pair, name]
-    test: Array
+    train: Columns
+    test: Columns  # the same names, in the same order
 
 
-def read_extra(sources: list[Source], train: PairTable, test: PairTable, encoding: str) -> Extra:
-    """Read the training and test files of `--extra`. With no files there are no columns."""
-    if not sources:
-        return Extra(
-            [], np.empty((len(train), 0), np.float32), np.empty((len(test), 0), np.float32)
-        )
-    both = [_joined(*one, encoding) for one in zip(sources, (train, test), strict=True)]
+def read_extra(sources: list[Source], train: PairTable, test: PairTable, reading: Reading) -> Extra:
+    """Read the training and test files of `--extra`."""
+    both = [_joined(*one, reading.encoding) for one in zip(sources, (train, test), strict=True)]
     names = list(both[0])
     if not names or set(names) != set(both[1]):
         raise InputError(
@@ -40,7 +35,7 @@ def read_extra(sources: list[Source], train: PairTable, test: PairTable, encodin
     for name in names:
         if np.array_equal(both[0][name], train.labels):
             raise InputError(f"{sources[0]}: the column {name!r} is the label itself. Remove it.")
-    return Extra(names, *(np.column_stack([columns[name] for name in names]) for columns in both))
+    return Extra(both[0], {name: both[1][name] for name in names})
 
 
 def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
@@ -72,7 +67,7 @@ def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
 
 
 def _numbers(cells: pa.Array, name: str, lines: Array, source: Source) -> Array:
-    texts = pd.Series(cells, dtype="str").str.strip().str.lower().replace(_SPELLINGS)
+    texts = cells.to_pandas().str.strip().str.lower().replace(_SPELLINGS)
     values = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
     missing = flags(pa.array(texts == "nan"))
     for row in np.flatnonzero(~(np.abs(values) < np.finfo(np.float32).max) & ~missing)[:1]:

@@ -1,7 +1,7 @@
 """Which column of a table plays which part."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from competition.errors import InputError
@@ -23,9 +23,17 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\-.\ufeff]", "", name).casefold()
 
 
-def parse_columns(option: str | None) -> dict[str, str]:
+ColumnNames = str | Mapping[str, str] | None
+
+
+def parse_columns(option: ColumnNames) -> dict[str, str]:
+    """Read `role=NAME,role=NAME`, or check the same as a mapping."""
+    if isinstance(option, Mapping):
+        parts = [f"{role}={name}" for role, name in option.items()]
+    else:
+        parts = option.split(",") if option else []
     named = {}
-    for part in option.split(",") if option else []:
+    for part in parts:
         role, _, name = (text.strip() for text in part.partition("="))
         role = {"is_duplicate": "label", "test_id": "id"}.get(role, role)
         if role not in USUAL_NAMES or not name:

@@ -1,7 +1,7 @@
 """Tables of question pairs."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
-from competition.reading.block import MAX_CELL_CHARACTERS, Block
+from competition.features.arrays import Array, combine_hashes, hash_strings, look_up
+from competition.features.tokens import flags
+from competition.reading.block import Block
 from competition.reading.layout import Layout
+from competition.reading.memory import Frame
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
-from competition.terminal import say
-from features.arrays import Array, combine_hashes, hash_strings, look_up
-from features.tokens import flags
+from competition.runtime.terminal import say
 
 YES, NO = r"^(1([.,]0*)?|true|yes)$", r"^(0([.,]0*)?|false|no)$"
 UNLABELLED = -1
@@ -45,7 +46,7 @@ class PairTable:
         return PairTable(*texts, labels=self.labels[rows])  # type: ignore[misc]
 
 
-def read_pairs(source: Source, reading: Reading, *, training: bool = False) -> PairTable:
+def read_pairs(source: Source | Frame, reading: Reading, *, training: bool = False) -> PairTable:
     parts = list(stream_pairs(source, reading, training=training))
     return PairTable(
         pa.concat_arrays([part.ids for part in parts]),
@@ -56,7 +57,7 @@ def read_pairs(source: Source, reading: Reading, *, training: bool = False) -> P
 
 
 def stream_pairs(
-    source: Source, reading: Reading, *, training: bool = False, quiet: bool = False
+    source: Source | Frame, reading: Reading, *, training: bool = False, quiet: bool = False
 ) -> Iterator[PairTable]:
     """Yield the pairs in blocks. A training file must have labels, and may have no torn rows."""
     questions = ("question1", "question2")
@@ -98,22 +99,7 @@ def clean_questions(questions: pa.Array) -> pa.Array:
     return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
 
 
-def questions_from_python(questions: Iterable[str]) -> pa.Array:
-    """Check and clean questions that come from a program or the command line, not a file."""
-    try:
-        texts = pa.array(list(questions), pa.large_string())
-    except (pa.ArrowException, UnicodeError) as error:
-        raise InputError(f"Every question must be valid text ({error}).") from error
-    if texts.null_count or isinstance(questions, str):
-        raise InputError("Pass a list of texts, with '' for a missing one.")
-    if pc.any(pc.greater(pc.utf8_length(texts), MAX_CELL_CHARACTERS)).as_py():
-        raise InputError(
-            f"A question is longer than the limit of {MAX_CELL_CHARACTERS:,} characters."
-        )
-    return clean_questions(texts)
-
-
-def _labels(block: Block, source: Source, required: bool) -> Array:
+def _labels(block: Block, source: Source | Frame, required: bool) -> Array:
     if "label" not in block.columns:
         return np.full(len(block.lines), UNLABELLED, np.int8)
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))
@@ -135,7 +121,7 @@ class _SeenIds:
     def __init__(self) -> None:
         self.ids, self.rows = np.empty(0, np.uint64), np.empty(0, np.uint64)
 
-    def new_rows(self, pairs: PairTable, lines: Array, source: Source) -> Array:
+    def new_rows(self, pairs: PairTable, lines: Array, source: Source | Frame) -> Array:
         for line in lines[flags(pc.equal(pc.utf8_trim_whitespace(pairs.ids), ""))][:1]:
             raise InputError(
                 f"{source}, line {line}: the id is empty. Fill it in, or delete the row."

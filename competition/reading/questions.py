@@ -5,12 +5,13 @@ import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.reading.layout import Layout
+from competition.reading.memory import Frame
 from competition.reading.pairs import Reading, clean_questions
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
 
-def read_questions(source: Source, reading: Reading) -> pa.Table:
+def read_questions(source: Source | Frame, reading: Reading) -> pa.Table:
     """Return a `question` column, and an `id` column if the file has one."""
     layout = Layout(("question",), ("id",), reading.columns)
     parts = [

@@ -103,6 +103,10 @@ def check_size(source: Source, size: int, limit: float) -> None:
         )
 
 
+class NoTableError(InputError):
+    """A folder or zip lacks the table that was looked for."""
+
+
 def find_table(data: Path, role: str) -> Source:
     """Find the `train` or `test` table in a folder or zip."""
     if not data.exists():
@@ -117,7 +121,7 @@ def find_table(data: Path, role: str) -> Source:
         zips = [source for source in files if source.name.endswith(".zip")]
         found = _named([inner for source in zips for inner in source.contents()], role)
     if not found:
-        raise InputError(
+        raise NoTableError(
             f"{data}: found no {role}.csv or the like among {_listed(files)}. Add it, or pass "
             f"--{role}."
         )

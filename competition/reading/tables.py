@@ -14,19 +14,38 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from competition.errors import InputError
+from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, Block
 from competition.reading.delimited import read_delimited
 from competition.reading.layout import HEADER_SEARCH_ROWS, Layout, plain
+from competition.reading.memory import Frame
 from competition.reading.sources import DAMAGE, MAX_UNPACKED_BYTES, Source, check_size
 from competition.reading.text import read_lines
-from features.tokens import flags
 
 UNSUPPORTED = (".xls", ".ods", ".numbers", ".bz2", ".xz", ".7z", ".tar", ".feather", ".pkl")
 
 
 def read_table(
-    source: Source, encoding: str, layout: Layout, allow_fragments: bool = False
+    source: Source | Frame, encoding: str, layout: Layout, allow_fragments: bool = False
 ) -> Iterator[Block]:
+    blocks = source.blocks(layout) if isinstance(source, Frame) else _read(source, encoding, layout)
+    for block in blocks:
+        if block.fragments and not allow_fragments:
+            raise InputError(
+                f"{source}, line {block.fragments[0]}: one field where a whole row belongs. "
+                "Mend or delete it."
+            )
+        for column in block.columns.values():
+            too_long = flags(pc.greater(pc.utf8_length(column), MAX_CELL_CHARACTERS))
+            for line in block.lines[too_long][:1]:
+                raise InputError(
+                    f"{source}, line {line}: a field is longer than the limit of "
+                    f"{MAX_CELL_CHARACTERS:,} characters."
+                )
+        yield block
+
+
+def _read(source: Source, encoding: str, layout: Layout) -> Iterator[Block]:
     source = source.innermost()
     if source.suffix in UNSUPPORTED:
         raise InputError(
@@ -36,20 +55,7 @@ def read_table(
     if source.suffix in (".txt", "") and layout.required == ("question",):
         reader = _read_plain_lines
     with source.unpacked() as path:
-        for block in reader(path, source, encoding, layout):
-            if block.fragments and not allow_fragments:
-                raise InputError(
-                    f"{source}, line {block.fragments[0]}: one field where a whole row belongs. "
-                    "Mend or delete it."
-                )
-            for column in block.columns.values():
-                too_long = flags(pc.greater(pc.utf8_length(column), MAX_CELL_CHARACTERS))
-                for line in block.lines[too_long][:1]:
-                    raise InputError(
-                        f"{source}, line {line}: a field is longer than the limit of "
-                        f"{MAX_CELL_CHARACTERS:,} characters."
-                    )
-            yield block
+        yield from reader(path, source, encoding, layout)
 
 
 def _read_parquet(path: Path, source: Source, encoding: str, layout: Layout) -> Iterator[Block]:

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from competition.errors import InputError
+from competition.features.word_vectors import EXTRA_WORDS, WordVectors
 from competition.reading.sources import Source
-from competition.terminal import say
-from features.word_vectors import EXTRA_WORDS, WordVectors
+from competition.runtime.terminal import say
 
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 MAX_LINE_BYTES = 2**20

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from features.arrays import Array
-from models.metrics import probability
+from competition.features.arrays import Array
+from competition.models.metrics import probability
 
 STYLE: dict[Any, Any] = {
     "axes.spines.top": False,

@@ -9,17 +9,18 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
-from competition.outcome import Outcome
+from competition.models.metrics import probability, row_losses
 from competition.report import charts
-from competition.tuning.history import read_histories
-from models.metrics import probability, row_losses
+from competition.report.outcome import Outcome
 
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5
 MISTAKES_SHOWN = 6  # of each kind
 
 
-def render_report(outcome: Outcome, metrics: dict[str, Any]) -> str:
+def render_report(
+    outcome: Outcome, metrics: dict[str, Any], studies: dict[str, pd.DataFrame]
+) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
@@ -36,12 +37,12 @@ def render_report(outcome: Outcome, metrics: dict[str, Any]) -> str:
                 for name, result in outcome.stacks.items()
             },
             calibration=charts.calibration(
-                outcome.run.train.labels,
+                outcome.inputs.train.labels,
                 {name: outcome.out_of_fold[name] for name in outcome.stacks},
             ),
             curves=_learning_curves(outcome),
             correlation=pd.DataFrame(
-                {name: outcome.out_of_fold[name] for name in outcome.base}
+                {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base}
             ).corr(),
             distributions=_distributions(outcome),
             mistakes=_mistakes(outcome),
@@ -51,14 +52,18 @@ def render_report(outcome: Outcome, metrics: dict[str, Any]) -> str:
                     trials["state"].value_counts().to_dict(),
                     charts.tuning_history(title, trials),
                 )
-                for title, trials in read_histories(outcome.run.options.out).items()
+                for title, trials in studies.items()
             ],
         )
 
 
 def _learning_curves(outcome: Outcome) -> list[str]:
-    networks = {name: result.curves for name, result in outcome.base.items() if result.curves}
-    epochs = {name: getattr(outcome.scorer.settings[name], "epochs", 1) for name in networks}
+    networks = {
+        name: result.curves for name, result in outcome.text.inputs.base.items() if result.curves
+    }
+    epochs = {
+        name: getattr(outcome.text.inputs.scorer.settings[name], "epochs", 1) for name in networks
+    }
     images = (
         [charts.learning_curves("Networks: training loss", "Epoch", networks, epochs)]
         if networks
@@ -74,25 +79,27 @@ def _learning_curves(outcome: Outcome) -> list[str]:
 
 def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     """Each shown feature's name, meaning and chart."""
-    data, result = outcome.final_data, outcome.stacks["final_stack"]
+    data = (outcome.submission or outcome.text.inputs).data
+    *_, result = outcome.stacks.values()
     ranked = result.features.set_index("feature")
     # The models' logits would only repeat the scores, and one family's features look alike.
     leading = ranked[~ranked.index.isin(list(outcome.scores))].drop_duplicates("family")
-    inputs, labels = data.inputs(None)[: data.real], data.labels[: data.real]
+    columns, labels = data.columns(None), data.labels[: data.real]
     return [
         (
             name,
             ranked["meaning"][name],
-            charts.distribution(name, inputs[:, result.stack.inputs.index(name)], labels),
+            charts.distribution(name, columns[name][: data.real], labels),
         )
         for name in dict.fromkeys(["overlap_score", *leading.index[:DISTRIBUTIONS_SHOWN]])
     ]
 
 
 def _mistakes(outcome: Outcome) -> dict[str, list[dict[str, Any]]]:
-    train, logits = outcome.run.train, outcome.out_of_fold
-    worst = np.argsort(-row_losses(train.labels, logits["final_stack"]), kind="stable")
-    wrong = worst[((logits["final_stack"] > 0) != train.labels)[worst]]
+    train, logits = outcome.inputs.train, outcome.out_of_fold
+    *_, best = logits.values()
+    worst = np.argsort(-row_losses(train.labels, best), kind="stable")
+    wrong = worst[((best > 0) != train.labels)[worst]]
     return {
         heading: [
             {

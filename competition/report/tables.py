@@ -8,15 +8,15 @@ import pandas as pd
 from rich import box
 from rich.table import Table
 
-from competition.catalogue import meaning_of
 from competition.errors import InputError
-from competition.terminal import results
+from competition.runtime.terminal import results
+from competition.serving.catalogue import meaning_of
 
 BAR_WIDTH = 10
 
 
 def print_scores(scores: dict[str, dict[str, Any]]) -> None:
-    tested = "test" in scores["final_stack"]
+    tested = "test" in scores["text_stack"]
     headings = ["CV log loss", "CV accuracy"] + ["test log loss", "test accuracy"] * tested
     table = Table("model", *headings, box=box.SIMPLE_HEAD)
     for name, figures in scores.items():
@@ -27,10 +27,14 @@ def print_scores(scores: dict[str, dict[str, Any]]) -> None:
     results.print(table)
 
 
-def print_importance(out: Path, stack: str, by: str, top: int) -> None:
+def print_importance(out: Path, chosen: str | None, by: str, top: int) -> None:
     try:
         features = pd.read_csv(out / "importance.csv", keep_default_na=False)
-        families = json.loads((out / "metrics.json").read_bytes())["stacks"][stack]["families"]
+        stacks = json.loads((out / "metrics.json").read_bytes())["stacks"]
+        stack = f"{chosen}_stack" if chosen else list(stacks)[-1]
+        if stack not in stacks:
+            raise InputError(f"{out}: this run had no test pairs, and so no final stack.")
+        families = stacks[stack]["families"]
         features = features[features["stack"] == stack].nlargest(top, by)
     except (FileNotFoundError, ValueError, KeyError) as error:
         raise InputError(f"{out}: no finished run here. Run first, or check --out.") from error

@@ -1,7 +1,6 @@
 """The `predict`, `index` and `search` verbs."""
 
 import csv
-import sys
 from pathlib import Path
 from typing import IO
 
@@ -9,34 +8,39 @@ import pyarrow as pa
 from rich import box
 from rich.table import Table
 
-from competition.files import as_spreadsheet_text, require_output_file, whole
-from competition.reading.pairs import PairTable, Reading, questions_from_python, stream_pairs
+from competition.features.arrays import Array
+from competition.models.metrics import probability
+from competition.reading.arguments import checked_texts
+from competition.reading.pairs import PairTable, Reading, stream_pairs
 from competition.reading.questions import read_questions
 from competition.reading.sources import Source
-from competition.serving.index import QUERIES_AT_ONCE, Index, build_index
+from competition.runtime.files import as_spreadsheet_text, require_output_file, text_output
+from competition.runtime.terminal import progress, results, say
+from competition.serving.index import QUERIES_AT_ONCE, Index
 from competition.serving.model import Device, Explanation, Model
-from competition.submission import write_submission
-from competition.terminal import progress, results, say
-from features.arrays import Array
-from models.metrics import probability
+from competition.serving.scores_file import write_scores
 
 PUSHES_SHOWN = 5
 
 
-def predict_file(folder: Path, device: Device, pairs: Path, output: Path, reading: Reading) -> None:
-    require_output_file(output, ".csv", pairs)
+def predict_file(
+    folder: Path, device: Device, pairs: Path, output: Path | None, reading: Reading
+) -> None:
+    if output:
+        require_output_file(output, ".csv", pairs)
     model = Model.load(folder, device=device)
     # Reading is quick beside scoring, so find any bad row first.
     count = sum(map(len, stream_pairs(Source(pairs), reading)))
-    with whole(output) as draft, progress("predict", count) as advance:
+    with text_output(output) as file, progress("predict", count) as advance:
 
         def scored(block: PairTable) -> tuple[pa.Array, Array]:
             logits = model._logits(block.question1, block.question2)
             advance(len(block))
             return block.ids, probability(logits)
 
-        write_submission(draft, map(scored, stream_pairs(Source(pairs), reading, quiet=True)))
-    say(f"Wrote {count:,} predictions to {output}.")
+        write_scores(file, map(scored, stream_pairs(Source(pairs), reading, quiet=True)))
+    if output:
+        say(f"Wrote {count:,} predictions to {output}.")
 
 
 def predict_pair(folder: Path, device: Device, pair: tuple[str, str], explain: bool) -> None:
@@ -61,7 +65,7 @@ def _print_explanation(explanation: Explanation) -> None:
 
 def index_file(questions: Path, model: Path, output: Path, reading: Reading) -> None:
     collection = read_questions(Source(questions), reading)
-    build_index(collection, model, output)
+    Index.build(collection, model=model, output=output)
     say(f"Indexed {len(collection):,} questions in {output}.")
 
 
@@ -73,14 +77,12 @@ def search(
     if isinstance(asked, Path):
         queries = read_questions(Source(asked), reading)
     else:
-        queries = pa.table({"question": questions_from_python([asked])})
+        queries = pa.table({"question": checked_texts([asked])})
     index = Index.load(folder, device=device)
-    if output is None:
-        _write_matches(sys.stdout, index, queries, top)
-        return
-    with whole(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with text_output(output) as file:
         _write_matches(file, index, queries, top)
-    say(f"Wrote the matches of {len(queries):,} queries to {output}.")
+    if output:
+        say(f"Wrote the matches of {len(queries):,} queries to {output}.")
 
 
 def _write_matches(file: IO[str], index: Index, queries: pa.Table, top: int) -> None:

@@ -1,24 +1,24 @@
 """Finds a question's duplicates: BM25 retrieves candidates, and the model reranks them."""
 
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from competition.errors import InputError
-from competition.files import require_replaceable, require_writable, whole
-from competition.reading.pairs import questions_from_python
-from competition.serving.manifest import read_manifest, write_manifest
+from competition.features.arrays import Array
+from competition.models.metrics import probability
+from competition.reading.arguments import question_table
+from competition.reading.layout import ColumnNames, parse_columns
+from competition.reading.pairs import Reading
+from competition.serving.manifest import read_manifest, replaceable_files, saving, write_manifest
 from competition.serving.model import Device, Model
 from competition.serving.retrieval import Retriever
-from features.arrays import Array
-from models.metrics import probability
 
 FORMAT = 1
 CANDIDATES = 50
@@ -39,26 +39,45 @@ class Index:
     """A searchable collection with its own copy of the model. Get one from `build` or `load`."""
 
     def __init__(self, collection: pa.Table, retriever: Retriever, model: Model) -> None:
+        self._collection, self._retriever, self._model = collection, retriever, model
         self._questions = collection["question"].combine_chunks()
         self._ids = collection["id"].combine_chunks() if "id" in collection.column_names else None
-        self._retriever, self._model = retriever, model
 
     @classmethod
     def build(
         cls,
-        questions: Iterable[str],
+        questions: Any,
         *,
-        model: str | PathLike[str],
-        output: str | PathLike[str],
+        model: Model | str | PathLike[str],
+        output: str | PathLike[str] | None = None,
         ids: Iterable[str] | None = None,
+        columns: ColumnNames = None,
     ) -> "Index":
-        """Index the questions into the folder `output`, with the `model/` folder of a run."""
-        columns = {"question": questions_from_python(questions)}
+        """Index texts, or a table's `question` column, and save that in `output` if given."""
+        reading = Reading(columns=parse_columns(columns))
+        collection = question_table(questions, reading, ("id",) if ids is None else ())
         if ids is not None:
-            columns["id"] = pa.array(map(str, ids), pa.large_string())
-            if len(columns["id"]) != len(columns["question"]):
+            given = pa.array(map(str, ids), pa.large_string())
+            if len(given) != len(collection):
                 raise InputError("There must be as many ids as questions.")
-        return build_index(pa.table(columns), Path(model), Path(output))
+            collection = collection.append_column("id", given)
+        if not len(collection):
+            raise InputError("There are no questions to index.")
+        if output is not None:
+            replaceable_files(Path(output), "index")  # refuse before the work, not after
+        model = model if isinstance(model, Model) else Model.load(model)
+        index = cls(collection, Retriever.build(collection["question"].combine_chunks()), model)
+        if output is not None:
+            index.save(output)
+        return index
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write to a new or empty folder, or over an earlier index. Other files there stay."""
+        with saving(Path(folder), "index") as draft:
+            pq.write_table(self._collection, draft / "questions.parquet")
+            self._retriever.save(draft / "bm25")
+            write_manifest(draft, "index", FORMAT, {"questions": len(self._collection)})
+            self._model._write(draft / "model")  # it has a manifest of its own
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Index":
@@ -69,15 +88,16 @@ class Index:
             pq.read_table(folder / "questions.parquet"), Retriever.load(folder / "bm25"), model
         )
 
-    def search(self, queries: Iterable[str], *, top: int = 10) -> list[list[Match]]:
+    def search(
+        self, queries: Any, *, top: int = 10, columns: ColumnNames = None
+    ) -> list[list[Match]]:
         """The best matches of each query, best first. The order also weighs the BM25 score."""
-        if isinstance(queries, str) or top < 1:
-            raise InputError("search takes a list of questions, and a top of at least 1.")
-        queries, matches = iter(queries), []
-        while block := list(islice(queries, QUERIES_AT_ONCE)):
-            found, shares, logits = self._candidates(
-                questions_from_python(block), max(top, CANDIDATES)
-            )
+        if top < 1:
+            raise InputError("search takes a top of at least 1.")
+        matches = []
+        asked = question_table(queries, Reading(columns=parse_columns(columns)))
+        for block in asked.to_batches(QUERIES_AT_ONCE) if len(asked) else []:
+            found, shares, logits = self._candidates(block["question"], max(top, CANDIDATES))
             best = np.argsort(-(logits + BM25_WEIGHT * shares), axis=1, kind="stable")[:, :top]
             for rows, row_logits, order in zip(found, logits, best, strict=True):
                 texts = self._questions.take(rows[order]).to_pylist()
@@ -93,22 +113,3 @@ class Index:
         asking = queries.take(np.repeat(np.arange(len(queries)), found.shape[1]))
         logits = self._model._logits(asking, self._questions.take(found.ravel()))
         return found, scores / scores[:, :1].clip(min=1e-9), logits.reshape(found.shape)
-
-
-def build_index(collection: pa.Table, model: Path, output: Path) -> Index:
-    if not len(collection):
-        raise InputError("There are no questions to index.")
-    require_replaceable(output, "index.json")
-    require_writable(output.absolute().parent)
-    loaded = Model.load(model)
-    retriever = Retriever.build(collection["question"].combine_chunks())
-    with whole(output) as draft:
-        draft.mkdir()
-        pq.write_table(collection, draft / "questions.parquet")
-        retriever.save(draft / "bm25")
-        # The model has a manifest of its own, so it is copied after the index's is written.
-        write_manifest(draft, "index", FORMAT, {"questions": len(collection)})
-        (draft / "model").mkdir()
-        for path in filter(Path.is_file, model.iterdir()):
-            shutil.copyfile(path, draft / "model" / path.name)
-    return Index(collection, retriever, loaded)

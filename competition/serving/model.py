@@ -1,30 +1,29 @@
 """A saved text stack, ready to score new pairs."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import starmap
 from os import PathLike
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numba
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from competition.catalogue import meaning_of
 from competition.errors import InputError
-from competition.reading.block import BLOCK_ROWS
-from competition.reading.pairs import questions_from_python
-from competition.scorer import FEATURES, InputScorer, model_pairs
-from competition.serving.model_files import load_model
-from features import text
-from features.arrays import Array, as_matrix
-from features.corpus import Corpus
-from models import attention
-from models.interface import ModelError
-from models.metrics import probability
-from models.stack import Stack
+from competition.features.arrays import Array, Columns
+from competition.features.corpus import Corpus
+from competition.models import attention
+from competition.models.interface import ModelError
+from competition.models.metrics import probability
+from competition.models.stack import Stack, assemble
+from competition.reading.arguments import checked_texts, pair_blocks
+from competition.reading.layout import ColumnNames, parse_columns
+from competition.reading.pairs import Reading
+from competition.serving.catalogue import meaning_of
+from competition.serving.manifest import saving
+from competition.serving.model_files import Scores, read_model, write_model
+from competition.serving.scorer import InputScorer, joined, model_pairs
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -51,34 +50,43 @@ class Explanation:
 
 
 class Model:
-    """Scores pairs from their two texts alone. Get one from `Model.load`."""
+    """Scores pairs from their two texts alone. Get one from `train` or `Model.load`.
 
-    def __init__(self, scorer: InputScorer, stack: Stack) -> None:
+    Threads and forked processes may share it, and it pickles.
+    """
+
+    def __init__(self, scorer: InputScorer, stack: Stack, scores: Scores) -> None:
         self._scorer, self._stack = scorer, stack
+        self.scores = scores  # cross-validated, for each base model and `text_stack`
+        scorer.load()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Model, (self._scorer, self._stack, self.scores)
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
-        """Open the `model/` folder of a run. Raises `InputError` if it is damaged or too new."""
-        scorer, stack = load_model(Path(folder), device, numba.get_num_threads())
-        for name in scorer.fits:
-            try:
-                scorer.base_model(name)
-            except ModelError as error:
-                raise InputError(f"{folder}: {name} cannot be loaded: {error}") from error
-        return cls(scorer, stack)
+        """Open a saved model. Raises `InputError` if it is damaged or too new."""
+        try:
+            return cls(*read_model(Path(folder), device))
+        except ModelError as error:
+            raise InputError(f"{folder}: a network cannot be loaded: {error}") from error
 
-    def predict(self, pairs: Iterable[tuple[str, str]]) -> npt.NDArray[np.float64]:
-        """The probability that each pair is a duplicate, whichever question comes first."""
-        pairs, logits = iter(pairs), [np.empty(0)]
-        while block := list(islice(pairs, BLOCK_ROWS)):
-            if any(isinstance(pair, str) or len(pair) != 2 for pair in block):
-                raise InputError("predict takes pairs of questions, such as [('Why?', 'How?')].")
-            logits.append(self._logits(*map(questions_from_python, zip(*block, strict=True))))
-        return probability(np.concatenate(logits))
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write to a new or empty folder, or over an earlier model. Other files there stay."""
+        with saving(Path(folder), "model") as draft:
+            self._write(draft)
+
+    def predict(self, pairs: Any, *, columns: ColumnNames = None) -> npt.NDArray[np.float64]:
+        """The probability that each pair is a duplicate, whichever question comes first.
+
+        `pairs` holds tuples of two texts, or is a DataFrame, an Arrow table or records.
+        """
+        blocks = pair_blocks(pairs, Reading(columns=parse_columns(columns)))
+        return probability(np.concatenate([[], *starmap(self._logits, blocks)]))
 
     def explain(self, question1: str, question2: str) -> Explanation:
-        corpus = Corpus(questions_from_python([question1]), questions_from_python([question2]))
-        inputs = self._inputs(corpus)
+        corpus = Corpus(checked_texts([question1]), checked_texts([question2]))
+        inputs = assemble(self._stack.inputs, self._columns(corpus))
         *pushes, base_logit = self._stack.shap(inputs)[0].tolist()
         contributions = [
             Contribution(name, value, push, meaning_of(name))
@@ -93,14 +101,14 @@ class Model:
             self._alignment(corpus) if "attention" in self._scorer.fits else [],
         )
 
-    def _logits(self, question1: pa.Array, question2: pa.Array) -> Array:
-        return self._stack.logits(self._inputs(Corpus(question1, question2)))
+    def _write(self, folder: Path) -> None:
+        write_model(folder, self._scorer, self._stack, self.scores)
 
-    def _inputs(self, corpus: Corpus) -> Array:
-        # By name, so that a model keeps working when features are added.
-        parts = self._scorer.score(corpus, self._scorer.parts)
-        columns = dict(zip(text.NAMES, parts.pop(FEATURES).T, strict=True)) | parts
-        return np.ascontiguousarray(as_matrix(columns, self._stack.inputs))
+    def _logits(self, question1: pa.Array, question2: pa.Array) -> Array:
+        return self._stack.score(self._columns(Corpus(question1, question2)))
+
+    def _columns(self, corpus: Corpus) -> Columns:
+        return joined(self._scorer.score(corpus, self._scorer.parts).values())
 
     def _alignment(self, corpus: Corpus) -> list[Alignment]:
         scorer = self._scorer

@@ -1,25 +1,29 @@
 """The `model/` folder: safetensors, the boosters' own formats and JSON. Nothing in it is code."""
 
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from competition.cache import to_safetensors
 from competition.errors import InputError
-from competition.scorer import InputScorer
+from competition.features import text
+from competition.features.lexicon import Lexicon
+from competition.models.boosters import BOOSTERS
+from competition.models.registry import BASE_MODELS
+from competition.models.stack import Stack
+from competition.runtime.cache import to_safetensors
 from competition.serving.manifest import damaged, read_manifest, write_manifest
-from features import text
-from features.lexicon import Lexicon
-from models.boosters import BOOSTERS
-from models.registry import BASE_MODELS
-from models.stack import Stack
+from competition.serving.scorer import InputScorer
 
 FORMAT = 1
 
 
-def save_model(folder: Path, scorer: InputScorer, stack: Stack) -> None:
-    folder.mkdir()
+Scores = dict[str, dict[str, Any]]
+
+
+def write_model(folder: Path, scorer: InputScorer, stack: Stack, scores: Scores) -> None:
+    folder.mkdir(exist_ok=True)
     (folder / "lexicon.safetensors").write_bytes(to_safetensors(scorer.lexicon.arrays))
     for name, fits in scorer.fits.items():
         for number, weights in enumerate(fits):
@@ -31,10 +35,10 @@ def save_model(folder: Path, scorer: InputScorer, stack: Stack) -> None:
         for name, fits in scorer.fits.items()
     }
     content = {"inputs": stack.inputs, "weights": stack.weights, "base_models": base_models}
-    write_manifest(folder, "model", FORMAT, content)
+    write_manifest(folder, "model", FORMAT, content | {"scores": scores})
 
 
-def load_model(folder: Path, device: str, threads: int) -> tuple[InputScorer, Stack]:
+def read_model(folder: Path, device: str) -> tuple[InputScorer, Stack, Scores]:
     manifest = read_manifest(folder, "model", FORMAT)
     try:
         base = manifest["base_models"]
@@ -51,10 +55,10 @@ def load_model(folder: Path, device: str, threads: int) -> tuple[InputScorer, St
         }
         lexicon = Lexicon(load_file(folder / "lexicon.safetensors"))
         boosters = {
-            name: booster((folder / f"{name}{booster.SUFFIX}").read_bytes(), threads)
+            name: booster((folder / f"{name}{booster.SUFFIX}").read_bytes())
             for name, booster in BOOSTERS.items()
         }
         stack = Stack(manifest["inputs"], boosters, manifest["weights"])
-        return InputScorer(lexicon, settings, fits, device), stack
+        return InputScorer(lexicon, settings, fits, device), stack, manifest.get("scores", {})
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(folder, "model") from error

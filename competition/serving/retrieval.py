@@ -7,9 +7,9 @@ import bm25s
 import numpy as np
 import pyarrow as pa
 
-from features import bags
-from features.arrays import Array, look_up, take_rows
-from features.corpus import Corpus
+from competition.features import bags
+from competition.features.arrays import Array, look_up, take_rows
+from competition.features.corpus import Corpus
 
 CHUNK_ROWS = 500_000
 

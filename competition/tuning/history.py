@@ -4,12 +4,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from competition.files import whole
+from competition.runtime.files import whole
+from competition.runtime.folders import require_free
+
+COLUMNS = ["trial", "state", "log_loss"]
+
+
+def require_history_room(out: Path, section: str) -> None:
+    name = f"tuning/{section}.csv"
+    ours = (out / name).is_file() and (out / name).read_bytes().startswith(
+        ",".join(COLUMNS).encode()
+    )
+    require_free(out, [name], {name: None} if ours else {})
 
 
 def write_history(out: Path, section: str, trials: list[tuple[int, str, float | None]]) -> None:
     with whole(out / "tuning" / f"{section}.csv") as draft:
-        pd.DataFrame(trials, columns=["trial", "state", "log_loss"]).to_csv(draft, index=False)
+        pd.DataFrame(trials, columns=COLUMNS).to_csv(draft, index=False)
 
 
 def read_histories(out: Path) -> dict[str, pd.DataFrame]:

@@ -5,6 +5,7 @@ import time
 import warnings
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,26 +13,31 @@ import optuna
 import psutil
 from optuna.trial import FixedTrial, FrozenTrial, TrialState
 
-from competition.digests import digest
 from competition.errors import FitError, InputError
-from competition.files import require_writable
-from competition.options import Options
-from competition.run import open_run, with_data
+from competition.kaggle.inputs import open_run, with_data
+from competition.kaggle.options import Options
+from competition.models.boosters import BOOSTERS
+from competition.models.registry import BASE_MODELS
+from competition.runtime.digests import digest
+from competition.runtime.files import require_writable
+from competition.runtime.terminal import say
 from competition.settings import read_config
-from competition.terminal import say
 from competition.tuning.best import read_best, write_best
-from competition.tuning.history import write_history
+from competition.tuning.history import require_history_room, write_history
 from competition.tuning.storage import open_storage
 from competition.tuning.targets import Target, base_model_target, booster_target
-from models.boosters import BOOSTERS
-from models.registry import BASE_MODELS
 
 RANDOM_TRIALS = 6  # before TPE takes over
 UNPRUNED_TRIALS = 2
 
 
 def tune_model(
-    options: Options, model: str, stack: str, trials: int, timeout: float | None, url: str | None
+    options: Options,
+    model: str,
+    stack: str | None,
+    trials: int,
+    timeout: float | None,
+    url: str | None,
 ) -> None:
     if model not in (*BASE_MODELS, *BOOSTERS):
         raise InputError(f"--model {model}: choose among {', '.join([*BASE_MODELS, *BOOSTERS])}.")
@@ -39,12 +45,14 @@ def tune_model(
     out, config = options.out, read_config(options.config)
     require_writable(out)
     read_best(out)  # if it is spoiled, say so before the first trial
-    with open_storage(url, out) as storage, open_run(options) as run:
+    with open_storage(url, out) as storage, open_run(options) as (inputs, services):
+        stack = stack or ("final" if inputs.test else "text")
         target = (
-            booster_target(run, model, f"{stack}_stack")
+            booster_target(model, f"{stack}_stack", inputs, services)
             if model in BOOSTERS
-            else base_model_target(run, model)
+            else base_model_target(model, inputs, services)
         )
+        require_history_room(out, target.section)
         study = _open_study(storage, target, options.seed, shared=url is not None)
 
         def save(*_: object) -> None:
@@ -73,13 +81,20 @@ def _open_study(
     start = _searched_values(target)
     # Whatever else could change a trial's loss is in the name, so unlike trials never mix.
     fixed = {key: value for key, value in target.settings.model_dump().items() if key not in start}
-    study = optuna.create_study(
+    name = f"{target.section}-{digest(target.data_key, fixed, seed)[:12]}"
+    create = partial(
+        optuna.create_study,
         storage=storage,
-        study_name=f"{target.section}-{digest(target.data_key, fixed, seed)[:12]}",
         direction="minimize",
         pruner=optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS),
         load_if_exists=True,
     )
+    study = create(study_name=name)
+    if target.backbone:
+        # Version 0.1's studies do not say which weights they tuned, so they take today's.
+        if study.user_attrs.get("backbone", target.backbone) != target.backbone:
+            study = create(study_name=f"{name}-{target.backbone[:8]}")
+        study.set_user_attr("backbone", target.backbone)
     # One seed would have several workers, or a continued study, draw the same settings again.
     sampler_seed = None if shared else seed + len(study.trials)
     study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=sampler_seed)

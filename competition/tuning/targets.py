@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 from optuna import Trial
 
-from competition.digests import digest
-from competition.pipeline import Pipeline
-from competition.run import Run
-from competition.stages.base_models import FoldData, fit_in_order, plan_fits
-from competition.stages.stacks import fit_booster
-from features.arrays import Array
-from models.boosters import BOOSTERS
-from models.interface import StrictSettings
-from models.metrics import log_loss
-from models.registry import BASE_MODELS
+from competition.errors import InputError
+from competition.features.arrays import Array
+from competition.kaggle.final_stack import final_inputs, score_text
+from competition.kaggle.inputs import Inputs
+from competition.kaggle.question_graph import QuestionGraph
+from competition.models.boosters import BOOSTERS
+from competition.models.interface import StrictSettings
+from competition.models.metrics import log_loss
+from competition.models.registry import BASE_MODELS, pretrained_digest
+from competition.runtime.digests import digest
+from competition.runtime.services import Services
+from competition.training.base_models import fit_in_order, fold_data, plan_fits
+from competition.training.booster_fit import StackData, fit_booster
+from competition.training.recipe import Recipe
+from competition.training.text_model import text_inputs, train_text_model
+from competition.training.training_set import training_set
 
 
 @dataclass(frozen=True)
@@ -28,59 +34,65 @@ class Target:
     fold_losses: Callable[[Any], Generator[float]]  # given settings, one fold at a time
     folds: int
     data_key: str
+    backbone: str = ""  # a digest of the pretrained weights, if it has any
 
 
-def base_model_target(run: Run, name: str) -> Target:
-    training = Pipeline(run).training
-    data = FoldData.of(run, training)
-    data = replace(data, trainable=data.trainable & _share(run, data.labels))
+def base_model_target(name: str, inputs: Inputs, services: Services) -> Target:
+    recipe = inputs.recipe
+    with services.stopwatch.stage("corpus and vectors"):
+        training = training_set(inputs.train, recipe, services.cache)
+    data = fold_data(training)
+    data = replace(data, trainable=data.trainable & _share(recipe, data.labels))
+    folds, seeds = recipe.settings.folds, recipe.settings.seeds
 
     def fold_losses(settings: StrictSettings) -> Generator[float]:
-        with closing(fit_in_order(run, data, plan_fits(run, name, settings))) as entries:
-            for fold in range(run.settings.folds):
-                logits = np.mean(
-                    [next(entries)["out_of_fold"] for _ in range(run.settings.seeds)], 0
-                )
-                labels = run.train.labels[data.folds[: training.real] == fold]
+        with closing(fit_in_order(data, plan_fits(recipe, name, settings), services)) as results:
+            for fold in range(folds):
+                logits = np.mean([next(results).out_of_fold for _ in range(seeds)], 0)
+                labels = inputs.train.labels[data.folds[: training.real] == fold]
                 yield log_loss(labels, logits[: len(labels)])
 
-    return Target(
-        name,
-        getattr(run.settings, name),
-        BASE_MODELS[name].search_space,
-        fold_losses,
-        run.settings.folds,
-        data.key,
-    )
+    settings, space = getattr(recipe.settings, name), BASE_MODELS[name].search_space
+    backbone = pretrained_digest(name, settings)
+    return Target(name, settings, space, fold_losses, folds, data.key, backbone)
 
 
-def booster_target(run: Run, name: str, stack: str) -> Target:
-    pipeline = Pipeline(run)
-    data = pipeline.text_data if stack == "text_stack" else pipeline.final_inputs.for_training()
-    if run.settings.tune_share < 1:
-        data = data.learning_from(_share(run, data.labels))
+def booster_target(name: str, stack: str, inputs: Inputs, services: Services) -> Target:
+    recipe, folds = inputs.recipe, inputs.recipe.settings.folds
+    data = stack_data(stack, inputs, services)
+    if recipe.settings.tune_share < 1:
+        data = data.learning_from(_share(recipe, data.labels))
 
     def fold_losses(settings: StrictSettings) -> Generator[float]:
-        for fold in range(run.settings.folds):
-            logits = fit_booster(run, data, name, settings, fold)["out_of_fold"]
-            yield log_loss(data.labels[data.measured(fold)], logits)
+        for fold in range(folds):
+            fit = fit_booster(
+                data, name, settings, fold, recipe.seed, services.cache, services.device
+            )
+            yield log_loss(data.labels[data.measured(fold)], fit.out_of_fold)
 
-    settings = getattr(getattr(run.settings, stack), name)
+    settings = getattr(getattr(recipe.settings, stack), name)
     key = digest(data.key, data.labels, data.folds)
-    return Target(
-        f"{stack}.{name}",
-        settings,
-        BOOSTERS[name].search_space,
-        fold_losses,
-        run.settings.folds,
-        key,
-    )
+    return Target(f"{stack}.{name}", settings, BOOSTERS[name].search_space, fold_losses, folds, key)
 
 
-def _share(run: Run, labels: Array) -> Array:
+def stack_data(stack: str, inputs: Inputs, services: Services) -> StackData:
+    """Run the pipeline's stages up to this stack."""
+    train, test, recipe = inputs.train, inputs.test, inputs.recipe
+    if stack == "text_stack":
+        return text_inputs(train, recipe, services).data
+    if test is None:
+        raise InputError("The final stack needs test pairs. Pass --test, or --stack text.")
+    text = train_text_model(train, recipe, services)
+    logits = score_text(test, text, recipe.settings.chunk_rows, services)[1]["text_stack"]
+    weights = text.stack.out_of_fold, logits
+    graph = QuestionGraph(train, test, *weights) if recipe.settings.graph else None
+    return final_inputs(text, logits, inputs.extra, graph, services.cache).data
+
+
+def _share(recipe: Recipe, labels: Array) -> Array:
     """The rows that trials learn from: `tune_share` of each class, and never too few."""
-    rng, chosen = np.random.default_rng(run.options.seed), np.zeros(len(labels), bool)
+    rng, chosen = np.random.default_rng(recipe.seed), np.zeros(len(labels), bool)
     for label in (0, 1):
         rows = rng.permutation(np.flatnonzero(labels == label))
-        chosen[rows[: max(round(run.settings.tune_share * len(rows)), 50)]] = True
+        chosen[rows[: max(round(recipe.settings.tune_share * len(rows)), 50)]] = True
     return chosen

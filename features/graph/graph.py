@@ -1,11 +1,10 @@
 """Questions as nodes and pairs as edges."""
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from features.arrays import Array, Columns, both_sides
+from competition.features.arrays import Array, Columns, both_sides
 
 
 class Graph:
@@ -52,23 +51,3 @@ class Graph:
 
     def sides(self, name: str, per_node: Array, rows: Array) -> Columns:
         return both_sides(name, per_node[self.first[rows]], per_node[self.second[rows]])
-
-
-@numba.njit(cache=True)
-def common_slots(offsets: Array, neighbours: Array, u: int, v: int) -> Array:
-    """Where each common neighbour stands in `neighbours`, as [u's place or v's, neighbour].
-
-    The cost follows the smaller degree, so a hub is no slower than its partner.
-    """
-    if offsets[u + 1] - offsets[u] > offsets[v + 1] - offsets[v]:
-        u, v = v, u
-    slots = np.empty((2, offsets[u + 1] - offsets[u] if u != v else 0), np.int64)
-    found, place, end = 0, offsets[v], offsets[v + 1]
-    for slot in range(offsets[u], offsets[u] + slots.shape[1]):
-        if place < end and neighbours[place] < neighbours[slot]:
-            place += np.searchsorted(neighbours[place:end], neighbours[slot])
-        if place < end and neighbours[place] == neighbours[slot]:
-            slots[0, found], slots[1, found] = slot, place
-            found += 1
-            place += 1
-    return slots[:, :found]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from features.arrays import Array, Columns, as_matrix, both_meanings, look_up
-from features.graph import predicted
-from features.graph.graph import Graph
-from features.graph.predicted import ABSENT, Predicted
+from competition.features.arrays import Array, Columns, both_meanings, look_up
+from competition.features.graph import predicted
+from competition.features.graph.graph import Graph
+from competition.features.graph.predicted import ABSENT, Predicted
 
 MEANINGS = {
     "known_same_cluster": "Known duplicates link the two questions",
@@ -70,18 +70,19 @@ class Known:
 
 def by_fold(
     graph: Graph, weights: Array, labels: Array, folds: Array, outer_fold: int | None
-) -> Array:
+) -> Columns:
     """Features of the training rows, which come first in the graph.
 
     A row sees neither its own fold's labels nor the outer fold's. Hiding only its own label
     is not enough: on a hub, the duplicate rate would then fall as the label rises.
     """
-    matrix = np.empty((len(labels), len(MEANINGS)), np.float32)
+    columns = {name: np.empty(len(labels), np.float32) for name in MEANINGS}
     for fold in np.unique(folds):
         visible = np.flatnonzero((folds != fold) & (folds != outer_fold))
         rows = np.flatnonzero(folds == fold)
-        matrix[rows] = as_matrix(Known(graph, weights, visible, labels).compute(rows), [*MEANINGS])
-    return matrix
+        for name, values in Known(graph, weights, visible, labels).compute(rows).items():
+            columns[name][rows] = values
+    return columns
 
 
 def _duplicate_rates(ends: Array, labels: Array, size: int) -> Array:

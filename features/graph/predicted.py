@@ -1,10 +1,11 @@
 """Predicted: the graph with each edge weighted by how likely it is to be a duplicate."""
 
-import numba
 import numpy as np
 
-from features.arrays import Array, Columns, both_meanings, both_sides
-from features.graph.graph import Graph, common_slots
+from competition.features.arrays import Array, Columns, both_meanings, both_sides
+from competition.features.compiled import compiled, in_blocks
+from competition.features.graph.graph import Graph
+from competition.features.graph.triangles import weigh_paths
 
 ABSENT = -1.0
 
@@ -36,7 +37,9 @@ class Predicted:
         first, second, edges = graph.first[rows], graph.second[rows], graph.edge_of_pair[rows]
         own = np.append(self.weights, np.nan)[edges].astype(np.float32)
         sides = zip(self._others(first, own), self._others(second, own), strict=True)
-        paths = _paths(graph.offsets, graph.neighbours, graph.edges, self.weights, first, second)
+        paths = np.full((len(PATHS), len(rows)), ABSENT, np.float32)
+        weighted = graph.offsets, graph.neighbours, graph.edges, self.weights
+        in_blocks(weigh_paths, len(rows), *weighted, first, second, paths)
         columns = dict(zip(PATHS, paths, strict=True))
         for name, values in zip(PARTNERS, sides, strict=True):
             columns |= both_sides(name, *values)
@@ -52,7 +55,7 @@ class Predicted:
         return np.where(count > 0, [total, total / count.clip(min=1), best, worst], ABSENT)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _summarise(offsets: Array, edges: Array, weights: Array) -> Array:
     """For each node: the sum, the two highest and the two lowest of its edges' weights."""
     out = np.empty((len(offsets) - 1, 5), np.float32)
@@ -64,27 +67,4 @@ def _summarise(offsets: Array, edges: Array, weights: Array) -> Array:
             best, next_best = max(best, weight), max(next_best, min(best, weight))
             worst, next_worst = min(worst, weight), min(next_worst, max(worst, weight))
         out[node] = total, best, next_best, worst, next_worst
-    return out
-
-
-@numba.njit(cache=True, parallel=True)
-def _paths(
-    offsets: Array, neighbours: Array, edges: Array, weights: Array, first: Array, second: Array
-) -> Array:
-    out = np.full((6, len(first)), ABSENT, np.float32)
-    for pair in numba.prange(len(first)):
-        slots = common_slots(offsets, neighbours, first[pair], second[pair])
-        count = slots.shape[1]
-        total = best = gaps = widest = neither = 0.0
-        for path in range(count):
-            one, other = weights[edges[slots[0, path]]], weights[edges[slots[1, path]]]
-            total += one * other
-            best = max(best, one * other)
-            gaps += abs(one - other)
-            widest = max(widest, abs(one - other))
-            neither += (1 - one) * (1 - other)
-        if count:
-            summary = (total, total / count, best, gaps / count, widest, neither / count)
-            for field, value in enumerate(summary):
-                out[field, pair] = value
     return out

@@ -1,16 +1,14 @@
 """Structure: the shape of the graph around a pair, with no labels and no text."""
 
-import numba
 import numpy as np
 
-from features.arrays import Array, Columns, both_meanings, ratio
-from features.graph.graph import Graph, common_slots
+from competition.features.arrays import Array, Columns, both_meanings, ratio
+from competition.features.compiled import compiled, in_blocks
+from competition.features.graph.graph import Graph
+from competition.features.graph.triangles import count_triangles
 
 DAMPING = 0.85
 PAGERANK_STEPS = 60
-# Finding the largest clique is NP-hard. Past these bounds the result is a lower bound.
-CLIQUE_CANDIDATES = 62
-CLIQUE_STEPS = 2000
 
 MEANINGS = {
     **both_meanings(
@@ -56,7 +54,11 @@ class Structure:
         columns: Columns = {}
         for name, values in self.per_node.items():
             columns |= graph.sides(name, values, rows)
-        common, adamic_adar, clique = _triangles(graph.offsets, graph.neighbours, first, second)
+        counts = np.zeros((3, len(rows)), np.float32)
+        in_blocks(
+            count_triangles, len(rows), graph.offsets, graph.neighbours, first, second, counts
+        )
+        common, adamic_adar, clique = counts
         fewer, more = columns["degree_min"] - 1, columns["degree_max"] - 1
         return columns | {
             "common_neighbours": common,
@@ -69,7 +71,7 @@ class Structure:
         }
 
 
-@numba.njit(cache=True)
+@compiled()
 def _core_numbers(offsets: Array, neighbours: Array) -> Array:
     """Peel off the nodes of degree k or less, for k = 0, 1, 2..."""
     degree = np.diff(offsets)
@@ -87,58 +89,3 @@ def _core_numbers(offsets: Array, neighbours: Array) -> Array:
                     peeled.append(other)
         left = left[core[left] < 0]
     return core
-
-
-@numba.njit(cache=True, parallel=True)
-def _triangles(offsets: Array, neighbours: Array, first: Array, second: Array) -> Array:
-    out = np.zeros((3, len(first)), np.float32)
-    for pair in numba.prange(len(first)):
-        slots = common_slots(offsets, neighbours, first[pair], second[pair])
-        adamic_adar = 0.0
-        for slot in slots[0]:
-            adamic_adar += 1 / np.log(offsets[neighbours[slot] + 1] - offsets[neighbours[slot]])
-        out[0, pair], out[1, pair] = slots.shape[1], adamic_adar
-        out[2, pair] = 2 + _largest_clique(offsets, neighbours, slots[0])
-    return out
-
-
-@numba.njit(cache=True)
-def _largest_clique(offsets: Array, neighbours: Array, slots: Array) -> int:
-    """Branch and bound over the nodes at `slots`, with sets of nodes as bits."""
-    nodes = neighbours[slots[:CLIQUE_CANDIDATES]]
-    if len(nodes) < 2:
-        return len(nodes)
-    linked = np.zeros(len(nodes), np.int64)  # to the later nodes only: each clique is met once
-    for i, node in enumerate(nodes):
-        place, end = offsets[node], offsets[node + 1]
-        for j in range(i + 1, len(nodes)):
-            if place < end and neighbours[place] < nodes[j]:
-                place += np.searchsorted(neighbours[place:end], nodes[j])
-            if place < end and neighbours[place] == nodes[j]:
-                linked[i] |= 1 << j
-                place += 1
-
-    candidates = np.zeros(len(nodes) + 1, np.int64)  # for each size of the growing clique
-    candidates[0] = (1 << len(nodes)) - 1
-    size = best = 0
-    for _ in range(CLIQUE_STEPS):
-        if size + _bit_count(candidates[size]) > best:
-            lowest = candidates[size] & -candidates[size]
-            candidates[size] ^= lowest
-            candidates[size + 1] = candidates[size] & linked[_bit_count(lowest - 1)]
-            size += 1
-            best = max(best, size)
-        elif size:
-            size -= 1
-        else:
-            break
-    return best
-
-
-@numba.njit(cache=True)
-def _bit_count(bits: int) -> int:
-    count = 0
-    while bits:
-        bits &= bits - 1
-        count += 1
-    return count

@@ -3,22 +3,19 @@
 A family is a module with `MEANINGS` (feature name to one line) and `compute(TextPairs)`.
 """
 
-from importlib import import_module
+from competition.features.arrays import Columns, as_float32
+from competition.features.corpus import Corpus
+from competition.features.lexicon import Lexicon
+from competition.features.text import form, fuzzy, overlap, tfidf, vectors
+from competition.features.text.pairs import TextPairs
 
-from features.arrays import Array, Columns, as_matrix
-from features.corpus import Corpus
-from features.lexicon import Lexicon
-from features.text.pairs import TextPairs
-
-FAMILY_NAMES = ["form", "overlap", "tfidf", "fuzzy", "vectors"]
-FAMILIES = {name: import_module(f"features.text.{name}") for name in FAMILY_NAMES}
+FAMILIES = {"form": form, "overlap": overlap, "tfidf": tfidf, "fuzzy": fuzzy, "vectors": vectors}
 NAMES = [name for family in FAMILIES.values() for name in family.MEANINGS]
 
 
-def text_features(corpus: Corpus, lexicon: Lexicon) -> Array:
-    """Return one row for each pair and one column for each of `NAMES`."""
+def text_features(corpus: Corpus, lexicon: Lexicon) -> Columns:
     pairs = TextPairs(corpus, lexicon)
     columns: Columns = {}
     for family in FAMILIES.values():
         columns |= family.compute(pairs)
-    return as_matrix(columns, NAMES)
+    return as_float32({name: columns[name] for name in NAMES})

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from features import bags
-from features.arrays import Array, Columns, both_meanings, keep_items, ratio, row_sums
-from features.text.pairs import TextPairs
+from competition.features import bags
+from competition.features.arrays import Array, Columns, both_meanings, keep_items, ratio, row_sums
+from competition.features.text.pairs import TextPairs
 
 QUESTION_WORDS = ["what", "which", "how", "why", "who", "when", "where"]
 NEGATIONS = ["not", "n't", "no", "never", "without", "cannot", "nor", "neither"]

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from rapidfuzz import distance, fuzz, process
 
-from features import bags
-from features.arrays import Array, Columns
-from features.text.pairs import TextPairs
+from competition.features import bags
+from competition.features.arrays import Array, Columns
+from competition.features.compiled import threads_for
+from competition.features.text.pairs import TextPairs
 
 MAX_CHARACTERS = 512  # the partial ratio is cubic in length
 
@@ -37,8 +37,7 @@ MEANINGS = {name: line for scorers in SCORERS.values() for name, (_, line) in sc
 
 def compute(pairs: TextPairs) -> Columns:
     columns = {}
-    # Starting RapidFuzz's threads costs more than a few pairs do.
-    workers = numba.get_num_threads() if len(pairs.first) > 500 else 1
+    workers = threads_for(len(pairs.first))
     for view, scorers in SCORERS.items():
         texts = _joined(pairs.corpus.words, bags.VIEWS[view](pairs.corpus))
         first, second = texts[pairs.first].tolist(), texts[pairs.second].tolist()

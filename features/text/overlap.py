@@ -1,7 +1,7 @@
 """Overlap: the terms that the questions share, and those that each has alone."""
 
-from features.arrays import Columns, both_meanings, both_sides, ratio
-from features.text.pairs import TextPairs
+from competition.features.arrays import Columns, both_meanings, both_sides, ratio
+from competition.features.text.pairs import TextPairs
 
 TERMS = {
     "words": "words",

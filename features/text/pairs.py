@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
-from features.arrays import Array, Columns, both_sides
-from features.bags import VIEWS, Comparison, compare
-from features.corpus import Corpus
-from features.lexicon import Lexicon
+from competition.features.arrays import Array, Columns, both_sides
+from competition.features.bags import VIEWS, Comparison, compare
+from competition.features.corpus import Corpus
+from competition.features.lexicon import Lexicon
 
 
 class TextPairs:

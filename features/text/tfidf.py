@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from features.arrays import Columns, both_meanings, both_sides, ratio
-from features.text.overlap import TERMS
-from features.text.pairs import TextPairs
+from competition.features.arrays import Columns, both_meanings, both_sides, ratio
+from competition.features.text.overlap import TERMS
+from competition.features.text.pairs import TextPairs
 
 COSINE_VIEWS = ["words", "stems", "bigrams", "trigrams"]
 

@@ -1,11 +1,11 @@
 """Word-vector similarities: between the mean vectors, and word by word."""
 
-import numba
 import numpy as np
 
-from features import bags
-from features.arrays import Array, Columns, both_meanings, both_sides
-from features.text.pairs import TextPairs
+from competition.features import bags
+from competition.features.arrays import Array, Columns, both_meanings, both_sides
+from competition.features.compiled import compiled, in_blocks
+from competition.features.text.pairs import TextPairs
 
 MAX_WORDS = 128  # matching word by word is quadratic in length
 SIMD = {"reassoc", "contract"}  # all that it takes to vectorise a sum
@@ -37,15 +37,18 @@ def compute(pairs: TextPairs) -> Columns:
     matches = np.zeros((len(MATCHES), 2, len(pairs.first)), np.float32)
     idf = pairs.lexicon.idf("words", bag.hashes)
     known = vectors.any(axis=1)
-    _compare(bag.terms, bag.offsets, vectors, known, idf, pairs.first, pairs.second, means, matches)
+    words = bag.terms, bag.offsets, vectors, known, idf
+    in_blocks(_compare, len(pairs.first), *words, pairs.first, pairs.second, means, matches)
     columns = dict(zip(MEANS, means, strict=True))
     for name, sides in zip(MATCHES, matches, strict=True):
         columns |= both_sides(name, *sides)
     return columns
 
 
-@numba.njit(cache=True, parallel=True)
+@compiled()
 def _compare(
+    start: int,
+    stop: int,
     terms: Array,
     offsets: Array,
     vectors: Array,
@@ -56,13 +59,13 @@ def _compare(
     means: Array,
     matches: Array,
 ) -> None:
-    for pair in numba.prange(len(first)):
+    for pair in range(start, stop):
         a = terms[offsets[first[pair]] : offsets[first[pair] + 1]]
         b = terms[offsets[second[pair]] : offsets[second[pair] + 1]]
         _compare_pair(a, b, vectors, known, idf, means[:, pair], matches[:, :, pair])
 
 
-@numba.njit(cache=True)
+@compiled()
 def _compare_pair(
     a: Array, b: Array, vectors: Array, known: Array, idf: Array, means: Array, matches: Array
 ) -> None:
@@ -76,7 +79,7 @@ def _compare_pair(
         _best_matches(b, a, cosines.T, idf, matches[:, 1])
 
 
-@numba.njit(cache=True, fastmath=SIMD)
+@compiled(fastmath=SIMD)
 def _means(words: Array, vectors: Array, known: Array, idf: Array) -> Array:
     """The plain and the IDF-weighted mean of the words that have a vector."""
     means = np.zeros((2, vectors.shape[1]), np.float32)
@@ -93,7 +96,7 @@ def _means(words: Array, vectors: Array, known: Array, idf: Array) -> Array:
     return means
 
 
-@numba.njit(cache=True, fastmath=SIMD)
+@compiled(fastmath=SIMD)
 def _compare_means(u: Array, v: Array, out: Array) -> None:
     dot = u_square = v_square = squared = absolute = 0.0
     for k in range(len(u)):
@@ -108,7 +111,7 @@ def _compare_means(u: Array, v: Array, out: Array) -> None:
     out[3] = absolute
 
 
-@numba.njit(cache=True, fastmath=SIMD)
+@compiled(fastmath=SIMD)
 def _cosines(a: Array, b: Array, vectors: Array) -> Array:
     cosines = np.empty((len(a), len(b)), np.float32)
     for i in range(len(a)):
@@ -120,7 +123,7 @@ def _cosines(a: Array, b: Array, vectors: Array) -> Array:
     return cosines
 
 
-@numba.njit(cache=True)
+@compiled()
 def _best_matches(words: Array, others: Array, cosines: Array, idf: Array, out: Array) -> None:
     total = total_idf = weighted = alone_idf = alone_weighted = reversals = 0.0
     worst, previous_place = 1.0, -1

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.interface import Array, Pairs
+from competition.models.interface import Array, Pairs
 
 
 class Side(NamedTuple):

@@ -4,8 +4,8 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from models.neural.batches import Batch, Side, WordTable
-from models.neural.training import TrainingSettings
+from competition.models.neural.batches import Batch, Side, WordTable
+from competition.models.neural.training import TrainingSettings
 
 UNKNOWN_BUCKETS = 100
 RARE_BUCKETS = 1000

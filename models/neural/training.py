@@ -10,9 +10,18 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from models.interface import Array, Context, ModelError, Pairs, Scorer, StrictSettings, Weights
-from models.neural.batches import Batcher
-from models.neural.optimiser import Muon
+from competition.models.interface import (
+    Array,
+    Context,
+    Fitted,
+    ModelError,
+    Pairs,
+    Scorer,
+    StrictSettings,
+    Weights,
+)
+from competition.models.neural.batches import Batcher
+from competition.models.neural.optimiser import Muon
 
 # PyTorch and oneDNN each keep 1,024 compiled bfloat16 kernels by default. With batches of many
 # shapes, those take gigabytes and save no time.
@@ -53,12 +62,11 @@ def train(
     labels: Array,
     context: Context,
     pad_fully: bool = False,
-) -> Weights:
+) -> Fitted:
     """Train for a fixed number of steps. Nothing stops early, so no held-out label can leak."""
     device = context.device
-    torch.manual_seed(context.seed)
     rng = np.random.default_rng(context.seed)
-    with _explain_memory():
+    with _explain_memory(), seeded(context.seed, device):
         network = build(settings, torch.tensor(context.vectors)).to(device).train()
         batcher = Batcher(pairs, settings.max_tokens, device, pad_fully)
         targets = torch.tensor(labels, dtype=torch.float32, device=device)
@@ -90,7 +98,7 @@ def train(
                     raise ModelError("training diverged: lower its learning_rate")
                 context.on_progress(step / len(plan))
     weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
-    return weights | {"curve": np.array(curve)}
+    return Fitted(weights, np.array(curve))
 
 
 def restore(
@@ -101,7 +109,8 @@ def restore(
     device: str,
 ) -> list[AnyNetwork]:
     shared_vectors = torch.tensor(vectors, device=device)
-    networks = [build(settings, shared_vectors).to(device).eval() for _ in fits]
+    with seeded(0, "cpu"):
+        networks = [build(settings, shared_vectors).to(device).eval() for _ in fits]
     for network, weights in zip(networks, fits, strict=True):
         network.load_state_dict({key: torch.tensor(weights[key]) for key in network.state_dict()})
     return networks
@@ -170,3 +179,11 @@ def _explain_memory() -> Iterator[None]:
         yield
     except torch.OutOfMemoryError as error:
         raise ModelError("the device ran out of memory: lower its batch_size") from error
+
+
+@contextmanager
+def seeded(seed: int, device: str) -> Iterator[None]:
+    """Seed PyTorch for a while, and leave the caller's random numbers as they were."""
+    with torch.random.fork_rng([0] * (device == "cuda")):
+        torch.manual_seed(seed)
+        yield

@@ -10,7 +10,7 @@ import sys
 import pytest
 from distributed import Client
 
-from competition import cluster as cluster_module
+from competition.runtime import cluster as cluster_module
 from tests.support import ROOT, config_with, contents, run_options, start, wait_until
 
 
@@ -79,8 +79,7 @@ def test_a_run_survives_a_killed_worker_and_matches_the_local_one(qqp, cluster, 
 
 @pytest.mark.parametrize("edit", ["CHANGED = True", "raise ImportError"])
 def test_a_worker_with_another_version_or_none_is_refused(qqp, cluster, tmp_path, edit):
-    for package in ("competition", "features", "models"):
-        shutil.copytree(ROOT / package, tmp_path / "other" / package)
+    shutil.copytree(ROOT / "competition", tmp_path / "other" / "competition")
     with (tmp_path / "other" / "competition" / "errors.py").open("a") as file:
         file.write(f"{edit}\n")
     cluster.add_workers(1, tmp_path / "other")

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from competition import digests, outputs
-from competition.files import exclusive
+from competition.report import outputs
+from competition.runtime.files import exclusive
 from tests.support import (
     config_with,
     contents,
@@ -82,19 +82,42 @@ def test_a_second_run_on_one_folder_is_refused(qqp, tmp_path):
         assert "another run" in qqp(*run_options(tmp_path), status=2).err
 
 
-def test_someone_elses_model_folder_is_never_replaced(qqp, tmp_path):
-    (tmp_path / "out" / "model").mkdir(parents=True)
-    (tmp_path / "out" / "model" / "thesis.txt").write_text("mine")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "model/thesis.txt",
+        "model/model.json",
+        "submission.csv",
+        "metrics.json",
+        "runs.csv",
+        "history",
+    ],
+)
+def test_a_run_never_replaces_someone_elses_file(qqp, tmp_path, name):
+    path = tmp_path / "out" / name
+    path.parent.mkdir(parents=True)
+    path.write_text('{"format": 1, "files": {}}')
+    before = contents(tmp_path)
     assert "would be lost" in qqp(*run_options(tmp_path), status=2).err
+    assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize(("edit", "changes"), [("size = 2", True), ("size = 1  # why", False)])
-def test_the_code_digest_follows_imports_but_not_comments(tmp_path, monkeypatch, edit, changes):
-    monkeypatch.setattr(digests, "ROOT", tmp_path)
-    (tmp_path / "models").mkdir()
-    (tmp_path / "models" / "net.py").write_text("from models import layer")
-    found = []
-    for source in ("size = 1", edit):
-        (tmp_path / "models" / "layer.py").write_text(source)
-        found.append(digests.code_digest.__wrapped__("models.net"))
-    assert (found[0] != found[1]) == changes
+def test_notes_and_edits_among_a_runs_outputs_are_kept(qqp, rerun, finished):
+    out = rerun / "out"
+    mine = ["model/notes.txt", ".partial/draft.txt", ".lock", "submission.csv"]
+    for name in mine:
+        (out / name).parent.mkdir(exist_ok=True)
+        (out / name).write_text(name)
+    assert "submission.csv has changed" in qqp(*run_options(rerun)).err
+    (kept,) = out.glob("submission.edited-*.csv")
+    assert [path.read_text() for path in (*(out / name for name in mine[:3]), kept)] == mine
+    assert results(out) == results(finished / "out")
+
+
+def test_tune_keeps_what_someone_else_wrote(qqp, rerun):
+    out, tune = rerun / "out", ["tune", "--model", "ngram", "--trials", 1, *run_options(rerun)]
+    (out / "best.toml").write_text("# my reasons\nseeds = 2\n")
+    qqp(*tune)
+    assert [path.read_text() for path in out.glob("best.edited*")] == ["# my reasons\nseeds = 2\n"]
+    (out / "tuning" / "ngram.csv").write_text("mine")
+    assert "would be lost" in qqp(*tune, status=2).err

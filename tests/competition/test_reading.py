@@ -141,11 +141,12 @@ def test_other_names_and_encodings_are_options(saved):
 
 
 @pytest.mark.parametrize("block_rows", [2, 1000])
-def test_a_test_file_loses_exact_repeats_and_torn_fragments(saved, capsys, monkeypatch, block_rows):
+def test_a_test_file_loses_exact_repeats_and_torn_fragments(saved, caplog, monkeypatch, block_rows):
+    caplog.set_level("INFO")
     monkeypatch.setattr(delimited, "BLOCK_ROWS", block_rows)
     source = saved(CLEAN + 'some words?"\n' + text_of(ROWS[::-1]))
     assert rows_of(source, training=False) == ROWS
-    said = capsys.readouterr().err
+    said = caplog.text
     assert "4 exact repeat" in said
     assert "1 torn fragment(s), the first on line 7" in said
     with pytest.raises(InputError, match="line 7: the id '2'"):

@@ -1,5 +1,6 @@
 """The `run`, `features` and `importance` verbs, end to end."""
 
+import hashlib
 import json
 import re
 import subprocess
@@ -12,11 +13,11 @@ import torch
 from scipy.special import logit
 from sklearn.metrics import log_loss, roc_auc_score
 
-from competition.catalogue import GRAPH_FEATURES, TEXT_FEATURES
+from competition.kaggle import prior
 from competition.reading.pairs import Reading, read_pairs
 from competition.reading.sources import Source
+from competition.serving.catalogue import GRAPH_FEATURES, TEXT_FEATURES
 from competition.settings import build_settings, flattened, preset_layer
-from competition.stages import prior
 from tests.support import (
     ROOT,
     SAMPLE,
@@ -119,6 +120,52 @@ def test_folds_mirror_the_test_file(qqp, rerun, finished):
     assert metrics_of(rerun)["fold_grouping"] == "rows"
 
 
+def test_a_small_test_file_of_known_questions_gets_row_folds_and_a_warning(qqp, rerun):
+    # Both of its questions together are under 1% of the training questions.
+    test = write_csv(rerun / "test.csv", [["q1", "q2"], sample_rows()[1][2:0:-1]])
+    said = qqp(*run_options(rerun, test=test, models="ngram")).err
+    assert metrics_of(rerun)["fold_grouping"] == "rows"
+    assert "1 of the 1 test pairs are also training pairs" in said
+
+
+def test_random_labels_over_hubs_score_at_chance(qqp, tmp_path):
+    """Any label that reached its own row, through a base model or the graph, would show here."""
+    rng = np.random.default_rng(0)
+    questions = [f"why is w{n} like w{rng.integers(300)}" for n in range(900)]
+    # Three pairs in four touch one of 40 hubs, and some pairs occur twice.
+    ends = np.c_[
+        np.where(rng.random(2200) < 0.75, rng.integers(40, size=2200), 500),
+        rng.integers(40, 900, 2200),
+    ]
+    ends[ends[:, 0] == 500, 0] = rng.integers(900, size=(ends[:, 0] == 500).sum())
+    rows = [
+        ["q1", "q2", "label"],
+        *([questions[a], questions[b], rng.integers(2)] for a, b in ends),
+    ]
+    train = write_csv(tmp_path / "train.csv", rows[:2001])
+    test = write_csv(tmp_path / "test.csv", rows[:1] + rows[2001:])
+    qqp(*run_options(tmp_path, train=train, test=test))
+    assert metrics_of(tmp_path)["fold_grouping"] == "rows"
+    for name, figures in metrics_of(tmp_path)["models"].items():
+        assert figures["log_loss"] > np.log(2) - 0.005, name
+        assert figures["auc"] == pytest.approx(0.5, abs=0.05), name
+
+
+def test_training_alone_writes_a_model_and_a_report(qqp, rerun, monkeypatch):
+    monkeypatch.chdir(rerun)
+    out = rerun / "out"
+    options = run_options(rerun, data=None, train=SAMPLE / "train.csv", models="ngram")
+    qqp(*options)
+    assert list(pd.read_parquet(out / "oof.parquet"))[3:] == ["ngram", "text_stack"]
+    assert metrics_of(rerun)["fold_grouping"] == "questions"
+    assert "no test pairs" in (out / "report.html").read_text("utf-8")
+    assert not (out / "submission.csv").exists()  # the earlier run's, which history/ still has
+    assert len(list((out / "history").iterdir())) == 1
+    assert 0 < float(qqp("predict", "--pair", "a", "b", "--model", out / "model").out) < 1
+    assert "text_stack" in qqp("importance", "--out", out).out
+    assert "text_stack.lightgbm" in qqp("tune", "--model", "lightgbm", "--trials", 1, *options).out
+
+
 def test_without_the_graph_the_text_stack_is_submitted(qqp, rerun):
     qqp(
         *run_options(rerun, config=config_with(rerun, "graph = false", "seeds = 2"), models="ngram")
@@ -147,6 +194,16 @@ def test_kaggles_file_is_known_by_its_size_and_first_rows(qqp, rerun, finished, 
     assert -1.5 < moved.min() < moved.max() - 0.1 < -1
     qqp(*run_options(rerun, test_prior="none"))
     assert np.array_equal(submitted(rerun), submitted(finished))
+
+
+def test_the_digest_that_knows_kaggles_file_never_changes(tmp_path):
+    # Kaggle's rows cannot be committed, so this pins the recipe that gave the constant.
+    rows = [["test_id", "question1", "question2"], *([n, "Où?", ' "x" '] for n in range(501))]
+    head = read_pairs(Source(write_csv(tmp_path / "test.csv", rows)), Reading())
+    columns = [[f'"{n}"' for n in range(500)], [r'"O\u00f9?"'] * 500, [r'"\"x\""'] * 500]
+    spelled = "[" + ", ".join("[" + ", ".join(column) + "]" for column in columns) + "]"
+    assert prior.head_digest(head) == hashlib.sha256(spelled.encode()).hexdigest()[:24]
+    assert prior.KAGGLE_HEAD_DIGEST == "112e2b49bae6b85b8faf9fdc"
 
 
 def test_extra_columns_join_by_id_and_get_importances(qqp, rerun):

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 from competition import Index, InputError, Model
-from tests.support import ROOT, SAMPLE, read_csv, sample_rows, write_csv
+from tests.support import ROOT, SAMPLE, contents, read_csv, sample_rows, write_csv
 
 PAIRS = [(row[1], row[2]) for row in sample_rows("test")[1:]]
 QUESTIONS = sorted({question for row in sample_rows()[1:] for question in row[1:3]})
@@ -137,6 +137,35 @@ def test_tiny_collections(folder, tmp_path, questions):
         assert sorted(match.question for match in matches) == sorted(questions)
     with pytest.raises(InputError, match="would be lost"):
         Index.build(questions, model=folder, output=tmp_path)
+
+
+def test_predict_writes_to_standard_output(qqp, folder, tmp_path):
+    command = ["predict", SAMPLE / "test.csv", "--model", folder]
+    qqp(*command, "--output", tmp_path / "p.csv")
+    assert qqp(*command).out == (tmp_path / "p.csv").read_text()
+
+
+def test_a_folder_with_someone_elses_index_json_is_left_alone(qqp, folder, tmp_path):
+    site = tmp_path / "site"
+    site.mkdir()
+    (site / "faq.txt").write_text("How do I pay?")
+    (site / "index.json").write_text('{"format": 1, "files": {"faq.txt": ""}}')
+    before = contents(site)
+    said = qqp("index", site / "faq.txt", "--model", folder, "--output", site, status=2).err
+    assert "would be lost" in said
+    assert contents(site) == before
+
+
+def test_indexing_again_keeps_notes_and_says_so(qqp, folder, tmp_path):
+    index = shutil.copytree(STORED / "index-1", tmp_path / "index")
+    notes = [index / name for name in ("faq.txt", "bm25/notes.txt", "model/notes.txt")]
+    for path in notes:
+        path.write_text("How do I pay?")
+    said = qqp("index", notes[0], "--model", folder, "--output", index).err
+    assert "Replaced the earlier index" in said
+    assert [path.read_text() for path in notes] == ["How do I pay?"] * 3
+    assert not (index / "model" / "esim-0.safetensors").exists()
+    assert [one.question for one in Index.load(index).search(["pay"])[0]] == ["How do I pay?"]
 
 
 def test_format_1_still_opens_and_scores_as_it_did():

@@ -12,13 +12,14 @@ import numpy as np
 import optuna
 import pytest
 
+from competition.models import gru
+from competition.models.boosters import BOOSTERS
+from competition.models.registry import BASE_MODELS
+from competition.runtime.digests import digest
 from competition.settings import build_settings, preset_layer
-from competition.tuning.search import _searched_values
+from competition.tuning.search import _open_study, _searched_values
 from competition.tuning.targets import Target
-from models import gru
-from models.boosters import BOOSTERS
-from models.registry import BASE_MODELS
-from tests.support import config_with, contents, run_options, start, wait_until
+from tests.support import ROOT, config_with, contents, run_options, start, wait_until
 
 PASSWORD = "hunter2-s3cret"
 
@@ -74,6 +75,35 @@ def test_other_rows_or_folds_make_another_study(qqp, rerun):
     for line in ("tune_share = 0.5", 'fold_grouping = "questions"'):
         qqp(*tune(rerun, "ngram", 1, config=config_with(rerun, line)))
     assert len({study.best_value for study in studies(rerun)}) == 3
+
+
+def test_a_study_of_version_0_1_continues_with_its_trials(qqp, tmp_path):
+    """Never rebuild these files: they stand for what users have stored."""
+    stored = shutil.copytree(ROOT / "tests" / "stored" / "run-1", tmp_path / "out")
+    # A study's name digests the words' IDF, and some processors round logarithms differently.
+    if digest(np.log(400 / np.arange(1, 400))) != (stored / "logarithms.txt").read_text().strip():
+        pytest.skip("this processor would have named the study differently")
+    (before,) = [[trial.params for trial in study.trials] for study in studies(tmp_path)]
+    log = (stored / "runs.csv").read_bytes()
+    options = {"vectors": stored / "vectors.txt", "models": "ngram"}
+    qqp(*tune(tmp_path, "ngram", 1, **options))
+    (study,) = studies(tmp_path)
+    assert [trial.params for trial in study.trials[:-1]] == before
+    qqp(*run_options(tmp_path, config=stored / "best.toml", **options))
+    assert (stored / "runs.csv").read_bytes().startswith(log)
+
+
+def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
+    storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path / 'study.db'}")
+    model = BASE_MODELS["transformer"]
+
+    def name(backbone):
+        target = Target("transformer", model.Settings(), model.search_space, None, 5, "", backbone)
+        return _open_study(storage, target, 0, shared=False).study_name
+
+    released = name("")
+    assert name("weights") == released != name("others")
+    assert name("weights") == released
 
 
 def test_a_timeout_bounds_the_search(qqp, rerun):

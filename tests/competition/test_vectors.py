@@ -6,10 +6,11 @@ import pytest
 from gensim import downloader
 
 from competition import InputError
-from competition.cache import Cache
 from competition.reading import vector_files
 from competition.reading.vector_files import FASTTEXT_MAGIC, read_vectors, vector_source
-from competition.stages.lexicon import find_vectors, learn_lexicon
+from competition.reading.vector_sources import find_vectors
+from competition.runtime.cache import Cache
+from competition.training.lexicon import learn_lexicon
 from tests.support import corpus_of
 
 EXPECTED = {"the": [0.5, -1.0], '"': [2.0, 0.25], "2017": [1.0, 3.0], "café": [-4.0, 8.0]}
@@ -69,13 +70,13 @@ def test_other_files_get_a_message(tmp_path, content, message):
         read(tmp_path / "v.bin")
 
 
-def test_where_vectors_come_from(tmp_path, monkeypatch, capsys):
+def test_where_vectors_come_from(tmp_path, monkeypatch, caplog):
     def offline(name, return_path):
         raise ValueError("no network")
 
     monkeypatch.setattr(downloader, "load", offline)
     assert find_vectors(None, tmp_path) is None
-    assert "cannot be downloaded" in capsys.readouterr().err
+    assert "cannot be downloaded" in caplog.text
     with pytest.raises(InputError, match="glove-twitter-25"):
         find_vectors("glove-twitter-25", tmp_path)
     monkeypatch.setattr(downloader, "load", lambda name, return_path: f"{name}.gz")
@@ -84,12 +85,12 @@ def test_where_vectors_come_from(tmp_path, monkeypatch, capsys):
     assert find_vectors(None, tmp_path).name == "glove.6b.50d.txt"
 
 
-def test_vectors_that_cover_few_words_are_replaced(tmp_path, capsys):
+def test_vectors_that_cover_few_words_are_replaced(tmp_path, caplog):
     (tmp_path / "v.txt").write_bytes(GLOVE)
     corpus = corpus_of([("한국어를 배우는 방법", "the 방법")])
     lexicon, origin = learn_lexicon(
         corpus, vector_source(tmp_path / "v.txt"), 0, 0, Cache(tmp_path)
     )
-    assert "covers only 20%" in capsys.readouterr().err
+    assert "covers only 20%" in caplog.text
     assert origin == "trained on the questions"
     assert lexicon.vectors(corpus).any(axis=1).all()

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from features.graph import known
-from features.graph.graph import Graph
-from features.graph.predicted import Predicted
-from features.graph.structure import Structure
+from competition.features.graph import known
+from competition.features.graph.graph import Graph
+from competition.features.graph.predicted import Predicted
+from competition.features.graph.structure import Structure
 
 edge_lists = st.lists(st.tuples(st.integers(0, 8), st.integers(0, 8)), min_size=1, max_size=45)
 
@@ -112,7 +112,10 @@ def test_known_features_see_neither_their_own_fold_nor_the_outer_one(outer):
     for flipped in range(4):
         after = known.by_fold(graph, weights, labels ^ (folds == flipped), folds, outer)
         for fold in range(4):
-            unchanged = np.array_equal(before[folds == fold], after[folds == fold])
+            unchanged = all(
+                np.array_equal(before[name][folds == fold], after[name][folds == fold])
+                for name in before
+            )
             assert unchanged == (flipped in (fold, outer))
 
 

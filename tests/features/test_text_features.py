@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from scipy.spatial import distance
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from features.corpus import STOP_WORDS
-from features.lexicon import Lexicon
-from features.text import NAMES, text_features
+from competition.features.corpus import STOP_WORDS
+from competition.features.lexicon import Lexicon
+from competition.features.text import NAMES, text_features
 from tests.support import corpus_of, random_vectors
 
 # Tokens are set apart, so that `split` is all the tokeniser that the plain versions need.
@@ -210,8 +210,12 @@ def fuzzywuzzy(a, b):
     }
 
 
+def matrix(corpus, lexicon):
+    return np.column_stack(list(text_features(corpus, lexicon).values()))
+
+
 def computed(pairs):
-    return [dict(zip(NAMES, row, strict=True)) for row in text_features(corpus_of(pairs), LEXICON)]
+    return [dict(zip(NAMES, row, strict=True)) for row in matrix(corpus_of(pairs), LEXICON)]
 
 
 PLAIN_VERSIONS = (form, overlap, tfidf, vectors, common)
@@ -244,17 +248,17 @@ questions = st.text(max_size=30) | st.lists(st.sampled_from(" ".join(QUESTIONS).
 
 @given(questions, questions, st.lists(st.tuples(questions, questions), max_size=3))
 def test_features_are_finite_and_ignore_order_and_other_pairs(a, b, others):
-    alone = text_features(corpus_of([(a, b)]), LEXICON)[0]
+    alone = matrix(corpus_of([(a, b)]), LEXICON)[0]
     assert np.isfinite(alone).all()
-    assert np.array_equal(alone, text_features(corpus_of([*others, (b, a)]), LEXICON)[-1])
+    assert np.array_equal(alone, matrix(corpus_of([*others, (b, a)]), LEXICON)[-1])
 
 
 @given(questions, questions)
 def test_features_are_symmetric_even_without_the_canonical_order(a, b):
     corpus = corpus_of([(a, b)])
-    expected = text_features(corpus, LEXICON)
+    expected = matrix(corpus, LEXICON)
     corpus.first, corpus.second = corpus.second, corpus.first
-    assert text_features(corpus, LEXICON) == pytest.approx(expected, abs=1e-4)
+    assert matrix(corpus, LEXICON) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_word_outside_the_vocabulary_matches_only_itself():

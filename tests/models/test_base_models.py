@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import torch
 
-from competition.stages.base_models import Fit, FoldData, fit_fold
-from models import gru, transformer
-from models.augmentation import augment
-from models.interface import Context, ModelError
-from models.neural import training
-from models.neural.batches import Batcher
-from models.neural.embedding import WordEmbedding
-from models.neural.optimiser import orthogonalise
-from models.registry import BASE_MODELS
+from competition.models import gru, transformer
+from competition.models.augmentation import augment
+from competition.models.interface import Context, ModelError
+from competition.models.neural import training
+from competition.models.neural.batches import Batcher
+from competition.models.neural.embedding import WordEmbedding
+from competition.models.neural.optimiser import orthogonalise
+from competition.models.registry import BASE_MODELS
+from competition.training.fold_fit import Fit, FoldData, FoldJob, fit_fold
 from tests.support import encode, sample_rows
 
 ROWS = sample_rows()[1:]
@@ -66,7 +66,7 @@ def settings_for(name, backbone, **chosen):
 
 
 def trained(name, settings, pairs=PAIRS, labels=LABELS, vectors=VECTORS):
-    weights = BASE_MODELS[name].fit(settings, pairs, labels, Context(vectors, 0, "cpu"))
+    weights, _ = BASE_MODELS[name].fit(settings, pairs, labels, Context(vectors, 0, "cpu"))
     return BASE_MODELS[name].load(settings, [weights], vectors, "cpu")
 
 
@@ -108,10 +108,10 @@ def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
     folds, settings = np.arange(len(LABELS)) % 3, settings_for(name, backbone, **chosen)
 
     def fold_zero(flipped):
-        data = FoldData(PAIRS, VECTORS, LABELS ^ (folds == flipped), folds, folds >= 0, "cpu")
-        return fit_fold(data, Fit(name, settings, 0, 7), lambda amount: None)[
-            "out_of_fold"
-        ].tobytes()
+        data = FoldData(PAIRS, VECTORS, LABELS ^ (folds == flipped), folds, folds >= 0)
+        return fit_fold(
+            data, FoldJob(Fit(name, settings, 0, 7), "cpu"), lambda amount: None
+        ).out_of_fold.tobytes()
 
     assert fold_zero(flipped=0) == fold_zero(flipped=None) != fold_zero(flipped=1)
 

@@ -3,12 +3,12 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from models import prior
-from models.boosters import BOOSTERS, Machine, Rows
-from models.folds import grouped_folds, stratified_folds
-from models.importance import importance
-from models.metrics import log_loss, measure, probability
-from models.stack import Stack, blend_weights
+from competition.models import prior
+from competition.models.boosters import BOOSTERS, Rows
+from competition.models.folds import grouped_folds, stratified_folds
+from competition.models.importance import importance
+from competition.models.metrics import log_loss, measure, probability
+from competition.models.stack import Stack, blend_weights
 
 
 def logits_and_labels(count=40_000):
@@ -58,8 +58,8 @@ def test_importance_finds_the_signal_and_shap_adds_up():
     boosters = {}
     for name, booster in BOOSTERS.items():
         settings = booster.Settings(rounds=40, feature_share=0.7)
-        fitted = booster.fit(settings, Rows(inputs[:3000], labels[:3000]), None, 0, Machine(1))
-        boosters[name] = booster(fitted["model"].tobytes(), 1)
+        fitted = booster.fit(settings, Rows(inputs[:3000], labels[:3000]), None, 0, "cpu")
+        boosters[name] = booster(fitted.model.tobytes())
     stack = Stack(["signal", "copy", "noise"], boosters, {"lightgbm": 0.3, "xgboost": 0.7})
     assert stack.shap(inputs[:20]).sum(axis=1) == pytest.approx(stack.logits(inputs[:20]), abs=1e-4)
     found = importance(stack, Rows(inputs[3000:], labels[3000:]), np.array([0, 0, 1]), seed=0)
@@ -74,12 +74,12 @@ def test_watched_labels_do_not_change_a_booster(name):
     inputs, booster = logits[:, None], BOOSTERS[name]
     one, other = (
         booster.fit(
-            booster.Settings(rounds=20), Rows(inputs, labels), Rows(inputs, watched), 0, Machine(1)
+            booster.Settings(rounds=20), Rows(inputs, labels), Rows(inputs, watched), 0, "cpu"
         )
         for watched in (labels, 1 - labels)
     )
-    assert np.array_equal(one["model"], other["model"])
-    assert one["curve"][-1] < other["curve"][-1]
+    assert np.array_equal(one.model, other.model)
+    assert one.curve[-1] < other.curve[-1]
 
 
 def test_the_prior_shift_is_the_best_one_for_thinned_duplicates():

@@ -1,0 +1,108 @@
+"""Reads and checks all that can be known about a run before any training."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from competition.errors import InputError
+from competition.kaggle.options import Options
+from competition.kaggle.overlap import grouping_for, warn_of_repeats
+from competition.reading.extra import Extra, read_extra
+from competition.reading.layout import parse_columns
+from competition.reading.pairs import PairTable, Reading, read_pairs
+from competition.reading.sources import NoTableError, Source, find_table
+from competition.reading.vector_sources import TRAIN, find_vectors
+from competition.runtime.services import Services, open_services
+from competition.runtime.terminal import say
+from competition.settings import chosen_settings
+from competition.training.recipe import Recipe, choose_recipe, default_preset
+
+DEFAULT_DATA = Path("data")
+SAMPLE = Path(__file__).parent.with_name("sample")
+SAMPLE_NOTICE = (
+    "This is the bundled SAMPLE, a few hundred model-labelled pairs, so its scores mean little. "
+    "For a real run, put Kaggle's train.csv and test.csv (or its zip) in data/, or pass --data."
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    train: PairTable
+    test: PairTable | None
+    extra: Extra
+    recipe: Recipe
+    is_sample: bool
+
+
+def with_data(options: Options) -> Options:
+    """Fill in where the data is: `data/`, or the sample if there is none and none was named."""
+    if options.data or (options.train and options.test):
+        return options
+    if DEFAULT_DATA.exists():
+        return replace(options, data=DEFAULT_DATA)
+    if options.train:
+        return options
+    if options.test:
+        raise InputError("--test needs --train, unless --data holds the training file.")
+    say(SAMPLE_NOTICE)
+    out = options.out / "sample" if _holds_real_run(options.out) else options.out
+    return replace(options, data=SAMPLE, out=out, vectors=options.vectors or TRAIN)
+
+
+def _holds_real_run(out: Path) -> bool:
+    try:
+        return not json.loads((out / "metrics.json").read_bytes())["sample"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return any((out / name).exists() for name in ("submission.csv", "metrics.json", "model"))
+
+
+@contextmanager
+def open_run(options: Options) -> Iterator[tuple[Inputs, Services]]:
+    with open_services(options.cache, options.device, options.threads, options.cluster) as services:
+        preset = options.preset or default_preset(services.device, options.device)
+        with services.stopwatch.stage("read"):
+            inputs = _read_inputs(options, preset)
+        train, test = len(inputs.train), len(inputs.test or ())
+        say(
+            f"{train:,} training and {test:,} test pairs; preset {preset} on {services.device}, "
+            f"{services.threads} thread(s)."
+        )
+        yield inputs, services.for_rows(max(train, test))
+
+
+def _read_inputs(options: Options, preset: str) -> Inputs:
+    chosen = chosen_settings(options.config, options.models)
+    reading = Reading(options.encoding, parse_columns(options.columns))
+    data = options.data or DEFAULT_DATA
+    source = Source(options.train) if options.train else find_table(data, "train")
+    test_source = _test_source(options)
+    if options.extra and not test_source:
+        raise InputError("--extra joins the final stack, which needs test pairs. Pass --test.")
+    train = read_pairs(source, reading, training=True)
+    test = read_pairs(test_source, reading) if test_source else None
+    extra = (
+        read_extra([*map(Source, options.extra)], train, test, reading)
+        if options.extra and test
+        else Extra({}, {})
+    )
+    vectors = find_vectors(options.vectors, options.data)
+    recipe = choose_recipe(train, source, preset, chosen, vectors, options.seed)
+    if test:
+        warn_of_repeats(train, test)
+        if recipe.settings.fold_grouping == "auto":
+            recipe = replace(recipe, fold_grouping=grouping_for(train, test))
+    return Inputs(train, test, extra, recipe, options.data == SAMPLE)
+
+
+def _test_source(options: Options) -> Source | None:
+    """Only a run that names its training file may go without a test file."""
+    if options.test:
+        return Source(options.test)
+    try:
+        return find_table(options.data, "test") if options.data else None
+    except NoTableError:
+        if options.train:
+            return None
+        raise

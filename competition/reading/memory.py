@@ -1,0 +1,72 @@
+"""Tables that a program holds: DataFrames, Arrow tables, records and dicts of columns."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from competition.errors import InputError
+from competition.reading.block import Block
+from competition.reading.layout import Layout
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Stands where a file's `Source` would."""
+
+    table: pd.DataFrame
+
+    def __str__(self) -> str:
+        return "The table"
+
+    def blocks(self, layout: Layout) -> Iterator[Block]:
+        """Every row, in order. A missing value is an empty text."""
+        table = self.table
+        # `set_index("id")` hides a column, while an index with no name is only row numbers.
+        hidden = [name for name in table.index.names if name and name not in table.columns]
+        table = table.reset_index(hidden) if hidden else table
+        places = layout.locate([str(name) for name in table.columns], self)
+        columns = {role: _texts(table.iloc[:, place], self) for role, place in places.items()}
+        yield Block(columns, np.arange(1, len(table) + 1))
+
+
+def as_frame(given: Any, layout: Layout) -> Frame | Iterator[Any]:
+    """Return a table as a `Frame`, and anything else that holds items as an iterator over them."""
+    if isinstance(given, pd.DataFrame):
+        return Frame(given)
+    if hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns"):  # Arrow, Polars
+        return Frame(pa.table(given).to_pandas(types_mapper=pd.ArrowDtype))
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        return iter(given.to_pylist())
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InputError(f"Pass a list or a table, not one {type(given).__name__}.")
+    if isinstance(given, Mapping) and layout.fit([str(name) for name in given]):
+        try:
+            return Frame(pd.DataFrame(dict(given), dtype=object))
+        except ValueError as error:
+            raise InputError(f"A dict must hold columns of one length ({error}).") from error
+    items = iter(given)
+    first = list(islice(items, 1))
+    if not (first and isinstance(first[0], Mapping)):
+        return chain(first, items)
+    records = [*first, *items]
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping) or record.keys() != records[0].keys():
+            names = [str(name) for name in record] if isinstance(record, Mapping) else []
+            layout.locate(names, f"Record {number}")
+    return Frame(pd.DataFrame(records, dtype=object))
+
+
+def _texts(column: pd.Series, source: Frame) -> pa.Array:
+    try:
+        try:
+            cells = pa.array(column, from_pandas=True)
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # numbers among texts
+            cells = pa.array(column.map(str, na_action="ignore"), from_pandas=True)
+        return pa.chunked_array([cells.cast(pa.large_string()).fill_null("")]).combine_chunks()
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"{source}: the column {column.name!r} is not text ({error}).") from error

@@ -1,0 +1,57 @@
+"""Which word vectors a run uses: a file, one in the data folder, or a download."""
+
+import re
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from competition.errors import InputError
+from competition.reading.sources import Source
+from competition.reading.vector_files import vector_source
+from competition.runtime.terminal import warn
+
+DEFAULT_NAME = "glove-wiki-gigaword-300"
+TRAIN = "train"
+_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)-[\w-]+")
+_FILE = re.compile(r"(glove.*\.(txt|zip)|.*\.vec|.*(vectors|word2vec).*\.(txt|bin))(\.gz|\.zip)?")
+
+
+def find_vectors(option: str | None, data: Path | None) -> Source | None:
+    """Return the vectors file that `--vectors` means, or None to train them."""
+    if option == TRAIN:
+        return None
+    if option:
+        is_name = _NAME.fullmatch(option) and not Path(option).exists()
+        return _download(option) if is_name else vector_source(Path(option))
+    beside = Source(data).contents() if data and data.is_dir() else []
+    found = [source for source in beside if _FILE.fullmatch(source.name)]
+    if len(found) > 1:
+        raise InputError(
+            f"{data}: several vectors files ({', '.join(one.name for one in found)}). Choose with "
+            "--vectors."
+        )
+    if found:
+        return vector_source(found[0].path)
+    try:
+        return _download(DEFAULT_NAME)
+    except InputError:
+        warn(
+            f"{DEFAULT_NAME} cannot be downloaded, so vectors are trained on the "
+            "questions. A GloVe file in --vectors scores better."
+        )
+        return None
+
+
+def _download(name: str) -> Source:
+    from gensim import downloader
+
+    # gensim reports its progress on standard output, and fails in many ways.
+    try:
+        with redirect_stdout(sys.stderr):
+            path = downloader.load(name, return_path=True)
+    except Exception as error:
+        raise InputError(
+            f"--vectors {name}: gensim-data cannot supply it. Check the name and the network, or "
+            "pass a file or 'train'."
+        ) from error
+    return Source(Path(path))

@@ -1,0 +1,1 @@
+"""What stages run on: the cache, files, workers and the terminal. Nothing here computes."""

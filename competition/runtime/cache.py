@@ -1,0 +1,60 @@
+"""Finished work, kept on disk under a digest of its inputs, settings and code."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from competition.features.arrays import Array
+from competition.runtime.files import require_writable, whole
+
+Entry = dict[str, Array]
+CHECKSUM_BYTES = 32
+
+
+class Cache:
+    """Each entry is a checksum and then named arrays. Runs may share one cache.
+
+    With no folder, it keeps nothing.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        if folder:
+            require_writable(folder)
+        self.folder = folder
+
+    def load(self, name: str) -> Entry | None:
+        """Return the entry, or None if it is missing or damaged."""
+        if not self.folder:
+            return None
+        try:
+            with (self.folder / name).open("rb") as file:
+                checksum, content = file.read(CHECKSUM_BYTES), file.read()
+        except FileNotFoundError:
+            return None
+        if _checksum(content) != checksum:
+            return None
+        return dict(sorted(safetensors.numpy.load(content).items()))
+
+    def store(self, name: str, entry: Entry) -> None:
+        if self.folder:
+            content = to_safetensors(entry)
+            with whole(self.folder / name) as draft, draft.open("wb") as file:
+                file.writelines([_checksum(content), content])
+
+    def fetch(self, name: str, compute: Callable[[], Entry]) -> Entry:
+        entry = self.load(name)
+        if entry is None:
+            entry = dict(sorted(compute().items()))  # a stored entry has no other order
+            self.store(name, entry)
+        return entry
+
+
+def to_safetensors(entry: Entry) -> bytes:
+    return safetensors.numpy.save({key: np.asarray(one, order="C") for key, one in entry.items()})
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()

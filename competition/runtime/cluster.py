@@ -1,0 +1,129 @@
+"""Runs jobs on a Dask cluster. Needs the `cluster` extra."""
+
+import threading
+import uuid
+import warnings
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from competition.errors import InputError
+from competition.runtime.devices import local_device
+from competition.runtime.digests import version_digest
+from competition.runtime.terminal import say
+from competition.runtime.threads import thread_limit
+from competition.runtime.workers import Advance, Item, Job
+
+CONNECT_SECONDS = 10
+NO_WORKER_SECONDS = 300
+
+
+@contextmanager
+def connect(address: str, device: str) -> Iterator["Cluster"]:
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError('--cluster needs an extra: pip install ".[cluster]"') from error
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--cluster {address}: no Dask scheduler answers there. Check the address, such as "
+            "tcp://host:8786."
+        ) from error
+    with client:
+        cluster = Cluster(client)
+        cluster.wait_for_workers(3 * CONNECT_SECONDS)
+        for worker, answer in client.run(version_digest, on_error="return").items():
+            _require_version(worker, answer, version_digest())
+        client.run(local_device, device)
+        say(f"Using {len(client.nthreads())} workers at {address}.")
+        yield cluster
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def wait_for_workers(self, seconds: int) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=seconds)
+        except TimeoutError as error:
+            raise InputError(
+                f"--cluster: the scheduler has had no worker for {seconds} s. Start one; finished "
+                "work is cached."
+            ) from error
+
+    def map(
+        self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
+    ) -> Generator[tuple[Item, Any]]:
+        import distributed
+
+        running: dict[Any, Item] = {}
+        waiting, handle = iter(items), None
+        try:
+            while True:
+                self.wait_for_workers(NO_WORKER_SECONDS)
+                for item in islice(waiting, max(0, 2 * len(self.client.nthreads()) - len(running))):
+                    # As a task, unlike scattered data, `shared` outlives the workers that hold it.
+                    handle = handle or self._submit(_hold, _Sealed(shared))
+                    running[self._submit(_work, version_digest(), job, handle, _Sealed(item))] = (
+                        item
+                    )
+                if not running:
+                    return
+                try:
+                    done = distributed.wait(list(running), 5, "FIRST_COMPLETED").done
+                except TimeoutError:
+                    continue
+                for future in done:
+                    result, amount = future.result()
+                    advance(amount)
+                    yield running.pop(future), result
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "--cluster: one job killed several workers, probably for memory. Raise their "
+                "--memory-limit."
+            ) from error
+        except (OSError, distributed.CancelledError) as error:
+            raise InputError(
+                "--cluster: the scheduler went away. Run again; finished work is cached."
+            ) from error
+
+    def _submit(self, function: Any, *arguments: object) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(function, *arguments, key=f"qqp-{uuid.uuid4().hex}")
+
+
+class _Sealed:
+    """Keeps Dask from looking inside a value for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _hold(sealed: _Sealed) -> _Sealed:
+    return sealed
+
+
+_one_at_a_time = threading.Lock()  # jobs seed PyTorch's one random generator
+
+
+def _work(wanted: str, job: Job[Item], shared: _Sealed, item: _Sealed) -> tuple[Any, float]:
+    import distributed
+
+    worker = distributed.get_worker()
+    _require_version(worker.address, version_digest(), wanted)  # it may have joined since the start
+    steps: list[float] = []
+    with _one_at_a_time, thread_limit(worker.state.nthreads):
+        return job(shared.value, item.value, steps.append), sum(steps)
+
+
+def _require_version(worker: str, found: object, wanted: str) -> None:
+    if found != wanted:
+        raise InputError(
+            f"--cluster: worker {worker} has another version of this package, or none. Install "
+            "the same commit on every worker."
+        )

@@ -1,0 +1,78 @@
+"""Writing so that a file appears whole or not at all."""
+
+import os
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from filelock import FileLock, Timeout
+
+from competition.errors import InputError
+
+
+@contextmanager
+def whole(target: Path) -> Iterator[Path]:
+    """Yield a path to write a file at, and move that to `target` on success."""
+    target = Path(os.path.abspath(target))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield draft
+        draft.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = str(target)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def text_output(output: Path | None) -> Iterator[IO[str]]:
+    """Open the file that `--output` names, or else standard output."""
+    if output is None:
+        yield sys.stdout
+        return
+    with whole(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        yield file
+
+
+def require_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot write here ({error.strerror}). Name another folder."
+        ) from error
+
+
+def require_output_file(output: Path, suffix: str, *inputs: Path | None) -> None:
+    if output.is_dir() or output.suffix.lower() != suffix:
+        raise InputError(f"{output}: --output must name a {suffix} file.")
+    if output.resolve() in [path.resolve() for path in inputs if path]:
+        raise InputError(f"{output}: this would replace an input. Name another --output.")
+    require_writable(output.parent)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Hold a folder for this process. The system frees the lock if the process is killed."""
+    require_writable(folder)
+    try:
+        held = FileLock(folder / ".qqp.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"{folder}: another run is writing here. Wait, or pass another --out."
+        ) from None
+    with held:
+        yield
+
+
+def as_spreadsheet_text(text: str) -> str:
+    """Keep a spreadsheet from reading a cell as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

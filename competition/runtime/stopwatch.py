@@ -1,0 +1,49 @@
+"""Each stage's time and peak memory."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import psutil
+
+from competition.runtime.terminal import say
+
+SAMPLE_SECONDS = 0.2
+
+
+class Lap(NamedTuple):
+    seconds: float
+    peak_gib: float
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.laps: dict[str, Lap] = {}
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        started, samples, done = time.perf_counter(), [_memory()], threading.Event()
+
+        def sample() -> None:
+            while not done.wait(SAMPLE_SECONDS):
+                samples.append(_memory())
+
+        threading.Thread(target=sample, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+        peak = max(*samples, _memory()) / 2**30
+        lap = self.laps[name] = Lap(round(time.perf_counter() - started, 2), round(peak, 2))
+        say(f"{name}: {lap.seconds:.1f} s, {lap.peak_gib:.1f} GiB")
+
+
+def _memory() -> int:
+    """Resident bytes of this process and its workers."""
+    process, total = psutil.Process(), 0
+    for one in [process, *process.children(recursive=True)]:
+        with suppress(psutil.Error):  # a worker may end at any moment
+            total += one.memory_info().rss
+    return total

@@ -1,0 +1,44 @@
+"""One limit for every library's thread pool."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numba
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+
+@contextmanager
+def thread_limit(wanted: int | None) -> Iterator[int]:
+    """Limit the libraries loaded so far, and yield the count. None means every usable core."""
+    cores: int = numba.config.NUMBA_NUM_THREADS
+    threads = 1 if _forked else min(wanted or cores, cores)
+    with ExitStack() as undo:
+        undo.callback(pa.set_cpu_count, pa.cpu_count())
+        pa.set_cpu_count(threads)
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        undo.enter_context(threadpool_limits(threads))
+        if "RAYON_NUM_THREADS" not in os.environ:  # the transformers' tokenizers
+            undo.callback(os.environ.pop, "RAYON_NUM_THREADS")
+            os.environ["RAYON_NUM_THREADS"] = str(threads)
+        yield threads
+
+
+_forked = False
+
+
+def _after_fork() -> None:
+    """GNU OpenMP's threads do not survive a fork, and a child that waits for them hangs."""
+    global _forked
+    _forked = True
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    threadpool_limits(1, user_api="openmp")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,48 @@
+"""Every input of a stack, with its family and its one-line meaning."""
+
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import NamedTuple
+
+from competition.features import graph, text
+
+
+class Feature(NamedTuple):
+    name: str
+    family: str
+    meaning: str
+
+
+def _of_families(families: Mapping[str, ModuleType]) -> list[Feature]:
+    return [
+        Feature(name, family, meaning)
+        for family, module in families.items()
+        for name, meaning in module.MEANINGS.items()
+    ]
+
+
+TEXT_FEATURES = _of_families(text.FAMILIES)
+GRAPH_FEATURES = _of_families(graph.FAMILIES)
+
+
+def meaning_of(name: str, family: str = "") -> str:
+    if family == "extra":
+        return "A column from --extra"
+    meanings = {feature.name: feature.meaning for feature in TEXT_FEATURES + GRAPH_FEATURES}
+    return meanings.get(name, f"Logit of the {name} model")
+
+
+def model_features(models: Iterable[str]) -> list[Feature]:
+    """Each model's logit is a family of its own."""
+    return [Feature(name, name, meaning_of(name)) for name in models]
+
+
+def extra_features(names: Iterable[str], beside: list[Feature]) -> list[Feature]:
+    """A name that is taken gets a prefix, as a stack finds its inputs by name."""
+    taken, features = {feature.name for feature in beside}, []
+    for name in names:
+        while name in taken:
+            name = f"extra_{name}"
+        taken.add(name)
+        features.append(Feature(name, "extra", meaning_of(name, "extra")))
+    return features

@@ -1,0 +1,1 @@
+"""Labelled pairs in, a `Model` out. Nothing here sees a test pair."""

@@ -1,0 +1,107 @@
+"""Trains each base model on each fold, and caches each fit as it ends."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from competition.models import registry
+from competition.models.interface import Array, Fitted, StrictSettings, Weights
+from competition.runtime.cache import Cache
+from competition.runtime.digests import code_digest, digest
+from competition.runtime.services import Services
+from competition.runtime.terminal import progress
+from competition.training.fold_fit import Fit, FoldData, FoldJob, FoldResult, fit_fold
+from competition.training.recipe import Recipe
+from competition.training.training_set import TrainingSet
+
+SCORING_CODE = "competition.models.neural.scoring"
+
+
+class BaseResult(NamedTuple):
+    fits: list[Weights]
+    out_of_fold: Array
+    curves: list[Array]
+
+
+def fold_data(training: TrainingSet) -> FoldData:
+    real = np.arange(len(training.labels)) < training.real
+    vectors = training.lexicon.network_vectors
+    return FoldData(training.pairs, vectors, training.labels, training.folds, real)
+
+
+def train_base_models(
+    training: TrainingSet, recipe: Recipe, services: Services
+) -> dict[str, BaseResult]:
+    chosen = recipe.settings.of_models()
+    fits = [fit for model in chosen.items() for fit in plan_fits(recipe, *model)]
+    fits.sort(key=lambda fit: fit.fold)  # so that unlike jobs run side by side
+    results = {
+        name: BaseResult([], np.zeros(len(training.labels), np.float32), []) for name in chosen
+    }
+    for fit, done in zip(fits, fit_in_order(fold_data(training), fits, services), strict=True):
+        result = results[fit.model]
+        result.out_of_fold[training.folds == fit.fold] += done.out_of_fold / recipe.settings.seeds
+        result.fits.append(dict(sorted(done.fitted.weights.items())))
+        if len(done.fitted.curve):
+            result.curves.append(done.fitted.curve)
+    return results
+
+
+def plan_fits(recipe: Recipe, model: str, settings: StrictSettings) -> list[Fit]:
+    def seed(*place: int) -> int:
+        return int(np.random.SeedSequence([recipe.seed, *place]).generate_state(1)[0])
+
+    folds, repeats = range(recipe.settings.folds), range(recipe.settings.seeds)
+    return [Fit(model, settings, fold, seed(fold, repeat)) for fold in folds for repeat in repeats]
+
+
+def fit_in_order(data: FoldData, fits: list[Fit], services: Services) -> Generator[FoldResult]:
+    stored = {fit: _StoredFit(data, fit, services.cache) for fit in fits}
+    results = {fit: entry.result() for fit, entry in stored.items()}
+    jobs = [
+        FoldJob(fit, services.worker_device, stored[fit].fitted())
+        for fit, result in results.items()
+        if result is None
+    ]
+    with (
+        progress("base models", sum(job.fit.cost for job in jobs)) as advance,
+        closing(services.workers.map(fit_fold, data, jobs, advance)) as finished,
+    ):
+        for fit in fits:
+            while (result := results[fit]) is None:
+                job, done = next(finished)
+                stored[job.fit].store(done)
+                results[job.fit] = done
+            yield result
+
+
+class _StoredFit:
+    """A fit's two cache entries. Its weights outlive a change to the code that only scores."""
+
+    def __init__(self, data: FoldData, fit: Fit, cache: Cache) -> None:
+        modules = fit_fold.__module__, f"competition.models.{fit.model}"
+        training_code = code_digest(*modules, without=(registry.__name__, SCORING_CODE))
+        backbone = registry.pretrained_digest(fit.model, fit.settings)
+        key = digest(training_code, data.key, fit, backbone)
+        scored = digest(key, code_digest(*modules, without=(registry.__name__,)))
+        self.cache = cache
+        self.weights_name = f"{fit.model}-fold{fit.fold}-{key}"
+        self.logits_name = f"held_out-{fit.model}-fold{fit.fold}-{scored}"
+
+    def fitted(self) -> Fitted | None:
+        entry = self.cache.load(self.weights_name)
+        if entry is None:
+            return None
+        curve = entry.pop("curve")
+        return Fitted(entry, curve)
+
+    def result(self) -> FoldResult | None:
+        entry = self.cache.load(self.logits_name)
+        fitted = self.fitted() if entry else None
+        return FoldResult(fitted, entry["logits"]) if entry and fitted else None
+
+    def store(self, result: FoldResult) -> None:
+        self.cache.store(self.weights_name, result.fitted.weights | {"curve": result.fitted.curve})
+        self.cache.store(self.logits_name, {"logits": result.out_of_fold})

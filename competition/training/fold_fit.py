@@ -1,0 +1,77 @@
+"""One base model's fit on one fold: the job that workers run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from competition.errors import FitError
+from competition.models.interface import Array, Context, Fitted, ModelError, Pairs, StrictSettings
+from competition.models.registry import BASE_MODELS
+from competition.runtime.devices import local_device
+from competition.runtime.digests import digest
+from competition.runtime.workers import Advance
+
+
+@dataclass(frozen=True)
+class FoldData:
+    """What all fits share. Only `trainable` rows are learned from; every row is predicted."""
+
+    pairs: Pairs
+    vectors: Array
+    labels: Array
+    folds: Array
+    trainable: Array
+
+    @cached_property
+    def key(self) -> str:
+        return digest(vars(self.pairs), self.vectors, self.labels, self.folds, self.trainable)
+
+
+class Fit(NamedTuple):
+    model: str
+    settings: StrictSettings
+    fold: int
+    seed: int
+
+    @property
+    def cost(self) -> float:
+        """A rough weight, for the time left."""
+        return getattr(self.settings, "epochs", 0.2)
+
+
+class FoldJob(NamedTuple):
+    fit: Fit
+    device: str
+    fitted: Fitted | None = None  # if it is trained already, and only needs to predict
+
+
+class FoldResult(NamedTuple):
+    fitted: Fitted
+    out_of_fold: Array
+
+
+def fit_fold(data: FoldData, job: FoldJob, advance: Advance) -> FoldResult:
+    fit, reported = job.fit, 0.0
+
+    def on_progress(share: float) -> None:
+        nonlocal reported
+        advance((share - reported) * fit.cost)
+        reported = share
+
+    model, held_out = BASE_MODELS[fit.model], data.folds == fit.fold
+    rows = np.flatnonzero(data.trainable & ~held_out)
+    context = Context(data.vectors, fit.seed, local_device(job.device), on_progress)
+    try:
+        fitted = job.fitted or model.fit(
+            fit.settings, data.pairs.take(rows), data.labels[rows], context
+        )
+        score = model.load(fit.settings, [fitted.weights], data.vectors, context.device)
+        logits = score(data.pairs.take(np.flatnonzero(held_out)))[0]
+        if not np.isfinite(logits).all():
+            raise ModelError("training diverged: lower its learning_rate")
+    except ModelError as error:
+        raise FitError(f"{fit.model}: {error}.") from error
+    on_progress(1)
+    return FoldResult(fitted, logits)

@@ -1,0 +1,82 @@
+"""The stages that turn labelled pairs into a model, in order."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from competition.models.interface import Array
+from competition.models.metrics import cross_validated
+from competition.models.stack import assemble
+from competition.reading.pairs import PairTable
+from competition.runtime.digests import digest
+from competition.runtime.services import Services
+from competition.serving.catalogue import TEXT_FEATURES, Feature, model_features
+from competition.serving.model import Model
+from competition.serving.scorer import InputScorer
+from competition.training.base_models import BaseResult, train_base_models
+from competition.training.booster_fit import StackData
+from competition.training.recipe import Recipe
+from competition.training.stacks import StackResult, fit_stack
+from competition.training.training_set import TrainingSet, training_features, training_set
+
+
+@dataclass(frozen=True)
+class TextInputs:
+    """All that comes before the text stack."""
+
+    training: TrainingSet
+    base: dict[str, BaseResult]
+    scorer: InputScorer  # makes the same columns for any other pairs
+    features: list[Feature]
+    data: StackData
+
+
+@dataclass(frozen=True)
+class TextModel:
+    inputs: TextInputs
+    stack: StackResult
+
+    @property
+    def folds(self) -> Array:
+        return self.inputs.data.folds[: self.inputs.data.real]
+
+    @property
+    def out_of_fold(self) -> dict[str, Array]:
+        base = {name: one.out_of_fold[: len(self.folds)] for name, one in self.inputs.base.items()}
+        return base | {"text_stack": self.stack.out_of_fold}
+
+    def model(self, device: str) -> Model:
+        labels = self.inputs.data.labels[: len(self.folds)]
+        scores = {
+            name: cross_validated(labels, logits, self.folds)
+            for name, logits in self.out_of_fold.items()
+        }
+        return Model(replace(self.inputs.scorer, device=device), self.stack.stack, scores)
+
+
+def train_text_model(pairs: PairTable, recipe: Recipe, services: Services) -> TextModel:
+    inputs, settings = text_inputs(pairs, recipe, services), recipe.settings.text_stack
+    with services.stopwatch.stage("text stack"):
+        stack = fit_stack(inputs.data, inputs.features, settings, recipe.seed, services)
+    return TextModel(inputs, stack)
+
+
+def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInputs:
+    stage = services.stopwatch.stage
+    with stage("corpus and vectors"):
+        training = training_set(pairs, recipe, services.cache)
+    # The features are computed here while the workers, or a GPU, train.
+    with stage("features and base models"), ThreadPoolExecutor(1) as meanwhile:
+        computing = meanwhile.submit(training_features, training, services.cache)
+        base = train_base_models(training, recipe, services)
+        columns = computing.result() | {name: one.out_of_fold for name, one in base.items()}
+
+    features = TEXT_FEATURES + model_features(base)
+    names = [feature.name for feature in features]
+    key = digest(assemble(names, columns))
+    data = StackData(
+        names, lambda fold: columns, key, training.labels, training.folds, training.real
+    )
+    fits = {name: result.fits for name, result in base.items()}
+    settings = recipe.settings.of_models()
+    scorer = InputScorer(training.lexicon, settings, fits, services.worker_device)
+    return TextInputs(training, base, scorer, features, data)

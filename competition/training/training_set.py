@@ -1,0 +1,65 @@
+"""The training pairs as arrays: corpus, lexicon, folds and text features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from competition.features import text
+from competition.features.arrays import Array, Columns
+from competition.features.corpus import Corpus
+from competition.features.lexicon import Lexicon
+from competition.models.easy_pairs import easy_pairs
+from competition.models.folds import grouped_folds, stratified_folds
+from competition.models.interface import Pairs
+from competition.reading.pairs import PairTable
+from competition.runtime.cache import Cache
+from competition.runtime.digests import code_digest, digest
+from competition.runtime.terminal import say
+from competition.serving.scorer import model_pairs
+from competition.training.lexicon import learn_lexicon
+from competition.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The first `real` rows are the user's. The rest are easy pairs, for the text stack alone."""
+
+    corpus: Corpus
+    lexicon: Lexicon
+    pairs: Pairs
+    labels: Array
+    folds: Array
+    real: int
+    vectors_origin: str
+
+
+def training_set(train: PairTable, recipe: Recipe, cache: Cache) -> TrainingSet:
+    settings, seed = recipe.settings, recipe.seed
+    questions = pa.concat_arrays([train.question1, train.question2]).unique()
+    first, second, easy_labels = easy_pairs(len(questions), len(train), seed)
+    corpus = Corpus(
+        pa.concat_arrays([train.question1, questions.take(first)]),
+        pa.concat_arrays([train.question2, questions.take(second)]),
+    )
+    lexicon, origin = learn_lexicon(
+        corpus, recipe.vectors, settings.own_vector_dimensions, seed, cache
+    )
+
+    if recipe.fold_grouping == "questions":
+        say("Pairs that share a question are kept in one fold.")
+        ends = corpus.first[: len(train)], corpus.second[: len(train)]
+        folds = grouped_folds(*ends, train.labels, settings.folds, seed)
+    else:
+        folds = stratified_folds(train.labels, settings.folds, seed)
+    folds = np.append(folds, np.arange(len(first)) % settings.folds).astype(np.int8)
+    labels = np.append(train.labels, easy_labels)
+    pairs = model_pairs(corpus, lexicon)
+    return TrainingSet(corpus, lexicon, pairs, labels, folds, len(train), origin)
+
+
+def training_features(training: TrainingSet, cache: Cache) -> Columns:
+    corpus, lexicon = training.corpus, training.lexicon
+    code = code_digest(text.__name__)
+    key = digest(code, corpus.texts, corpus.first, corpus.second, lexicon.arrays)
+    return cache.fetch(f"features-{key}", lambda: text.text_features(corpus, lexicon))
