@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check
+.PHONY: run test check test-oldest gpu-check
 
 # Pass options as: make run ARGS="--preset quick"
 run: .venv/.installed
@@ -9,6 +9,16 @@ run: .venv/.installed
 
 test: check
 	$(BIN)/pytest
+
+# The tests again, with the oldest release of each dependency that pyproject.toml admits.
+test-oldest: .venv/.dev-installed
+	$(BIN)/uv venv --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --python .venv/oldest --resolution lowest-direct -e ".[dev]"
+	.venv/oldest/bin/python -m pytest
+
+# Uses the Python at hand, so that a notebook's own PyTorch is the one checked.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check $(ARGS)
 
 check: .venv/.dev-installed
 	$(BIN)/ruff check .

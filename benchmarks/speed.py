@@ -16,16 +16,13 @@ import pyarrow.parquet as pq
 from benchmarks.common import parser, print_table, run_of
 from competition.models import attention, gru
 from competition.models.interface import Context
-from competition.models.neural.training import scorer, train
+from competition.models.neural.scoring import scorer
+from competition.models.neural.training import train
 from competition.reading.sources import find_table
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
 from competition.training.training_set import training_set
 
-PAPER_SIZES: dict[str, dict[str, float]] = {
-    "gru": {"units": 250, "max_tokens": 30, "batch_size": 4096},
-    "attention": {"units": 200, "dropout": 0.2, "batch_size": 4096},
-}
 Row = list[object]
 
 
@@ -60,16 +57,15 @@ def features(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
 
 
 def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
-    """On one core, the preset's networks against full padding. On CUDA, the papers' sizes."""
+    """On one core, the preset's networks against full padding."""
     with run_of(arguments) as (inputs, services):
         training = training_set(inputs.train, inputs.recipe, services.cache)
-    device, vectors = services.device, training.lexicon.network_vectors
-    rows = np.arange(training.real if device == "cuda" else min(training.real, 40_000))
+    device, vectors = "cpu", training.lexicon.network_vectors
+    rows = np.arange(min(training.real, 40_000))
     pairs, labels = training.pairs.take(rows), training.labels[rows]
     context = Context(vectors, 0, device)
     for name, build in (("gru", gru.SiameseGRU), ("attention", attention.DecomposableAttention)):
-        size = PAPER_SIZES[name] if device == "cuda" else {}
-        settings = getattr(inputs.recipe.settings, name).model_copy(update={"epochs": 1} | size)
+        settings = getattr(inputs.recipe.settings, name).model_copy(update={"epochs": 1})
         fit = partial(train, build, settings)
         weights = fit(pairs.take(rows[:10_000]), labels[:10_000], context).weights  # warms up too
         started = time.perf_counter()
@@ -78,10 +74,6 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
         yield timed(f"`{name}` training", len(rows), partial(fit, pairs, labels, context), padded)
         score = scorer(build, settings, [weights], vectors, device)
         yield timed(f"`{name}` scoring, one fit", len(rows), partial(score, pairs))
-        if device == "cuda":
-            on_cpu = scorer(build, settings, [weights], vectors, "cpu")(pairs.take(rows[:2000]))
-            gap = np.abs(on_cpu - score(pairs.take(rows[:2000]))).max()
-            print(f"{name}: CUDA and CPU logits differ by at most {gap:.4f}")
 
 
 def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:

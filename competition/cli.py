@@ -45,7 +45,7 @@ Preset = Annotated[
 ]
 Config = Annotated[Path | None, Option(help="TOML file of settings that override the preset.")]
 Models = Annotated[str | None, Option(help="Base models to train, such as gru,attention,ngram.")]
-Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where networks run.")]
+Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where networks run.")]
 Out = Annotated[Path, Option(help="Folder of the run's outputs.")]
 CacheFolder = Annotated[Path, Option(help="Folder of finished stages.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds everything.")]
@@ -208,13 +208,14 @@ def index(
     model: ModelFolder = DEFAULT_MODEL,
     columns: Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")] = None,
     encoding: Encoding = Options.encoding,
+    device: Device = "auto",
     threads: Threads = None,
 ) -> None:
     """Index a collection of questions for `search`."""
     from competition.serving import commands
 
     with _prepared(threads, encoding, columns) as reading:
-        commands.index_file(questions, model, output, reading)
+        commands.index_file(questions, model, device, output, reading)
 
 
 @app.command()

@@ -3,6 +3,8 @@
 Neither is given a thread count, so both follow OpenMP's limit, also in a forked process.
 """
 
+import json
+import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
 import lightgbm
@@ -150,6 +152,17 @@ class XGBoost:
             verbose_eval=False,
         )
         return _boosted(bytes(booster.save_raw("ubj")), history["w"]["logloss"] if watched else [])
+
+    @staticmethod
+    def works_on_cuda() -> bool:
+        """Its build may lack CUDA, or kernels for this card, whatever PyTorch's has."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                rows = xgboost.DMatrix(np.eye(2), [0, 1])
+                config = xgboost.train({"device": "cuda"}, rows, 1).save_config()
+        except xgboost.core.XGBoostError:
+            return False
+        return bool(json.loads(config)["learner"]["generic_param"]["device"] != "cpu")
 
     def __init__(self, model: bytes) -> None:
         self.model = model

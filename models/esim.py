@@ -17,7 +17,8 @@ from competition.models.neural.layers import (
     masked_sum,
     reverse,
 )
-from competition.models.neural.training import Network, scorer, train
+from competition.models.neural.scoring import scorer
+from competition.models.neural.training import Network, train
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -12,7 +12,8 @@ from competition.models.interface import Array, Context, Fitted, Pairs
 from competition.models.neural.batches import Batch
 from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
 from competition.models.neural.layers import Recurrent, masked_max
-from competition.models.neural.training import Network, scorer, train
+from competition.models.neural.scoring import scorer
+from competition.models.neural.training import Network, train
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -45,6 +45,14 @@ class Pairs:
         return replace(self, first=self.first[rows], second=self.second[rows])
 
 
+class Checkpoint(Protocol):
+    """Where one fit keeps its state while it trains."""
+
+    def load(self) -> bytes | None: ...
+
+    def save(self, state: bytes) -> None: ...
+
+
 @dataclass(frozen=True)
 class Context:
     """What a fit needs besides its pairs and labels."""
@@ -53,6 +61,7 @@ class Context:
     seed: int
     device: str
     on_progress: Callable[[float], None] = lambda share_done: None
+    checkpoint: Checkpoint | None = None
 
 
 class Fitted(NamedTuple):

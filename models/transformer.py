@@ -1,21 +1,19 @@
 """A pretrained encoder, tuned on both questions as one input. Needs the `transformer` extra."""
 
-import hashlib
-import json
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pyarrow as pa
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from competition.models.interface import Array, Context, Fitted, ModelError, Pairs, Scorer, Weights
+from competition.models import pretrained
+from competition.models.interface import Array, Context, Fitted, Pairs, Scorer, Weights
 from competition.models.neural.batches import Batch, Side
 from competition.models.neural.layers import masked_sum
-from competition.models.neural.training import Network, TrainingSettings, scorer, seeded, train
+from competition.models.neural.scoring import scorer
+from competition.models.neural.training import Network, TrainingSettings, train
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -77,53 +75,32 @@ class CrossEncoder(Network):
     def read(self, joined: Tensor) -> Tensor:
         ids, mask, segments = joined
         types = {"token_type_ids": segments} if self.uses_types else {}
-        states = self.encoder(input_ids=ids, attention_mask=mask, **types).last_hidden_state
+        attended = pretrained.attention_mask(self.encoder, mask)
+        states = self.encoder(input_ids=ids, attention_mask=attended, **types).last_hidden_state
         mean = masked_sum(states, mask) / mask.sum(dim=1, keepdim=True).clamp(min=1)
         logits: Tensor = self.classify(mean).squeeze(1)
         return logits
 
 
 def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
-    encoder, tokenizer = _pretrained(settings.backbone)
-    pieces = _in_word_pieces(pairs, tokenizer, settings)
-    weights, curve = train(
-        lambda *_: CrossEncoder(encoder, tokenizer), settings, pieces, labels, context
-    )
-    # With these two, scoring needs neither the hub nor the backbone's folder.
-    described = {"config": encoder.config.to_json_string(), "tokenizer": tokenizer.to_str()}
-    weights |= {key: np.frombuffer(text.encode(), np.uint8) for key, text in described.items()}
-    return Fitted(weights, curve)
+    backbone = pretrained.fetch(settings.backbone)
+    pieces = _in_word_pieces(pairs, backbone.tokenizer, settings)
+    weights, curve = train(lambda *_: CrossEncoder(*backbone), settings, pieces, labels, context)
+    return Fitted(weights | backbone.description(), curve)
 
 
 def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -> Scorer:
-    transformers = _library()
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_str(fits[0]["tokenizer"].tobytes().decode())
-    # These keys could name code to fetch, and a saved model must not run any.
-    config = {
-        key: value
-        for key, value in json.loads(fits[0]["config"].tobytes()).items()
-        if key != "auto_map" and "implementation" not in key
-    }
+    tokenizer = pretrained.rebuild_tokenizer(fits[0])
 
     def build(*_: object) -> Network:
-        architecture = transformers.AutoConfig.for_model(**config)
-        encoder = transformers.AutoModel.from_config(architecture, trust_remote_code=False)
-        return CrossEncoder(encoder, tokenizer)
+        return CrossEncoder(pretrained.rebuild(fits[0]), tokenizer)
 
     score = scorer(build, settings, fits, vectors, device)
     return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))
 
 
-@cache
 def pretrained_digest(settings: Settings) -> str:
-    """Identify the backbone by its content, or raise `ModelError` if it cannot be had."""
-    encoder, tokenizer = _pretrained(settings.backbone)
-    digest = hashlib.sha256(tokenizer.to_str().encode())
-    for tensor in encoder.state_dict().values():
-        digest.update(tensor.numpy().tobytes())
-    return digest.hexdigest()
+    return pretrained.content_digest(settings.backbone)
 
 
 def search_space(trial: "Trial") -> None:
@@ -132,41 +109,9 @@ def search_space(trial: "Trial") -> None:
     trial.suggest_int("epochs", 1, 4)
 
 
-def _library() -> Any:
-    try:
-        import transformers
-    except ImportError as error:
-        raise ModelError('it needs an extra: pip install ".[transformer]"') from error
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
-
-
-def _pretrained(backbone: str) -> tuple[Any, Any]:
-    transformers = _library()
-    try:
-        with seeded(0, "cpu"):  # for the layers that a checkpoint leaves out
-            encoder = transformers.AutoModel.from_pretrained(
-                backbone, dtype=torch.float32, trust_remote_code=False
-            )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            backbone, trust_remote_code=False
-        ).backend_tokenizer
-    except (OSError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise ModelError(f"its backbone {backbone!r} cannot be loaded ({cause})") from error
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return encoder, tokenizer
-
-
 def _in_word_pieces(pairs: Pairs, tokenizer: Any, settings: Settings) -> Pairs:
     """The same pairs with the backbone's token ids, which need no word table."""
     used, questions = np.unique([pairs.first, pairs.second], return_inverse=True)
-    encoded = tokenizer.encode_batch_fast(
-        pairs.texts.take(used).to_pylist(), add_special_tokens=False
-    )
-    ids = pa.array([one.ids[: settings.max_tokens] for one in encoded], pa.large_list(pa.int32()))
+    tokens, offsets = pretrained.word_pieces(tokenizer, pairs.texts.take(used), settings.max_tokens)
     first, second = questions.reshape(2, -1)
-    tokens, offsets = ids.flatten().to_numpy(), ids.offsets.to_numpy()
     return replace(pairs, tokens=tokens, offsets=offsets, first=first, second=second)

@@ -1,3 +1,4 @@
+import os
 import shutil
 from typing import NamedTuple
 
@@ -6,6 +7,10 @@ from hypothesis import settings
 
 from competition.cli import main
 from tests.support import run_options
+
+# The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the card.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

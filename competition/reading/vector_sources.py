@@ -1,8 +1,9 @@
 """Which word vectors a run uses: a file, one in the data folder, or a download."""
 
 import re
+import socket
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 from competition.errors import InputError
@@ -12,6 +13,7 @@ from competition.runtime.terminal import warn
 
 DEFAULT_NAME = "glove-wiki-gigaword-300"
 TRAIN = "train"
+TIMEOUT_SECONDS = 20
 _NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)-[\w-]+")
 _FILE = re.compile(r"(glove.*\.(txt|zip)|.*\.vec|.*(vectors|word2vec).*\.(txt|bin))(\.gz|\.zip)?")
 
@@ -45,13 +47,23 @@ def find_vectors(option: str | None, data: Path | None) -> Source | None:
 def _download(name: str) -> Source:
     from gensim import downloader
 
-    # gensim reports its progress on standard output, and fails in many ways.
+    cached = Path(downloader.BASE_DIR, name, f"{name}.gz")
+    if cached.is_file():  # gensim would ask the network even so
+        return Source(cached)
+    # gensim sets no timeout, stores any reply as its list of files, reports its progress on
+    # standard output, and fails in many ways.
+    listing, timeout = Path(downloader.BASE_DIR, "information.json"), socket.getdefaulttimeout()
+    earlier = listing.read_bytes() if listing.is_file() else None
+    socket.setdefaulttimeout(TIMEOUT_SECONDS)
     try:
         with redirect_stdout(sys.stderr):
-            path = downloader.load(name, return_path=True)
+            return Source(Path(downloader.load(name, return_path=True)))
     except Exception as error:
+        with suppress(OSError):
+            listing.write_bytes(earlier) if earlier is not None else listing.unlink()
         raise InputError(
             f"--vectors {name}: gensim-data cannot supply it. Check the name and the network, or "
             "pass a file or 'train'."
         ) from error
-    return Source(Path(path))
+    finally:
+        socket.setdefaulttimeout(timeout)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,25 @@ class Cache:
             entry = dict(sorted(compute().items()))  # a stored entry has no other order
             self.store(name, entry)
         return entry
+
+
+@dataclass(frozen=True)
+class CachedBytes:
+    """One entry that is rewritten as work goes on: a fit's checkpoint."""
+
+    cache: Cache
+    name: str
+
+    def load(self) -> bytes | None:
+        entry = self.cache.load(self.name)
+        return entry["bytes"].tobytes() if entry else None
+
+    def save(self, state: bytes) -> None:
+        self.cache.store(self.name, {"bytes": np.frombuffer(state, np.uint8)})
+
+    def discard(self) -> None:
+        if self.cache.folder:
+            (self.cache.folder / self.name).unlink(missing_ok=True)
 
 
 def to_safetensors(entry: Entry) -> bytes:

@@ -1,15 +1,77 @@
-"""Where networks run."""
+"""Where networks run. A GPU counts only once it has computed something."""
+
+import os
+import shutil
+import subprocess
+import warnings
+from contextlib import suppress
+from functools import cache
 
 import torch
 
 from competition.errors import InputError
+from competition.models.boosters import XGBoost
+from competition.runtime.terminal import say, warn
+
+OTHER_BUILD = (
+    "Install a build for this card from https://pytorch.org/get-started/locally/; a P100, V100 or "
+    "GTX 10xx needs one for CUDA 12.6"
+)
 
 
+@cache
 def local_device(wanted: str) -> str:
-    """Where networks run on the machine that calls this."""
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise InputError(
-            "--device cuda: PyTorch finds no CUDA device. Use --device cpu, or install a CUDA "
-            "build of PyTorch."
-        )
-    return "cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu"
+    """Settle `auto`, `cpu`, `cuda` or `mps` for the machine that calls this."""
+    if wanted not in ("auto", "cpu", "cuda", "mps"):
+        raise InputError(f"Unknown device {wanted!r}. Choose among auto, cpu, cuda and mps.")
+    device = "cuda" if wanted == "auto" else wanted
+    problem = None if device == "cpu" else _problem(device)
+    if not problem:
+        return device
+    if wanted != "auto":
+        raise InputError(f"--device {wanted}: {problem}. Or use --device cpu.")
+    if torch.cuda.is_available() or _driver_lists_a_card():
+        warn(f"This machine has a GPU, but {problem}. Using the CPU.")
+    elif torch.backends.mps.is_available():
+        say("Using the CPU. --device mps tries this Mac's GPU, which is unmeasured.")
+    return "cpu"
+
+
+def booster_device(device: str) -> str:
+    if device != "cuda":
+        return "cpu"
+    if XGBoost.works_on_cuda():
+        return "cuda"
+    warn("XGBoost cannot use this GPU, so it trains on the CPU.")
+    return "cpu"
+
+
+def cards() -> tuple[str, ...]:
+    """What `CUDA_VISIBLE_DEVICES` must be to show each of the visible cards alone."""
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return tuple(visible.split(",")[:count] if visible else map(str, range(count)))
+
+
+def _problem(device: str) -> str | None:
+    version = f"PyTorch {torch.__version__}"
+    with warnings.catch_warnings(action="ignore"):  # they would say the same at length
+        if device == "mps" and not torch.backends.mps.is_available():
+            return f"{version} finds no Apple GPU"
+        if device == "cuda" and not torch.cuda.is_available():
+            return f"{version} finds no CUDA device. {OTHER_BUILD}"
+        try:
+            square = torch.ones(2, 2, device=device)
+            (square @ square).sum().item()
+        except (RuntimeError, AssertionError) as error:
+            remedy = f". {OTHER_BUILD}" * (device == "cuda")
+            return f"{version} cannot compute on it ({str(error).splitlines()[0]}){remedy}"
+    return None
+
+
+def _driver_lists_a_card() -> bool:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):  # hidden on purpose
+        return False
+    with suppress(OSError, subprocess.SubprocessError):
+        if program := shutil.which("nvidia-smi"):
+            return b"GPU" in subprocess.check_output([program, "-L"], timeout=10)
+    return False

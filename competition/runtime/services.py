@@ -8,7 +8,7 @@ from pathlib import Path
 
 from competition.runtime.cache import Cache
 from competition.runtime.cluster import connect
-from competition.runtime.devices import local_device
+from competition.runtime.devices import booster_device, cards, local_device
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
 from competition.runtime.workers import Processes, ThisProcess, Workers
@@ -23,7 +23,9 @@ class Services:
     stopwatch: Stopwatch
     threads: int
     device: str  # this process's
-    worker_device: str  # as the user asked, which each worker settles for itself
+    worker_device: str  # on a cluster, as the user asked: each worker settles it for itself
+    booster_device: str
+    checkpoints: Cache  # keeps nothing on a cluster, whose workers share no disk
 
     def for_rows(self, rows: int) -> "Services":
         """Do without processes where starting them would cost more than they save."""
@@ -42,8 +44,17 @@ def open_services(
         workers: Workers
         if cluster:
             workers = stack.enter_context(connect(cluster, device))
-        elif here == "cuda" or count == 1 or multiprocessing.current_process().daemon:
+        elif here == "mps" or count == 1 or multiprocessing.current_process().daemon:
             workers = ThisProcess()
         else:
-            workers = Processes(count)
-        yield Services(Cache(cache), workers, Stopwatch(), count, here, device)
+            workers = Processes(count, cards() if here == "cuda" else ())
+        yield Services(
+            cache=Cache(cache),
+            workers=workers,
+            stopwatch=Stopwatch(),
+            threads=count,
+            device=here,
+            worker_device=device if cluster else here,
+            booster_device=booster_device(here),
+            checkpoints=Cache(None if cluster else cache),
+        )

@@ -4,15 +4,18 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.connection import Connection
 from multiprocessing.context import SpawnContext, SpawnProcess
 from types import ModuleType
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import torch
 
 from competition.errors import InputError
 from competition.runtime.threads import thread_limit
@@ -33,7 +36,7 @@ class Workers(Protocol):
 
 
 class ThisProcess:
-    """For a GPU, and for sets so small that starting processes would cost more than it saves."""
+    """For one core, and for sets so small that starting processes would cost more than it saves."""
 
     def map(
         self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
@@ -44,19 +47,25 @@ class ThisProcess:
 
 @dataclass(frozen=True)
 class Processes:
-    """One process for each core: small networks gain little from a second thread."""
+    """One process for each core: small networks gain little from a second thread.
+
+    With GPUs there are two for each card, so one tokenises, computes features or fits `ngram`
+    while the other keeps the card busy.
+    """
 
     threads: int
+    cards: tuple[str, ...] = ()
 
     def map(
         self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
     ) -> Generator[tuple[Item, Any]]:
-        threads_each = -(-self.threads // MAX_PROCESSES)
-        count = self.threads // threads_each
+        count = 2 * len(self.cards) or self.threads // -(-self.threads // MAX_PROCESSES)
         context = _Context()  # forking is unsafe beside OpenMP
         lifeline, held_end = context.Pipe(duplex=False)
-        steps = context.SimpleQueue()
-        pool = ProcessPoolExecutor(count, context, _start, (shared, threads_each, lifeline, steps))
+        steps, started = context.SimpleQueue(), context.Value("i", 0)
+        turns = [(card, context.Lock()) for card in self.cards]
+        setting = _Setting(shared, max(self.threads // count, 1), lifeline, steps, turns, started)
+        pool = ProcessPoolExecutor(count, context, _start, (setting,))
         running: dict[Future[Any], Item] = {}
         waiting = iter(items)
         try:
@@ -96,19 +105,49 @@ class _Context(SpawnContext):
     Process = _Process
 
 
-_worker_state: dict[str, Any] = {}
+class _Setting(NamedTuple):
+    shared: object
+    threads: int
+    lifeline: Connection
+    steps: Any
+    turns: list[tuple[str, Any]]  # each card, and a lock on it
+    started: Any  # how many processes have
 
 
-def _start(shared: object, threads: int, lifeline: Connection, steps: Any) -> None:
+_setting: _Setting
+_turn: Any = None
+
+
+def _start(setting: _Setting) -> None:
+    global _setting, _turn
+
     def end_with_parent() -> None:
-        lifeline.poll(None)  # returns when the parent closes its end, or is killed
+        setting.lifeline.poll(None)  # returns when the parent closes its end, or is killed
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    _worker_state.update(shared=shared, threads=threads, advance=steps.put)
+    _setting = setting
+    if setting.turns:
+        with setting.started.get_lock():
+            card, _turn = setting.turns[setting.started.value % len(setting.turns)]
+            setting.started.value += 1
+        os.environ["CUDA_VISIBLE_DEVICES"] = card  # CUDA reads this when it is first used
 
 
 def _work(job: Job[Item], item: Item) -> Any:
-    with thread_limit(_worker_state["threads"]):
-        return job(_worker_state["shared"], item, _worker_state["advance"])
+    with thread_limit(_setting.threads):
+        return job(_setting.shared, item, _setting.steps.put)
+
+
+@contextmanager
+def sole_use_of_card() -> Iterator[None]:
+    """In a job: wait until no other job trains on this worker's GPU, whose memory is short."""
+    if _turn is None:
+        yield
+        return
+    with _turn:
+        try:
+            yield
+        finally:
+            torch.cuda.empty_cache()

@@ -63,9 +63,11 @@ def _print_explanation(explanation: Explanation) -> None:
         results.print(table)
 
 
-def index_file(questions: Path, model: Path, output: Path, reading: Reading) -> None:
+def index_file(
+    questions: Path, model: Path, device: Device, output: Path, reading: Reading
+) -> None:
     collection = read_questions(Source(questions), reading)
-    Index.build(collection, model=model, output=output)
+    Index.build(collection, model=Model.load(model, device=device), output=output)
     say(f"Indexed {len(collection):,} questions in {output}.")
 
 

@@ -25,7 +25,7 @@ from competition.serving.manifest import saving
 from competition.serving.model_files import Scores, read_model, write_model
 from competition.serving.scorer import InputScorer, joined, model_pairs
 
-Device = Literal["auto", "cpu", "cuda"]
+Device = Literal["auto", "cpu", "cuda", "mps"]
 
 
 class Contribution(NamedTuple):

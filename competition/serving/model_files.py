@@ -1,5 +1,6 @@
 """The `model/` folder: safetensors, the boosters' own formats and JSON. Nothing in it is code."""
 
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from competition.models.boosters import BOOSTERS
 from competition.models.registry import BASE_MODELS
 from competition.models.stack import Stack
 from competition.runtime.cache import to_safetensors
+from competition.runtime.terminal import warn
 from competition.serving.manifest import damaged, read_manifest, write_manifest
 from competition.serving.scorer import InputScorer
 
@@ -35,11 +37,16 @@ def write_model(folder: Path, scorer: InputScorer, stack: Stack, scores: Scores)
         for name, fits in scorer.fits.items()
     }
     content = {"inputs": stack.inputs, "weights": stack.weights, "base_models": base_models}
-    write_manifest(folder, "model", FORMAT, content | {"scores": scores})
+    write_manifest(folder, "model", FORMAT, content | {"scores": scores, "stemmer": _stemmer()})
 
 
 def read_model(folder: Path, device: str) -> tuple[InputScorer, Stack, Scores]:
     manifest = read_manifest(folder, "model", FORMAT)
+    if manifest.get("stemmer", _stemmer()) != _stemmer():
+        warn(
+            f"{folder}: this model was trained with PyStemmer {manifest['stemmer']}, which may "
+            f"stem words unlike {_stemmer()}. Install that version, or train again."
+        )
     try:
         base = manifest["base_models"]
         unknown = (set(manifest["inputs"]) | set(base)) - {*text.NAMES, *BASE_MODELS}
@@ -62,3 +69,7 @@ def read_model(folder: Path, device: str) -> tuple[InputScorer, Stack, Scores]:
         return InputScorer(lexicon, settings, fits, device), stack, manifest.get("scores", {})
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(folder, "model") from error
+
+
+def _stemmer() -> str:
+    return ".".join(metadata.version("pystemmer").split(".")[:2])

@@ -8,7 +8,7 @@ import numpy as np
 
 from competition.models import registry
 from competition.models.interface import Array, Fitted, StrictSettings, Weights
-from competition.runtime.cache import Cache
+from competition.runtime.cache import CachedBytes
 from competition.runtime.digests import code_digest, digest
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
@@ -58,10 +58,10 @@ def plan_fits(recipe: Recipe, model: str, settings: StrictSettings) -> list[Fit]
 
 
 def fit_in_order(data: FoldData, fits: list[Fit], services: Services) -> Generator[FoldResult]:
-    stored = {fit: _StoredFit(data, fit, services.cache) for fit in fits}
+    stored = {fit: _StoredFit(data, fit, services) for fit in fits}
     results = {fit: entry.result() for fit, entry in stored.items()}
     jobs = [
-        FoldJob(fit, services.worker_device, stored[fit].fitted())
+        FoldJob(fit, services.worker_device, stored[fit].fitted(), stored[fit].checkpoint)
         for fit, result in results.items()
         if result is None
     ]
@@ -78,15 +78,19 @@ def fit_in_order(data: FoldData, fits: list[Fit], services: Services) -> Generat
 
 
 class _StoredFit:
-    """A fit's two cache entries. Its weights outlive a change to the code that only scores."""
+    """A fit's cache entries. Its weights outlive a change to the code that only scores."""
 
-    def __init__(self, data: FoldData, fit: Fit, cache: Cache) -> None:
+    def __init__(self, data: FoldData, fit: Fit, services: Services) -> None:
         modules = fit_fold.__module__, f"competition.models.{fit.model}"
         training_code = code_digest(*modules, without=(registry.__name__, SCORING_CODE))
         backbone = registry.pretrained_digest(fit.model, fit.settings)
         key = digest(training_code, data.key, fit, backbone)
         scored = digest(key, code_digest(*modules, without=(registry.__name__,)))
-        self.cache = cache
+        self.cache = services.cache
+        name = f"checkpoint-{fit.model}-fold{fit.fold}-{key}-{services.device}"
+        self.checkpoint = (
+            CachedBytes(services.checkpoints, name) if services.checkpoints.folder else None
+        )
         self.weights_name = f"{fit.model}-fold{fit.fold}-{key}"
         self.logits_name = f"held_out-{fit.model}-fold{fit.fold}-{scored}"
 
@@ -105,3 +109,5 @@ class _StoredFit:
     def store(self, result: FoldResult) -> None:
         self.cache.store(self.weights_name, result.fitted.weights | {"curve": result.fitted.curve})
         self.cache.store(self.logits_name, {"logits": result.out_of_fold})
+        if self.checkpoint:
+            self.checkpoint.discard()

@@ -1,5 +1,6 @@
 """One base model's fit on one fold: the job that workers run."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,11 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from competition.errors import FitError
-from competition.models.interface import Array, Context, Fitted, ModelError, Pairs, StrictSettings
+from competition.models.interface import (
+    Array,
+    Checkpoint,
+    Context,
+    Fitted,
+    ModelError,
+    Pairs,
+    StrictSettings,
+)
+from competition.models.neural.training import TrainingSettings
 from competition.models.registry import BASE_MODELS
 from competition.runtime.devices import local_device
 from competition.runtime.digests import digest
-from competition.runtime.workers import Advance
+from competition.runtime.workers import Advance, sole_use_of_card
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class FoldJob(NamedTuple):
     fit: Fit
     device: str
     fitted: Fitted | None = None  # if it is trained already, and only needs to predict
+    checkpoint: Checkpoint | None = None
 
 
 class FoldResult(NamedTuple):
@@ -62,13 +73,15 @@ def fit_fold(data: FoldData, job: FoldJob, advance: Advance) -> FoldResult:
 
     model, held_out = BASE_MODELS[fit.model], data.folds == fit.fold
     rows = np.flatnonzero(data.trainable & ~held_out)
-    context = Context(data.vectors, fit.seed, local_device(job.device), on_progress)
+    context = Context(data.vectors, fit.seed, local_device(job.device), on_progress, job.checkpoint)
+    is_network = isinstance(fit.settings, TrainingSettings)
     try:
-        fitted = job.fitted or model.fit(
-            fit.settings, data.pairs.take(rows), data.labels[rows], context
-        )
-        score = model.load(fit.settings, [fitted.weights], data.vectors, context.device)
-        logits = score(data.pairs.take(np.flatnonzero(held_out)))[0]
+        with sole_use_of_card() if is_network else nullcontext():
+            fitted = job.fitted or model.fit(
+                fit.settings, data.pairs.take(rows), data.labels[rows], context
+            )
+            score = model.load(fit.settings, [fitted.weights], data.vectors, context.device)
+            logits = score(data.pairs.take(np.flatnonzero(held_out)))[0]
         if not np.isfinite(logits).all():
             raise ModelError("training diverged: lower its learning_rate")
     except ModelError as error:

@@ -36,7 +36,9 @@ def fit_stack(
             for booster, done in fits.items():
                 own = getattr(settings, booster)
                 done.append(
-                    fit_booster(data, booster, own, fold, seed, services.cache, services.device)
+                    fit_booster(
+                        data, booster, own, fold, seed, services.cache, services.booster_device
+                    )
                 )
                 advance(1)
 

@@ -66,7 +66,7 @@ def booster_target(name: str, stack: str, inputs: Inputs, services: Services) ->
     def fold_losses(settings: StrictSettings) -> Generator[float]:
         for fold in range(folds):
             fit = fit_booster(
-                data, name, settings, fold, recipe.seed, services.cache, services.device
+                data, name, settings, fold, recipe.seed, services.cache, services.booster_device
             )
             yield log_loss(data.labels[data.measured(fold)], fit.out_of_fold)
 

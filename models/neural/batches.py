@@ -40,8 +40,8 @@ class Batcher:
         lengths = np.diff(pairs.offsets).clip(max=max_tokens)
         swapped = lengths[pairs.first] > lengths[pairs.second]
         sides = np.where(swapped, [pairs.second, pairs.first], [pairs.first, pairs.second])
-        # A few fixed shapes let CUDA reuse its kernels and memory blocks.
-        step = max_tokens if pad_fully else 8 if device == "cuda" else 1
+        # A few fixed shapes let a GPU reuse its kernels and memory blocks.
+        step = max_tokens if pad_fully else 1 if device == "cpu" else 8
         self._widths = (-(-lengths[sides].clip(min=1) // step) * step).clip(max=max_tokens)
         self._device = device
         self._starts, self._lengths = on_device(pairs.offsets[sides]), on_device(lengths[sides])
@@ -54,6 +54,9 @@ class Batcher:
             on_device(np.append((pairs.word_stems >> 1).astype(np.int64), 0)),
             on_device(np.append(pairs.word_idf, 0).astype(np.float32)),
         )
+
+    def __len__(self) -> int:
+        return len(self._swapped)
 
     def plan(
         self, batch_size: int, rng: np.random.Generator | None = None

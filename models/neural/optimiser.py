@@ -1,5 +1,7 @@
 """Muon (Jordan et al., 2024), an optimiser for the hidden matrices of a network."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,11 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own always works in bfloat16, which most CPUs only emulate.
     """
 
+    # With this flag, `GradScaler.step` sets the two tensors instead of reading from the device.
+    _step_supports_amp_scaling = True
+    found_inf: Tensor
+    grad_scale: Tensor
+
     def __init__(
         self, matrices: list[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype
     ) -> None:
@@ -22,14 +29,20 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        # After an overflow `go` is 0 and nothing moves. Branching would wait for the GPU.
+        scaled = hasattr(self, "found_inf")
+        go: Any = (self.found_inf == 0).float() if scaled else 1.0
         for matrix in group["params"]:
+            if matrix.grad is None:  # such as a backbone's unused pooler
+                continue
+            gradient = (matrix.grad / self.grad_scale).where(go > 0, 0) if scaled else matrix.grad
             if not self.state[matrix]:
                 self.state[matrix]["momentum"] = torch.zeros_like(matrix)
-            momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
-            update = orthogonalise(matrix.grad.lerp(momentum, MOMENTUM).to(self.dtype))
-            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            momentum = self.state[matrix]["momentum"].lerp_(gradient, go * (1 - MOMENTUM))
+            update = orthogonalise(gradient.lerp(momentum, MOMENTUM).to(self.dtype))
+            matrix.mul_(1 - go * group["lr"] * group["weight_decay"])
             # This scale gives the update Adam's size, so one rate serves both (Liu et al., 2025).
-            matrix.add_(update, alpha=-group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
+            matrix.add_(update * go, alpha=-group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:

@@ -1,35 +1,25 @@
-"""The one training loop, and scoring with what it returns."""
+"""The one training loop."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Literal, TypeVar
+import io
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from competition.models.interface import (
-    Array,
-    Context,
-    Fitted,
-    ModelError,
-    Pairs,
-    Scorer,
-    StrictSettings,
-    Weights,
-)
+from competition.models.interface import Array, Context, Fitted, ModelError, Pairs, StrictSettings
+from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.optimiser import Muon
 
-# PyTorch and oneDNN each keep 1,024 compiled bfloat16 kernels by default. With batches of many
-# shapes, those take gigabytes and save no time.
-os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
-
 CURVE_POINTS = 40
 WARM_UP = 0.1
+CHECKPOINT_SECONDS = 180
+OVERFLOWS_IN_A_ROW = 20  # the loss scaler skips such steps, so fewer are no divergence
 
 
 class TrainingSettings(StrictSettings):
@@ -52,7 +42,6 @@ class Network(nn.Module):
 
 # Makes a network from its settings and the word vectors.
 Builder = Callable[[Any, Tensor], Network]
-AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 
 
 def train(
@@ -64,21 +53,24 @@ def train(
     pad_fully: bool = False,
 ) -> Fitted:
     """Train for a fixed number of steps. Nothing stops early, so no held-out label can leak."""
-    device = context.device
+    device, checkpoint = context.device, context.checkpoint
     rng = np.random.default_rng(context.seed)
-    with _explain_memory(), seeded(context.seed, device):
+    with hardware.explain_memory(), hardware.seeded(context.seed, device):
         network = build(settings, torch.tensor(context.vectors)).to(device).train()
         batcher = Batcher(pairs, settings.max_tokens, device, pad_fully)
         targets = torch.tensor(labels, dtype=torch.float32, device=device)
         plan = [b for _ in range(settings.epochs) for b in batcher.plan(settings.batch_size, rng)]
-        half = _half_type(device) if settings.mixed_precision else None
+        half = hardware.half_type(device) if settings.mixed_precision else None
         optimisers = _optimisers(network, settings, half)
-        # Loss scaling is harmless in bfloat16, and guards any CUDA kernel that uses float16 anyway.
+        # cuDNN's recurrent layers use float16 under any autocast, so CUDA always scales the loss.
         scaled = half == torch.float16 or (half is not None and device == "cuda")
         scaler = torch.GradScaler(device, enabled=scaled)
+        losses = torch.zeros(len(plan), device=device)
+        state = _State([network, scaler, *optimisers], losses, device)
+        saved = checkpoint and checkpoint.load()
+        done, saved_at = state.resume(saved) if saved else 0, time.monotonic()
 
-        curve, losses = [], []
-        for step, (rows, widths) in enumerate(plan, 1):
+        for step, (rows, widths) in enumerate(plan[done:], done + 1):
             with torch.autocast(device, half, enabled=half is not None):
                 logits = network(batcher.gather(rows, widths))
             loss = network.loss(logits.float(), targets[rows])
@@ -89,53 +81,49 @@ def train(
                 optimiser.param_groups[0]["lr"] = rate
                 scaler.step(optimiser)
             scaler.update()
+            losses[step - 1] = loss.detach()
             # Reading a loss waits for the GPU, so do it seldom.
-            losses.append(loss.detach())
             if step * CURVE_POINTS // len(plan) > (step - 1) * CURVE_POINTS // len(plan):
-                curve.append(torch.stack(losses).mean().item())
-                losses.clear()
-                if not np.isfinite(curve[-1]):
+                patience = min(OVERFLOWS_IN_A_ROW, len(plan)) if scaled else 1
+                if step >= patience and not losses[step - patience : step].isfinite().any():
                     raise ModelError("training diverged: lower its learning_rate")
                 context.on_progress(step / len(plan))
+            if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                checkpoint.save(state.after(step))
+                saved_at = time.monotonic()
     weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
-    return Fitted(weights, np.array(curve))
+    return Fitted(weights, _curve(losses.cpu().numpy()))
 
 
-def restore(
-    build: Callable[[Any, Tensor], AnyNetwork],
-    settings: TrainingSettings,
-    fits: list[Weights],
-    vectors: Array,
-    device: str,
-) -> list[AnyNetwork]:
-    shared_vectors = torch.tensor(vectors, device=device)
-    with seeded(0, "cpu"):
-        networks = [build(settings, shared_vectors).to(device).eval() for _ in fits]
-    for network, weights in zip(networks, fits, strict=True):
-        network.load_state_dict({key: torch.tensor(weights[key]) for key in network.state_dict()})
-    return networks
+@dataclass(frozen=True)
+class _State:
+    """All that changes from step to step. The order of the batches follows from the seed."""
+
+    parts: list[Any]  # each has `state_dict` and `load_state_dict`
+    losses: Tensor
+    device: str
+
+    def after(self, step: int) -> bytes:
+        random = [module.get_rng_state() for module in hardware.generators(self.device)]
+        content = io.BytesIO()
+        torch.save([[one.state_dict() for one in self.parts], random, self.losses[:step]], content)
+        return content.getvalue()
+
+    def resume(self, saved: bytes) -> int:
+        """Return the number of steps done."""
+        states, random, losses = torch.load(io.BytesIO(saved), "cpu", weights_only=True)
+        for part, state in zip(self.parts, states, strict=True):
+            if state:  # a scaler that was off has none
+                part.load_state_dict(state)
+        for module, state in zip(hardware.generators(self.device), random, strict=True):
+            module.set_rng_state(state)
+        self.losses[: len(losses)] = losses.to(self.device)
+        return len(losses)
 
 
-def scorer(
-    build: Builder, settings: TrainingSettings, fits: list[Weights], vectors: Array, device: str
-) -> Scorer:
-    networks = restore(build, settings, fits, vectors, device)
-    # On a CPU, full precision keeps a score independent of its batch, and small batches stay in
-    # the cache.
-    half = _half_type(device) if settings.mixed_precision and device == "cuda" else None
-    batch_size = 4 * settings.batch_size if device == "cuda" else 128
-
-    @torch.inference_mode()
-    def score(pairs: Pairs) -> Array:
-        with _explain_memory(), torch.autocast(device, half, enabled=half is not None):
-            batcher = Batcher(pairs, settings.max_tokens, device)
-            logits = torch.empty(len(networks), len(pairs), device=device)
-            for rows, widths in batcher.plan(batch_size):
-                batch = batcher.gather(rows, widths)
-                logits[:, rows] = torch.stack([network(batch) for network in networks]).float()
-        return logits.cpu().numpy()
-
-    return score
+def _curve(losses: Array) -> Array:
+    losses = losses[np.isfinite(losses)]
+    return np.array([part.mean() for part in np.array_split(losses, CURVE_POINTS) if len(part)])
 
 
 def _rate_share(progress: float) -> float:
@@ -152,38 +140,10 @@ def _optimisers(
         hidden = parameter.dim() == 2 and min(parameter.shape) > 1 and "embedding" not in name
         (matrices if hidden and settings.optimiser == "muon" else others).append(parameter)
     # The GRU paper's penalty, l2 * |weights|^2, goes through Adam and replaces its decay.
-    adam = torch.optim.Adam(
-        others,
-        betas=(0.9, 0.99),
-        weight_decay=2 * settings.l2 or settings.weight_decay,
-        decoupled_weight_decay=not settings.l2,
-        fused=True,
-    )
+    kind = torch.optim.Adam if settings.l2 else torch.optim.AdamW
+    decay = 2 * settings.l2 or settings.weight_decay
+    adam = kind(others, betas=(0.9, 0.99), weight_decay=decay, fused=True)
     if not matrices:
         return [adam]
     dtype = torch.bfloat16 if half == torch.bfloat16 else torch.float32
     return [adam, Muon(matrices, settings.learning_rate, settings.weight_decay, dtype)]
-
-
-def _half_type(device: str) -> torch.dtype | None:
-    """The 16-bit type that this device computes natively, if any."""
-    if device == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
-
-
-@contextmanager
-def _explain_memory() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise ModelError("the device ran out of memory: lower its batch_size") from error
-
-
-@contextmanager
-def seeded(seed: int, device: str) -> Iterator[None]:
-    """Seed PyTorch for a while, and leave the caller's random numbers as they were."""
-    with torch.random.fork_rng([0] * (device == "cuda")):
-        torch.manual_seed(seed)
-        yield

@@ -63,6 +63,7 @@ def test_a_missing_module_is_an_error():
         ("training.fold_fit", {"gru", "attention", "ngram"}, {"lexicon", "features"}),
         ("training.booster_fit", {"lightgbm", "xgboost"}, {"gru", "ngram"}),
         ("serving.scorer", {"test"}, {"gru", "lightgbm"}),
+        ("models.neural.scoring", {"held_out", "test"}, {"gru", "attention"}),
         ("models.gru", {"gru"}, {"attention", "ngram"}),
         ("features.graph.triangles", {"known", "lightgbm"}, {"gru", "features"}),
         ("features.text.fuzzy", {"features", "test"}, {"gru", "lexicon"}),

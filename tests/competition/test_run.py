@@ -293,6 +293,7 @@ def test_the_sample_announces_itself_and_spares_a_real_run(qqp, rerun, monkeypat
         ("columns", "left", "--columns"),
         ("encoding", "klingon", "no such text encoding"),
         ("device", "cuda", "no CUDA device"),
+        ("device", "mps", "no Apple GPU"),
         ("cache", TINY / "cache", "cannot write"),
         ("out", TINY / "out", "cannot write"),
     ],
@@ -300,7 +301,7 @@ def test_the_sample_announces_itself_and_spares_a_real_run(qqp, rerun, monkeypat
 def test_a_mistake_stops_the_run_before_it_changes_anything(
     qqp, rerun, tmp_path, monkeypatch, option, value, message
 ):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     before = contents(rerun)
     value = write_csv(tmp_path / "given.csv", value) if isinstance(value, list) else value
     result = qqp(*run_options(rerun, seed=5, **{option: value}), status=2)

@@ -9,6 +9,7 @@ import pytest
 from scipy.special import expit
 
 from competition import Index, InputError, Model
+from competition.serving import model_files
 from tests.support import ROOT, SAMPLE, contents, read_csv, sample_rows, write_csv
 
 PAIRS = [(row[1], row[2]) for row in sample_rows("test")[1:]]
@@ -91,6 +92,14 @@ def test_a_newer_or_missing_model(qqp, folder):
         "no model here"
         in qqp("predict", "--pair", "a", "b", "--model", folder.parent, status=2).err
     )
+
+
+def test_another_stemmer_is_reported(folder, monkeypatch, caplog):
+    Model.load(folder)
+    assert not caplog.text
+    monkeypatch.setattr(model_files, "_stemmer", lambda: "9.9")
+    Model.load(folder)
+    assert "trained with PyStemmer 3.1" in caplog.text
 
 
 def test_predict_never_spoils_a_file(qqp, folder, tmp_path):

@@ -1,4 +1,6 @@
 import gzip
+import io
+import socket
 import zipfile
 
 import numpy as np
@@ -74,6 +76,7 @@ def test_where_vectors_come_from(tmp_path, monkeypatch, caplog):
     def offline(name, return_path):
         raise ValueError("no network")
 
+    monkeypatch.setattr(downloader, "BASE_DIR", str(tmp_path / "gensim"))
     monkeypatch.setattr(downloader, "load", offline)
     assert find_vectors(None, tmp_path) is None
     assert "cannot be downloaded" in caplog.text
@@ -83,6 +86,26 @@ def test_where_vectors_come_from(tmp_path, monkeypatch, caplog):
     assert find_vectors(None, tmp_path).name == "glove-wiki-gigaword-300.gz"
     (tmp_path / "glove.6B.50d.txt").write_bytes(GLOVE)
     assert find_vectors(None, tmp_path).name == "glove.6b.50d.txt"
+
+
+def test_a_download_has_a_timeout_spoils_nothing_and_is_not_repeated(tmp_path, monkeypatch):
+    timeouts = []
+
+    def login_page(url):
+        timeouts.append(socket.getdefaulttimeout())
+        return io.BytesIO(b"<html>Log in to this network</html>")
+
+    monkeypatch.setattr(downloader, "BASE_DIR", str(tmp_path))
+    monkeypatch.setattr(downloader, "urlopen", login_page)
+    (tmp_path / "information.json").write_text("{}")
+    with pytest.raises(InputError, match="cannot supply"):
+        find_vectors("glove-twitter-25", None)
+    assert (tmp_path / "information.json").read_text() == "{}"
+    cached = tmp_path / "glove-twitter-25" / "glove-twitter-25.gz"
+    cached.parent.mkdir()
+    cached.touch()
+    assert find_vectors("glove-twitter-25", None).path == cached
+    assert (timeouts, socket.getdefaulttimeout()) == ([20], None)
 
 
 def test_vectors_that_cover_few_words_are_replaced(tmp_path, caplog):

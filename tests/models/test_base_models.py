@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from competition.models import gru, transformer
+from competition.models import gru, pretrained, transformer
 from competition.models.augmentation import augment
 from competition.models.interface import Context, ModelError
-from competition.models.neural import training
+from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.embedding import WordEmbedding
 from competition.models.neural.optimiser import orthogonalise
@@ -150,7 +150,7 @@ def test_each_pair_is_in_one_batch_with_little_padding():
 
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16, None])
 def test_each_precision_of_the_cuda_path_trains(half, monkeypatch):
-    monkeypatch.setattr(training, "_half_type", lambda device: half)
+    monkeypatch.setattr(hardware, "half_type", lambda device: half)
     score = trained("attention", settings_for("attention", None, epochs=20, learning_rate=0.03))
     assert np.mean((score(PAIRS)[0] > 0) == LABELS) > 0.8
 
@@ -165,7 +165,7 @@ def test_running_out_of_memory_names_the_setting(monkeypatch):
 
 
 def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
-    encoder, tokenizer = transformer._pretrained(backbone)
+    encoder, tokenizer = pretrained.fetch(backbone)
     texts = [("how a b ?", "what c"), ("d", "e f g h i")]
     pairs = transformer._in_word_pieces(encode(texts)[0], tokenizer, transformer.Settings())
     batcher = Batcher(pairs, 40, "cpu")

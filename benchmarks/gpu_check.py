@@ -1,0 +1,139 @@
+"""Train each network on a GPU, compare it with the CPU and time it. Needs no data or network."""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy.special import expit
+
+from competition.models.interface import Array, Context, Pairs
+from competition.models.registry import BASE_MODELS
+
+WORDS = 200
+TOPICS = 10
+MIN_ACCURACY = 0.9
+MAX_GAP = 0.05  # in probability, between the device and the CPU with the same weights
+
+# Each network's settings, near the `gpu` preset's, and its share of the pairs.
+NETWORKS: dict[str, tuple[dict[str, Any], float]] = {
+    "gru": ({"units": 256, "bidirectional": True, "batch_size": 1024}, 1),
+    "attention": ({"units": 200, "intra_attention": True, "batch_size": 1024}, 1),
+    "esim": ({"units": 300, "batch_size": 512}, 0.5),
+    "transformer": ({"batch_size": 128, "learning_rate": 2e-4}, 0.2),
+}
+
+
+class Problem(NamedTuple):
+    pairs: Pairs
+    labels: Array
+    vectors: Array
+
+
+def made_up_problem(count: int, dimensions: int = 300) -> Problem:
+    """Questions of Quora's lengths. Two are duplicates if they open with the same word."""
+    rng = np.random.default_rng(0)
+    lengths = rng.gamma(4, 3, 2 * count).astype(int).clip(2, 60)
+    offsets = np.append(0, lengths.cumsum())
+    tokens = rng.integers(2 * TOPICS, WORDS, offsets[-1]).astype(np.int32)
+    labels, topics = rng.integers(2, size=count), rng.integers(TOPICS, size=count)
+    # Other pairs' second questions open with words of their own, so this is quick to learn.
+    tokens[offsets[:-1]] = np.append(topics, topics + TOPICS * (1 - labels))
+    words = np.array([f"w{number}" for number in range(WORDS)])
+    texts = pa.array(" ".join(part) for part in np.split(words[tokens], offsets[1:-1]))
+    rows, questions = np.arange(WORDS), np.arange(count)
+    hashes = 2 * rows.astype(np.uint64)
+    table = rows, hashes, hashes, np.full(WORDS, 6.0)
+    vectors = rng.normal(0, dimensions**-0.5, (WORDS, dimensions)).astype(np.float32)
+    pairs = Pairs(texts, tokens, offsets, *table, questions, count + questions)
+    return Problem(pairs, labels, vectors)
+
+
+def save_backbone(folder: Path, width: int = 384, layers: int = 6) -> str:
+    """A BERT of MiniLM's shape with random weights."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{n}" for n in range(WORDS))]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    config = transformers.BertConfig(
+        vocab_size=len(words),
+        hidden_size=width,
+        num_hidden_layers=layers,
+        num_attention_heads=width // 32,
+        intermediate_size=4 * width,
+    )
+    torch.manual_seed(0)
+    transformers.BertModel(config).save_pretrained(folder)
+    return str(folder)
+
+
+class Result(NamedTuple):
+    training_rate: float
+    scoring_rate: float
+    accuracy: float
+    gap: float
+
+    @property
+    def passed(self) -> bool:
+        return self.accuracy >= MIN_ACCURACY and self.gap <= MAX_GAP
+
+
+def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> Result:
+    model, (pairs, labels, vectors) = BASE_MODELS[name], problem
+    settings, context = model.Settings(**chosen | {"epochs": 1}), Context(vectors, 0, device)
+    learned, held_out = np.split(np.arange(len(pairs)), [len(pairs) * 4 // 5])
+    model.fit(settings, pairs.take(learned[:200]), labels[:200], context)  # warms the device up
+    started = time.perf_counter()
+    weights, _ = model.fit(settings, pairs.take(learned), labels[learned], context)
+    training_rate = len(learned) / (time.perf_counter() - started)
+
+    score = model.load(settings, [weights], vectors, device)
+    compared = pairs.take(held_out[:500])
+    on_cpu = model.load(settings, [weights], vectors, "cpu")(compared)
+    gap = np.abs(expit(score(compared)) - expit(on_cpu)).max()
+    started = time.perf_counter()
+    logits = score(pairs.take(held_out))[0]
+    scoring_rate = len(held_out) / (time.perf_counter() - started)
+    return Result(training_rate, scoring_rate, np.mean((logits > 0) == labels[held_out]), gap)
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--device", default="cuda", choices=["cuda", "mps", "cpu"])
+    options.add_argument("--pairs", type=int, default=200_000)
+    arguments = options.parse_args()
+    device, failed = arguments.device, []
+    if device != "cpu" and not getattr(torch, device).is_available():
+        sys.exit(f"PyTorch {torch.__version__} finds no {device} device.")
+    print(f"{torch.cuda.get_device_name() if device == 'cuda' else device}, {torch.__version__}\n")
+    print("| Network | Trained a second | Scored a second | Peak GiB | Accuracy | Gap to the CPU |")
+    print("| --- " * 6 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (chosen, share) in NETWORKS.items():
+            chosen = chosen | (
+                {"backbone": save_backbone(Path(folder))} if name == "transformer" else {}
+            )
+            result = check(name, chosen, made_up_problem(int(share * arguments.pairs)), device)
+            peak = ""
+            if device == "cuda":
+                peak = f"{torch.cuda.max_memory_allocated() / 2**30:.2f}"
+                torch.cuda.reset_peak_memory_stats()
+            print(
+                f"| `{name}` | {result.training_rate:,.0f} | {result.scoring_rate:,.0f} | {peak} "
+                f"| {result.accuracy:.3f} | {result.gap:.4f} |",
+                flush=True,
+            )
+            failed += [name] * (not result.passed)
+    if failed:
+        sys.exit(f"Accuracy under {MIN_ACCURACY} or a gap over {MAX_GAP}: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""What differs between devices: precision, random numbers and memory."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from competition.models.interface import ModelError
+
+# PyTorch and oneDNN each keep 1,024 compiled bfloat16 kernels by default. With batches of many
+# shapes, those take gigabytes and save no time.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+
+
+def half_type(device: str) -> torch.dtype | None:
+    """The 16-bit type that this device computes natively, if any."""
+    if device == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else None
+
+
+def generators(device: str) -> list[Any]:
+    """The modules with `get_rng_state` and `set_rng_state` that a fit on this device draws from."""
+    return [torch, getattr(torch, device)] if device in ("cuda", "mps") else [torch]
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed PyTorch for a while, and leave the caller's random numbers as they were."""
+    modules = generators(device)
+    states = [module.get_rng_state() for module in modules]
+    for generator in [torch.default_generator, *modules[1:]]:
+        generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        for module, state in zip(modules, states, strict=True):
+            module.set_rng_state(state)
+
+
+@contextmanager
+def explain_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise ModelError("the device ran out of memory: lower its batch_size") from error

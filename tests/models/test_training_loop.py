@@ -1,0 +1,145 @@
+"""What a GPU needs of the training loop, checked without one."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.utils import backend_registration
+
+from benchmarks import gpu_check
+from competition.models import attention, pretrained
+from competition.models.interface import Context, ModelError
+from competition.models.neural import hardware, training
+from competition.models.neural.optimiser import Muon
+from competition.models.registry import BASE_MODELS
+from tests.support import ROOT
+
+PAIRS, LABELS, VECTORS = gpu_check.made_up_problem(320, dimensions=8)
+
+
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    return gpu_check.save_backbone(tmp_path_factory.mktemp("backbone"), width=32, layers=1)
+
+
+@pytest.mark.skipif(
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="this PyTorch cannot register a device from Python",
+)
+def test_a_second_device_matches_the_cpu_and_no_step_reads_from_it():
+    command = [sys.executable, "-m", "tests.models.second_device"]
+    found = json.loads(subprocess.check_output(command, cwd=ROOT))
+    assert list(found) == list(gpu_check.NETWORKS)
+    for name, result in found.items():
+        assert result["gap"] < 1e-3 < result["spread"], name
+        one_step, three_steps = result["reads"]
+        assert one_step, "the weights, at least, are read back"
+        assert three_steps == one_step, name
+
+
+class KilledError(Exception):
+    pass
+
+
+class Kept:
+    """A checkpoint whose process is killed just after its fifth save."""
+
+    def __init__(self):
+        self.states = []
+
+    def load(self):
+        return self.states[-1] if self.states else None
+
+    def save(self, state):
+        self.states.append(state)
+        if len(self.states) == 5:
+            raise KilledError
+
+
+@pytest.mark.parametrize(
+    ("name", "half"), [("gru", None), ("attention", torch.float16), ("transformer", None)]
+)
+def test_a_fit_resumes_to_the_same_bytes(name, half, backbone, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(hardware, "half_type", lambda device: half)
+    own = {"backbone": backbone} if name == "transformer" else {"units": 8, "dropout": 0.2}
+    settings = BASE_MODELS[name].Settings(epochs=2, batch_size=80, **own)
+
+    def fit(checkpoint):
+        context = Context(VECTORS, 0, "cpu", checkpoint=checkpoint)
+        weights, curve = BASE_MODELS[name].fit(settings, PAIRS, LABELS, context)
+        return {key: value.tobytes() for key, value in weights.items()}, curve.tobytes()
+
+    kept = Kept()
+    with pytest.raises(KilledError):
+        fit(kept)
+    assert fit(kept) == fit(None)
+    assert len(kept.states) == 8  # no step was done twice
+
+
+@pytest.mark.parametrize(("overflowing", "diverges"), [({3, 4, 30}, False), (range(5, 99), True)])
+def test_only_lasting_overflow_is_divergence(overflowing, diverges, monkeypatch):
+    monkeypatch.setattr(hardware, "half_type", lambda device: torch.float16)
+    loss, steps = attention.DecomposableAttention.loss, iter(range(99))
+    monkeypatch.setattr(
+        attention.DecomposableAttention,
+        "loss",
+        lambda *given: loss(*given) * (np.inf if next(steps) in overflowing else 1),
+    )
+    arguments = (
+        attention.Settings(units=8, batch_size=32),
+        PAIRS,
+        LABELS,
+        Context(VECTORS, 0, "cpu"),
+    )
+    if diverges:
+        with pytest.raises(ModelError, match="diverged"):
+            attention.fit(*arguments)
+    else:
+        weights, curve = attention.fit(*arguments)
+        assert all(np.isfinite(one).all() for one in [curve, *weights.values()])
+        assert curve[-5:].mean() < curve[:5].mean()
+
+
+def test_muon_under_a_scaler_steps_as_without_and_skips_an_overflow():
+    def trained(factors, scaled):
+        matrix = torch.nn.Parameter(torch.arange(12.0).reshape(3, 4).sin())
+        muon, scaler = (
+            Muon([matrix], 0.1, 0.1, torch.float32),
+            torch.GradScaler("cpu", enabled=scaled),
+        )
+        for factor in factors:
+            muon.zero_grad()
+            scaler.scale((matrix**3).sum() * factor).backward()
+            scaler.step(muon)
+            scaler.update()
+        return matrix.detach().numpy()
+
+    assert trained([1, np.inf, 1], scaled=True) == pytest.approx(trained([1, 1], False), abs=1e-5)
+
+
+def test_a_backbone_never_looks_for_kernels(backbone, monkeypatch):
+    from transformers import modeling_utils
+
+    def fetching(*_, **__):
+        raise AssertionError("this would download code for a GPU")
+
+    monkeypatch.setattr(modeling_utils, "kernelize", fetching, raising=False)
+    fetched = pretrained.fetch(backbone)
+    for network in (fetched.network, pretrained.rebuild(fetched.description())):
+        assert not network.train().eval().use_kernels
+
+
+def test_the_gpu_check_passes_a_network_that_learns_and_fails_one_that_does_not():
+    problem, small = gpu_check.made_up_problem(3000, dimensions=8), {"units": 8, "batch_size": 32}
+    assert gpu_check.check("gru", small, problem, "cpu").passed
+    assert not gpu_check.check("gru", small | {"learning_rate": 1e-9}, problem, "cpu").passed
+
+
+def test_the_gpu_check_needs_no_library_beyond_the_networks():
+    script = "import sys, benchmarks.gpu_check; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert not {"lightgbm", "xgboost", "rapidfuzz", "gensim", "optuna"} & set(loaded)
