@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from benchmarks.common import parser, part_labels, print_table
 from competition import Index
-from competition.reading.pairs import Reading, read_pairs
+from competition.reading.layout import Reading
+from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
 from competition.runtime.stopwatch import Stopwatch
 

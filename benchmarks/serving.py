@@ -7,7 +7,8 @@ import pandas as pd
 
 from benchmarks.common import parser, print_table
 from competition import Model
-from competition.reading.pairs import Reading, read_pairs
+from competition.reading.layout import Reading
+from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
 
 PAIRS = 10_000

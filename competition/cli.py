@@ -1,6 +1,7 @@
 """The command line. Heavy libraries load inside the verbs, so that `--help` is quick."""
 
 import errno
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from competition.kaggle.options import Options
 from competition.runtime.terminal import showing_log
 
 if TYPE_CHECKING:
-    from competition.reading.pairs import Reading
+    from competition.reading.layout import Reading
 
 app = typer.Typer(
     help="Find duplicate questions. With no verb, `run` trains and writes a submission.",
@@ -32,6 +33,9 @@ Train = Annotated[Path | None, Option(help="The training pairs.")]
 Test = Annotated[Path | None, Option(help="The test pairs.")]
 Columns = Annotated[
     str | None, Option(help="Unusual column names: question1=A,question2=B,label=C,id=D.")
+]
+NoHeader = Annotated[
+    bool, Option("--no-header", help="The first row is data, and --columns gives positions from 1.")
 ]
 Encoding = Annotated[str, Option(help="Encoding of text files.")]
 Vectors = Annotated[str | None, Option(help="A vectors file, a gensim-data name, or 'train'.")]
@@ -80,6 +84,7 @@ def run(
     train: Train = None,
     test: Test = None,
     columns: Columns = None,
+    no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     vectors: Vectors = None,
     extra: Extra = None,
@@ -112,6 +117,7 @@ def features(
     ] = None,
     vectors: Vectors = None,
     columns: Columns = None,
+    no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     seed: Seed = Options.seed,
     threads: Threads = None,
@@ -119,7 +125,7 @@ def features(
     """Write the text features of a file of pairs, one row a pair."""
     from competition.training.feature_file import write_features
 
-    with _prepared(threads, encoding, columns) as reading:
+    with _prepared(threads, encoding, columns, no_header) as reading:
         write_features(pairs, output, train, vectors, reading, seed)
 
 
@@ -138,6 +144,7 @@ def tune(
     train: Train = None,
     test: Test = None,
     columns: Columns = None,
+    no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     vectors: Vectors = None,
     extra: Extra = None,
@@ -181,6 +188,7 @@ def predict(
     ] = None,
     explain: Annotated[bool, Option("--explain", help="With --pair, show why.")] = False,
     columns: Columns = None,
+    no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     device: Device = "auto",
     threads: Threads = None,
@@ -192,7 +200,7 @@ def predict(
         )
     from competition.serving import commands
 
-    with _prepared(threads, encoding, columns) as reading:
+    with _prepared(threads, encoding, columns, no_header) as reading:
         if pair:
             commands.predict_pair(model, device, pair, explain)
         elif pairs:
@@ -207,6 +215,7 @@ def index(
     output: Annotated[Path, Option(help="The folder to write.")],
     model: ModelFolder = DEFAULT_MODEL,
     columns: Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")] = None,
+    no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     device: Device = "auto",
     threads: Threads = None,
@@ -214,7 +223,7 @@ def index(
     """Index a collection of questions for `search`."""
     from competition.serving import commands
 
-    with _prepared(threads, encoding, columns) as reading:
+    with _prepared(threads, encoding, columns, no_header) as reading:
         commands.index_file(questions, model, device, output, reading)
 
 
@@ -228,6 +237,7 @@ def search(
     ] = None,
     top: Annotated[int, Option(min=1, max=1000, help="Results for each query.")] = 10,
     columns: Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")] = None,
+    no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     device: Device = "auto",
     threads: Threads = None,
@@ -238,19 +248,20 @@ def search(
         raise InputError("Use either: search QUESTION, or: search --queries FILE.")
     from competition.serving import commands
 
-    with _prepared(threads, encoding, columns) as reading:
+    with _prepared(threads, encoding, columns, no_header) as reading:
         commands.search(index, device, asked, output, top, reading)
 
 
 @contextmanager
-def _prepared(threads: int | None, encoding: str, columns: str | None) -> Iterator["Reading"]:
+def _prepared(
+    threads: int | None, encoding: str, columns: str | None, no_header: bool
+) -> Iterator["Reading"]:
     """Limit the threads of the libraries loaded so far, and say how files are to be read."""
-    from competition.reading.layout import parse_columns
-    from competition.reading.pairs import Reading
+    from competition.reading.layout import Reading, parse_columns
     from competition.runtime.threads import thread_limit
 
     with thread_limit(threads):
-        yield Reading(encoding, parse_columns(columns))
+        yield Reading(encoding, parse_columns(columns), not no_header)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -260,7 +271,7 @@ def main(arguments: list[str] | None = None) -> None:
     ):
         arguments = ["run", *arguments]
     try:
-        with showing_log():
+        with showing_log(), _stopping_cleanly():
             app(arguments)
     except InputError as error:
         _fail(str(error))
@@ -271,6 +282,24 @@ def main(arguments: list[str] | None = None) -> None:
                 f"{place}the disk is full. Free some space and run again; finished work is cached."
             )
         _fail(f"{place}{error.strerror or error}.")
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Unwind on SIGTERM as on Ctrl-C, so that drafts are removed and a trial is marked failed."""
+    received = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    earlier = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        if received:
+            raise SystemExit(128 + received[0])
 
 
 def _fail(message: str) -> None:

@@ -10,8 +10,8 @@ from competition.errors import InputError
 from competition.kaggle.options import Options
 from competition.kaggle.overlap import grouping_for, warn_of_repeats
 from competition.reading.extra import Extra, read_extra
-from competition.reading.layout import parse_columns
-from competition.reading.pairs import PairTable, Reading, read_pairs
+from competition.reading.layout import Reading, parse_columns
+from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import NoTableError, Source, find_table
 from competition.reading.vector_sources import TRAIN, find_vectors
 from competition.runtime.services import Services, open_services
@@ -74,14 +74,14 @@ def open_run(options: Options) -> Iterator[tuple[Inputs, Services]]:
 
 def _read_inputs(options: Options, preset: str) -> Inputs:
     chosen = chosen_settings(options.config, options.models)
-    reading = Reading(options.encoding, parse_columns(options.columns))
+    reading = Reading(options.encoding, parse_columns(options.columns), not options.no_header)
     data = options.data or DEFAULT_DATA
     source = Source(options.train) if options.train else find_table(data, "train")
     test_source = _test_source(options)
     if options.extra and not test_source:
         raise InputError("--extra joins the final stack, which needs test pairs. Pass --test.")
-    train = read_pairs(source, reading, training=True)
-    test = read_pairs(test_source, reading) if test_source else None
+    train = read_pairs(source, reading, "train")
+    test = read_pairs(test_source, reading, "test") if test_source else None
     extra = (
         read_extra([*map(Source, options.extra)], train, test, reading)
         if options.extra and test

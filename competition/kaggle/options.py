@@ -10,6 +10,7 @@ class Options:
     train: Path | None = None
     test: Path | None = None
     columns: str | None = None
+    no_header: bool = False
     encoding: str = "utf-8"
     vectors: str | None = None
     extra: tuple[Path, Path] | None = None

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS
-from competition.reading.layout import Layout
+from competition.reading.layout import Layout, Reading
 from competition.reading.memory import Frame, as_frame
-from competition.reading.pairs import Reading, clean_questions
+from competition.reading.pairs import clean_questions
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
@@ -25,7 +25,7 @@ def table_source(given: Any, reading: Reading) -> Source | Frame:
     """Training data: a path, a table, or rows of two questions and a label."""
     if isinstance(given, str | PathLike):
         return Source(Path(given))
-    rows = as_frame(given, Layout(LABELLED, named=reading.columns))
+    rows = as_frame(given, Layout(LABELLED, reading=reading))
     if isinstance(rows, Frame):
         return rows
     try:
@@ -36,10 +36,10 @@ def table_source(given: Any, reading: Reading) -> Source | Frame:
 
 def pair_blocks(given: Any, reading: Reading) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Both questions of every pair, in order, a block at a time."""
-    layout = Layout(LABELLED[:2], named=reading.columns)
+    layout = Layout(LABELLED[:2], reading=reading)
     pairs = as_frame(given, layout)
     if isinstance(pairs, Frame):
-        for table in read_table(pairs, reading.encoding, layout):
+        for table in read_table(pairs, layout):
             first, second = (clean_questions(table.columns[role]) for role in layout.required)
             for start in range(0, len(first), BLOCK_ROWS):
                 yield first.slice(start, BLOCK_ROWS), second.slice(start, BLOCK_ROWS)
@@ -57,11 +57,11 @@ def _is_pair(item: object) -> bool:
 
 def question_table(given: Any, reading: Reading, optional: tuple[str, ...] = ()) -> pa.Table:
     """A `question` column with every row, and those of the `optional` ones that a table has."""
-    layout = Layout(("question",), optional, reading.columns)
+    layout = Layout(("question",), optional, reading)
     questions = as_frame(given, layout)
     if not isinstance(questions, Frame):
         return pa.table({"question": checked_texts(questions)})
-    (block,) = read_table(questions, reading.encoding, layout)
+    (block,) = read_table(questions, layout)
     return pa.table(block.columns | {"question": clean_questions(block.columns["question"])})
 
 

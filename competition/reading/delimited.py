@@ -1,4 +1,4 @@
-"""CSV and TSV: finding the separator, the header and the quoting.
+"""CSV, TSV and lists of lines: finding the separator, the header and the quoting.
 
 The `csv` module reads them because it is strict. pandas and Arrow read on past a stray
 quotation mark and silently merge rows.
@@ -6,10 +6,9 @@ quotation mark and silently merge rows.
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,36 +17,46 @@ import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.features.arrays import offsets_of, row_sums
-from competition.features.tokens import flags
-from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, Block
-from competition.reading.layout import HEADER_SEARCH_ROWS, Layout
+from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Block, block_of_rows
+from competition.reading.layout import HEADER_SEARCH_ROWS, Layout, Row
+from competition.reading.sources import Source
 from competition.reading.text import read_lines
+from competition.runtime.terminal import say
 
 SEPARATORS = ",;\t|"
+WHOLE_LINE = "\x1f"  # as a separator: one that text does not hold
 _WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+\n?')
 
 
 class Header(NamedTuple):
     separator: str
-    line: int
-    names: list[str]
+    line: int  # 0 if the file has none
+    names: Row
 
 
-def read_delimited(path: Path, source: object, encoding: str, layout: Layout) -> Iterator[Block]:
+def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
 
     def lines(skip: int) -> Iterator[str]:
-        with closing(read_lines(path, source, encoding)) as all_lines:
+        with closing(read_lines(source, layout.reading.encoding)) as all_lines:
             yield from islice(all_lines, skip, None)
 
-    header = _find_header(list(islice(lines(0), HEADER_SEARCH_ROWS)), source, layout)
-    places = layout.locate(header.names, source)
-    quoted = header.separator != "\t" or _is_quoted(lines(header.line), lines(header.line), header)
+    top = list(islice(lines(0), HEADER_SEARCH_ROWS))
+    if not any(map(str.strip, lines(0))):
+        raise InputError(f"{source}: the file is empty.")
+    header = (_find_header if layout.reading.header else _no_header)(top, source, layout)
+    if layout.required == ("question",) and source.suffix in (".txt", ""):
+        header = _as_list(top, header, source, layout) or header
+    is_list = header.separator == WHOLE_LINE
+    places = {"question": 0} if is_list else layout.locate(header.names, source)
+    if titles := sum(bool(line.strip()) for line in top[: max(header.line - 1, 0)]):
+        say(f"{source}: skipped {titles} line(s) above the header on line {header.line}.")
+    quoted = _is_quoted(lines, header, source) if header.separator == "\t" else not is_list
     reader = _reader(lines(header.line), header.separator, quoted)
     while True:
         first_line = header.line + reader.line_num + 1
         try:
-            rows = pa.array(list(islice(reader, BLOCK_ROWS)), pa.large_list(pa.large_string()))
+            rows = pa.array(list(islice(reader, BLOCK_ROWS)), pa.large_list(TEXT))
         except csv.Error as error:
             cause = (
                 f"a field is longer than the limit of {MAX_CELL_CHARACTERS:,} characters, or a "
@@ -59,7 +68,9 @@ def read_delimited(path: Path, source: object, encoding: str, layout: Layout) ->
             raise InputError(f"{source}, line {header.line + reader.line_num}: {cause}.") from error
         if not len(rows):
             return
-        yield _block(rows, first_line, len(header.names), places, source)
+        breaks = pc.count_substring(rows.flatten(), "\n").to_numpy()
+        starts = first_line + offsets_of(row_sums(breaks, rows.offsets.to_numpy()) + 1)[:-1]
+        yield block_of_rows(rows, starts, header.names, places, source)
 
 
 def _reader(lines: Any, separator: str, quoted: bool = True, strict: bool = True) -> Any:
@@ -69,49 +80,75 @@ def _reader(lines: Any, separator: str, quoted: bool = True, strict: bool = True
     )
 
 
-def _find_header(lines: list[str], source: object, layout: Layout) -> Header:
-    candidates = []
-    for number, line in enumerate(lines, 1):
-        for separator in SEPARATORS:
-            with suppress(csv.Error):
-                names = next(_reader([line], separator, strict=False))
-                candidates.append(Header(separator, number, names))
-    if not any(candidate.names for candidate in candidates):
-        raise InputError(f"{source}: the file is empty.")
-    if not any(layout.fit(candidate.names) for candidate in candidates):
-        # With no name to go by, show the first line that splits, so the user can name its parts.
-        return next((one for one in candidates if sum(map(bool, one.names)) > 1), candidates[0])
-    return candidates[layout.find_header([candidate.names for candidate in candidates])]
+def _split(line: str, separator: str) -> Row:
+    with suppress(csv.Error):
+        return next(_reader([line], separator, strict=False))
+    return []
 
 
-def _is_quoted(lines: Iterator[str], same_lines: Iterator[str], header: Header) -> bool:
+def _find_header(top: list[str], source: Source, layout: Layout) -> Header:
+    # Each line is split where that names the most columns, or else makes the most.
+    marks = "\t" * (source.suffix == ".tsv") + SEPARATORS
+    ways = [
+        [Header(mark, n, _split(line, mark)) for mark in marks] for n, line in enumerate(top, 1)
+    ]
+    lines = [max(way, key=lambda one: (layout.fit(one.names), len(one.names))) for way in ways]
+    rows = [line.names for line in lines]
+    number = layout.find_header(rows)
+    return lines[rows.index(layout.likeliest(rows)) if number is None else number]
+
+
+def _no_header(top: list[str], source: Source, layout: Layout) -> Header:
+    """The separator is the one that splits the first rows alike."""
+    widths = {}
+    for mark in SEPARATORS:
+        with suppress(csv.Error):
+            rows = [row for row in _reader(top, mark, mark != "\t", strict=False) if any(row)]
+            sizes = [len(row) for row in rows]
+            if sizes and sizes[0] > 1 and 2 * sizes.count(sizes[0]) > len(sizes):
+                widths[mark] = sizes[0]
+    mark = "\t" if "\t" in widths or source.suffix == ".tsv" else next(iter(widths), ",")
+    if len(widths) > 1 and mark != "\t":
+        raise InputError(
+            f"{source}: {' and '.join(widths)} could each be the separator. Add a header."
+        )
+    return Header(mark, 0, ["\0"] * widths.get(mark, 1))  # names that no row repeats
+
+
+def _as_list(top: list[str], header: Header, source: Source, layout: Layout) -> Header | None:
+    """A text file is one question a line, under a heading or not, unless it is plainly a table."""
+    filled = [line.strip() for line in top if line.strip()] or [""]
+    heading = layout.reading.header and layout.is_header(filled[:1])
+    if len(header.names) > 1 and layout.is_header(header.names):
+        line = top[header.line - 1].strip()
+        # "Text, call or write?" is a question, though it splits into a column's name and more.
+        if layout.fit(header.names) > 1 or not line.endswith("?") or header.separator == "\t":
+            return None
+    if heading and not source.suffix and any(line[0] == line[-1] == '"' for line in filled):
+        return None  # a CSV of one column, through a pipe
+    if not heading and ("question" in layout.reading.columns or all("\t" in one for one in filled)):
+        return None
+    first = int(np.argmax([bool(line.strip()) for line in top])) + 1
+    return Header(WHOLE_LINE, first, filled[:1]) if heading else Header(WHOLE_LINE, 0, ["\0"])
+
+
+def _is_quoted(lines: Callable[[int], Iterator[str]], header: Header, source: Source) -> bool:
     """Do a TSV's quotation marks wrap fields, or are they part of the text?"""
-    bare = uneven = False
-    for line in filter(str.strip, lines):
-        uneven |= line.count("\t") != len(header.names) - 1
-        bare = bare or ('"' in line and not _WELL_QUOTED.fullmatch(line))
-    if not (bare and uneven):
-        return not bare
-    try:  # quoted fields that hold line breaks look like this too, but they parse
-        sum(map(len, _reader(same_lines, "\t")))
+    if all('"' not in line or _WELL_QUOTED.fullmatch(line) for line in lines(header.line)):
+        return True
+    # Fields that hold line breaks look like bare marks too, but quoting mends their uneven lines.
+    even = [line.count("\t") == len(header.names) - 1 for line in lines(header.line)]
+    reader, start, mends = _reader(lines(header.line), "\t"), 0, False
+    try:
+        for row in reader:
+            spanned, start = even[start : reader.line_num], reader.line_num
+            if len(row) == len(header.names) and not all(spanned):
+                mends = True
+                if sum(spanned) > 1 and spanned[0] and spanned[-1]:
+                    raise InputError(
+                        f"{source}, line {header.line + start - len(spanned) + 1}: a quotation "
+                        "mark here would join several whole rows. Mend the rows, or save as CSV."
+                    )
     except csv.Error:
         return False
-    return True
-
-
-def _block(
-    rows: pa.Array, first_line: int, width: int, places: dict[str, int], source: object
-) -> Block:
-    cells, offsets = rows.flatten(), rows.offsets.to_numpy()
-    breaks = row_sums(pc.count_substring(cells, "\n").to_numpy(), offsets)
-    lines = first_line + offsets_of(breaks + 1)[:-1]
-    filled = row_sums(flags(pc.not_equal(pc.utf8_trim_whitespace(cells), "")), offsets) > 0
-    widths = np.diff(offsets)
-    whole, torn = filled & (widths == width), filled & (widths == 1) & (width > 1)
-    for row in np.flatnonzero(filled & ~whole & ~torn)[:1]:
-        raise InputError(
-            f"{source}, line {lines[row]}: {widths[row]} fields where the header has {width}. "
-            "Mend the row, or quote a field that holds the separator."
-        )
-    columns = {role: cells.take(offsets[:-1][whole] + place) for role, place in places.items()}
-    return Block(columns, lines[whole], lines[torn].tolist())
+    return mends

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.tokens import flags
-from competition.reading.layout import Layout
-from competition.reading.pairs import PairTable, Reading
+from competition.reading.layout import OTHER, Layout, Reading
+from competition.reading.pairs import PairTable
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
@@ -41,11 +41,11 @@ def read_extra(sources: list[Source], train: PairTable, test: PairTable, reading
 def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
     ids: list[pa.Array] = []
     parts: list[Columns] = []
-    for block in read_table(source, encoding, Layout(("id",), keep_rest=True)):
+    for block in read_table(source, Layout(("id",), reading=Reading(encoding), keep_others=True)):
         ids.append(block.columns.pop("id"))
         parts.append(
             {
-                name: _numbers(cells, name, block.lines, source)
+                name.removeprefix(OTHER): _numbers(cells, name[1:], block.lines, source)
                 for name, cells in block.columns.items()
             }
         )

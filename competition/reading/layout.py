@@ -1,12 +1,15 @@
-"""Which column of a table plays which part."""
+"""Which row of a table is its header, and which column plays which part."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from competition.errors import InputError
+from competition.runtime.terminal import warn
 
 HEADER_SEARCH_ROWS = 50
+NONE = "none"  # in place of the id's name: number the rows
+OTHER = "+"  # marks a column that plays no part, before its own name
 _STEMS = ("question", "sentence", "text", "q", "s", "sent", "string")
 USUAL_NAMES = {
     "question1": [*(stem + end for stem in _STEMS for end in "1a"), "#1string"],
@@ -17,13 +20,13 @@ USUAL_NAMES = {
 }
 _RANKED = ("id", "question")  # of several usual names, the earliest wins
 
+ColumnNames = str | Mapping[str, str] | None
+Row = Sequence[str]
+
 
 def plain(name: str) -> str:
     """A column's name without its case, spaces and joining marks."""
-    return re.sub(r"[\s_\-.\ufeff]", "", name).casefold()
-
-
-ColumnNames = str | Mapping[str, str] | None
+    return re.sub(r"[\s_\-.:\ufeff]", "", name).casefold()
 
 
 def parse_columns(option: ColumnNames) -> dict[str, str]:
@@ -46,58 +49,105 @@ def parse_columns(option: ColumnNames) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How to read users' files."""
+
+    encoding: str = "utf-8"
+    columns: dict[str, str] = field(default_factory=dict)
+    header: bool = True  # without one, the columns are named 1, 2, 3...
+
+
+@dataclass(frozen=True)
 class Layout:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
-    named: dict[str, str] = field(default_factory=dict)  # from --columns
-    lenient: bool = False  # a named column may be absent, leaving the usual names
-    keep_rest: bool = False  # other columns are returned too, under their own names
+    reading: Reading = Reading()
+    # Names meant for a training file may be absent: the usual ones serve, and these parts may lack.
+    may_lack: tuple[str, ...] | None = None
+    sheet: str = ""  # of several sheets that fit, the one with this word in its title wins
+    keep_others: bool = False
 
-    def fit(self, row: Sequence[str]) -> int:
+    def fit(self, row: Row) -> int:
         """How many parts this row would fill as the header."""
         return sum(bool(self._candidates(role, row)) for role in self.required + self.optional)
 
-    def find_header(self, rows: Sequence[Sequence[str]]) -> int:
-        """Choose among a table's first rows: a title may stand above the header."""
-        likeness = [(self.fit(row), sum(map(bool, row))) for row in rows]
-        return likeness.index(max(likeness))
+    def is_header(self, row: Row) -> bool:
+        return all(self._candidates(role, row) for role in self.required)
 
-    def locate(self, header: Sequence[str], source: object) -> dict[str, int]:
-        found = ", ".join(repr(name[:40]) for name in header[:30]) or "none"
-        places: dict[str, int] = {}
+    def find_header(self, rows: Sequence[Row]) -> int | None:
+        """The first row that names every required column. Titles may stand above it."""
+        wide = [number for number, row in enumerate(rows) if _filled(row) > 1]
+        for number, row in enumerate(rows):
+            if not self.is_header(row):
+                continue
+            below = next((rows[later] for later in wide if later > number), [])
+            is_plural = "questions" in map(plain, row)
+            if _filled(row) == 1 and self.is_header(below) and (is_plural or self.fit(below) > 1):
+                continue  # a title such as "Questions"
+            if self.fit(row) == 1 and number - 1 in wide and _end(rows[number - 1]) >= _end(row):
+                return None  # the table has begun, and one of its cells says "text"
+            return number
+        return None
+
+    def likeliest(self, rows: Sequence[Row]) -> Row:
+        """With no header to be found, the row to show the user, who can then name its parts."""
+        best = max(rows, key=self.fit)
+        first_wide = next((row for row in rows if _filled(row) > 1), next(filter(any, rows), []))
+        return best if self.fit(best) and len(self.required) > 1 else first_wide
+
+    def locate(self, header: Row, source: object) -> dict[str, int]:
+        header = header if self.reading.header else [str(n + 1) for n in range(len(header))]
+        named, places = self.reading.columns, dict[str, int]()
         for role in self.required + self.optional:
             candidates = self._candidates(role, header)
             if len(candidates) > 1:
-                problem = f"several columns could be {role}"
-            elif candidates and candidates[0] in places.values():
-                problem = f"one column cannot also be {role}"
-            elif candidates:
-                places[role] = candidates[0]
-                continue
-            elif role in self.required or (role in self.named and not self.lenient):
-                wanted = self.named.get(role, "is_duplicate" if role == "label" else role)
-                problem = f"no {wanted} column"
-            else:
-                continue
-            remedy = "Rename one." if self.keep_rest else f"Name it with --columns {role}=NAME."
-            raise InputError(f"{source}: {problem}. The columns found are {found}. {remedy}")
-        if self.keep_rest:
-            for place, name in enumerate(name.strip() for name in header):
-                if name in places and places[name] != place:
-                    raise InputError(f"{source}: the column {name!r} is repeated. Rename one.")
-                if name and place not in places.values():
-                    places[name] = place
+                raise self._refusal(f"several columns could be {role}", role, header, source)
+            if candidates and candidates[0] in places.values():
+                raise self._refusal(f"one column cannot also be {role}", role, header, source)
+            wanted = named.get(role, "is_duplicate" if role == "label" else role)
+            missed = named.get(role, NONE) != NONE and plain(wanted) not in map(plain, header)
+            needed = role in self.required or (missed and role not in (self.may_lack or ()))
+            if needed and not candidates:
+                raise self._refusal(f"no {wanted} column", role, header, source)
+            if missed:
+                used = repr(header[candidates[0]]) if candidates else "no column"
+                warn(f"{source} has no {wanted} column, so {used} is its {role}.")
+            places |= {role: candidates[0]} if candidates else {}
+        for place, name in enumerate(map(str.strip, header)) if self.keep_others else ():
+            if name and place not in places.values():
+                places[f"{OTHER}{name}" + f"_{place + 1}" * (OTHER + name in places)] = place
         return places
 
-    def _candidates(self, role: str, header: Sequence[str]) -> list[int]:
-        names = [plain(name) for name in header]
-        if role in self.named:
-            exact = [i for i, name in enumerate(header) if name.strip() == self.named[role]]
-            alike = [i for i, name in enumerate(names) if name == plain(self.named[role])]
-            if alike or not self.lenient:
+    def _refusal(self, problem: str, role: str, header: Row, source: object) -> InputError:
+        found = ", ".join(repr(name[:40]) for name in header[:30]) or "none"
+        remedy = f"Name it with --columns {role}={'NAME' if self.reading.header else 'NUMBER'}."
+        if self.required == ("id",):  # the files of --extra, which --columns does not describe
+            remedy = "Rename one."
+        elif not self.fit(header) and self.reading.header:
+            parts = [*self.required, *["label"] * ("label" in self.optional and len(header) > 2)]
+            places = ",".join(f"{part}={number}" for number, part in enumerate(parts, 1))
+            remedy += f" If that is a row of data, use --no-header --columns {places}."
+        return InputError(f"{source}: {problem}. The columns found are {found}. {remedy}")
+
+    def _candidates(self, role: str, header: Row) -> list[int]:
+        names, named = [plain(name) for name in header], self.reading.columns
+        if role == "id" and named.get(role) == NONE:
+            return []
+        if role in named:
+            exact = [i for i, name in enumerate(header) if name.strip() == named[role]]
+            alike = [i for i, name in enumerate(names) if name == plain(named[role])]
+            if alike or self.may_lack is None:
                 return exact or alike
-        taken = [plain(name) for name in self.named.values()]
+        taken = [plain(name) for name in named.values()]
         usual = [name for name in USUAL_NAMES[role] if name in names and name not in taken]
         if role in _RANKED:
             usual = usual[:1]
         return [i for i, name in enumerate(names) if name in usual]
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _end(row: Row) -> int:
+    return max(place for place, cell in enumerate(row) if cell.strip())

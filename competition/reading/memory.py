@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from competition.errors import InputError
-from competition.reading.block import Block
+from competition.reading.block import TEXT, Block, cell_text, column_text
 from competition.reading.layout import Layout
 
 
@@ -63,10 +63,8 @@ def as_frame(given: Any, layout: Layout) -> Frame | Iterator[Any]:
 
 def _texts(column: pd.Series, source: Frame) -> pa.Array:
     try:
-        try:
-            cells = pa.array(column, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # numbers among texts
-            cells = pa.array(column.map(str, na_action="ignore"), from_pandas=True)
-        return pa.chunked_array([cells.cast(pa.large_string()).fill_null("")]).combine_chunks()
+        if column.dtype == object:  # it may hold numbers among its texts
+            return pa.array(map(cell_text, column.where(column.notna(), None)), TEXT)
+        return column_text(pa.chunked_array([pa.array(column)]).combine_chunks())
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"{source}: the column {column.name!r} is not text ({error}).") from error

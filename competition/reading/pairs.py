@@ -2,18 +2,19 @@
 
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import regex
 
 from competition.errors import InputError
 from competition.features.arrays import Array, combine_hashes, hash_strings, look_up
 from competition.features.tokens import flags
 from competition.reading.block import Block
-from competition.reading.layout import Layout
+from competition.reading.layout import Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
@@ -21,14 +22,9 @@ from competition.runtime.terminal import say
 
 YES, NO = r"^(1([.,]0*)?|true|yes)$", r"^(0([.,]0*)?|false|no)$"
 UNLABELLED = -1
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read users' files."""
-
-    encoding: str = "utf-8"
-    columns: dict[str, str] = field(default_factory=dict)
+# Normalising sorts each run of marks in quadratic time, so runs are cut as Unicode's annex 15 says.
+_MARK = r"[[\p{M}\uff9e\uff9f]--\u034f]"
+_MANY_MARKS = regex.compile(f"{_MARK}{{30}}(?={_MARK})", regex.VERSION1)
 
 
 @dataclass(frozen=True)
@@ -46,8 +42,8 @@ class PairTable:
         return PairTable(*texts, labels=self.labels[rows])  # type: ignore[misc]
 
 
-def read_pairs(source: Source | Frame, reading: Reading, *, training: bool = False) -> PairTable:
-    parts = list(stream_pairs(source, reading, training=training))
+def read_pairs(source: Source | Frame, reading: Reading, role: str = "new") -> PairTable:
+    parts = list(stream_pairs(source, reading, role))
     return PairTable(
         pa.concat_arrays([part.ids for part in parts]),
         pa.concat_arrays([part.question1 for part in parts]),
@@ -57,17 +53,20 @@ def read_pairs(source: Source | Frame, reading: Reading, *, training: bool = Fal
 
 
 def stream_pairs(
-    source: Source | Frame, reading: Reading, *, training: bool = False, quiet: bool = False
+    source: Source | Frame, reading: Reading, role: str = "new"
 ) -> Iterator[PairTable]:
-    """Yield the pairs in blocks. A training file must have labels, and may have no torn rows."""
-    questions = ("question1", "question2")
+    """Yield the pairs of a run's `train` or `test` file, or of any `new` one, in blocks.
+
+    A training file must have labels, and may have no torn rows.
+    """
+    questions, training = ("question1", "question2"), role == "train"
     if training:
-        layout = Layout((*questions, "label"), ("id",), reading.columns)
+        layout = Layout((*questions, "label"), ("id",), reading, sheet="train")
     else:
-        layout = Layout(questions, ("label", "id"), reading.columns, lenient=True)
-    seen, count, repeats, fragments = _SeenIds(), 0, 0, []
-    for block in read_table(source, reading.encoding, layout, allow_fragments=not training):
-        fragments += block.fragments
+        may_lack = ("label", "id") if role == "test" else ("label",)
+        layout = Layout(questions, ("label", "id"), reading, may_lack, sheet="test")
+    seen, count, repeats = _SeenIds(), 0, 0
+    for block in read_table(source, layout, allow_fragments=not training):
         numbers = pa.array(np.arange(count, count + len(block.lines))).cast(pa.large_string())
         pairs = PairTable(
             block.columns.get("id", numbers),
@@ -82,20 +81,16 @@ def stream_pairs(
             yield pairs
     if not count:
         raise InputError(f"{source}: the table has no rows of pairs.")
-    if repeats and not quiet:
+    if repeats:
         say(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
-    if fragments and not quiet:
-        say(
-            f"{source}: dropped {len(fragments):,} torn fragment(s), the first on line "
-            f"{fragments[0]}."
-        )
 
 
 def clean_questions(questions: pa.Array) -> pa.Array:
     """Remove what depends on the program that saved the text: outer spaces, CRLF, accents' form."""
     questions = pc.replace_substring(pc.utf8_trim_whitespace(questions), "\r\n", "\n")
     foreign = pc.invert(pc.string_is_ascii(questions))
-    composed = map(partial(unicodedata.normalize, "NFC"), questions.filter(foreign).to_pylist())
+    texts = map(partial(_MANY_MARKS.sub, "\\g<0>\u034f"), questions.filter(foreign).to_pylist())
+    composed = map(partial(unicodedata.normalize, "NFC"), texts)
     return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
 
 
@@ -124,7 +119,7 @@ class _SeenIds:
     def new_rows(self, pairs: PairTable, lines: Array, source: Source | Frame) -> Array:
         for line in lines[flags(pc.equal(pc.utf8_trim_whitespace(pairs.ids), ""))][:1]:
             raise InputError(
-                f"{source}, line {line}: the id is empty. Fill it in, or delete the row."
+                f"{source}, line {line}: the id is empty. Fill it in, or use --columns id=none."
             )
         ids = hash_strings(pairs.ids)
         rows = combine_hashes(hash_strings(pairs.question1), hash_strings(pairs.question2))
@@ -137,6 +132,7 @@ class _SeenIds:
         for row in np.flatnonzero(look_up(self.ids, self.rows, ids, 0) != rows)[:1]:
             raise InputError(
                 f"{source}, line {lines[row]}: the id {pairs.ids[row].as_py()[:40]!r} already "
-                "stands for a different pair or label. Give each its own id."
+                "stands for a different pair or label. Give each its own id, or use "
+                "--columns id=none."
             )
         return np.sort(firsts[new])

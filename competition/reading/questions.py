@@ -4,19 +4,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
-from competition.reading.layout import Layout
+from competition.reading.layout import Layout, Reading
 from competition.reading.memory import Frame
-from competition.reading.pairs import Reading, clean_questions
+from competition.reading.pairs import clean_questions
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
 
 def read_questions(source: Source | Frame, reading: Reading) -> pa.Table:
     """Return a `question` column, and an `id` column if the file has one."""
-    layout = Layout(("question",), ("id",), reading.columns)
     parts = [
         pa.table(block.columns | {"question": clean_questions(block.columns["question"])})
-        for block in read_table(source, reading.encoding, layout)
+        for block in read_table(source, Layout(("question",), ("id",), reading))
     ]
     if not any(pc.any(pc.not_equal(part["question"], "")).as_py() for part in parts):
         raise InputError(f"{source}: the file holds no questions.")

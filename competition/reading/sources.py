@@ -1,31 +1,56 @@
-"""Where a table is: a file, perhaps gzipped, perhaps inside zips."""
+"""Where a table is: a file, perhaps compressed, perhaps inside zips, or a pipe."""
 
+import bz2
 import gzip
+import io
+import lzma
 import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any
+
+import pyarrow as pa
 
 from competition.errors import InputError
 
 MAX_UNPACKED_BYTES = 2 * 2**30
-PACKED = (".gz", ".zip")
-TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".xlsx")
-DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
+MAX_LAYERS = 6
+DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
+}
+PACKED = (*DECOMPRESSORS, ".zip")
+TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm")
+DAMAGE = (zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, NotImplementedError)
+# A pipe has no suffix, so its first bytes tell.
+SIGNATURES = {
+    rb"\x1f\x8b": ".gz",
+    rb"BZh\d1AY": ".bz2",
+    rb"\xfd7zXZ": ".xz",
+    rb"\x28\xb5\x2f\xfd": ".zst",
+    rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|xl/)": ".xlsx",
+    rb"PK\x03\x04": ".zip",
+    rb"PAR1": ".parquet",
+    rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*\"": ".json",
+    rb"(\xef\xbb\xbf)?<\?xml": ".xml",
+}
 
 
 @dataclass(frozen=True)
 class Source:
     path: Path
     members: tuple[str, ...] = ()  # the way down through zips
+    copy_of: str = ""  # what the user called it, if `path` is a temporary copy
 
     def __str__(self) -> str:
-        return "/".join([str(self.path), *self.members])
+        return "/".join([self.copy_of or str(self.path), *self.members])
 
     @property
     def name(self) -> str:
@@ -34,10 +59,12 @@ class Source:
     @property
     def suffix(self) -> str:
         """The suffix under any packing."""
-        return PurePosixPath(self.name.removesuffix(".zip").removesuffix(".gz")).suffix
+        return next(
+            (one for one in PurePosixPath(self.name).suffixes[::-1] if one not in PACKED), ""
+        )
 
     @contextmanager
-    def open(self, limit: float = float("inf")) -> Iterator[IO[bytes]]:
+    def open(self, limited: bool = False) -> Iterator[IO[bytes]]:
         """Open the unpacked bytes, refusing a member whose declared size is past the limit."""
         if not self.path.exists() or self.path.is_dir():
             raise InputError(f"{self.path}: no such file.")
@@ -48,12 +75,14 @@ class Source:
                     archive = zipfile.ZipFile(stream)
                     if archive.getinfo(member).flag_bits & 1:
                         raise InputError(f"{self}: this zip has a password. Unpack it first.")
-                    check_size(self, archive.getinfo(member).file_size, limit)
+                    check_size(self, archive.getinfo(member).file_size * limited)
                     stream = stack.enter_context(archive.open(member))
-                if self.name.endswith(".gz"):
-                    stream = cast(IO[bytes], stack.enter_context(gzip.open(stream)))
+                if decompress := DECOMPRESSORS.get(PurePosixPath(self.name).suffix):
+                    stream = stack.enter_context(decompress(stream))
                 yield stream
-        except DAMAGE as error:
+        except (*DAMAGE, OSError) as error:
+            if getattr(error, "errno", None):  # the system's complaint, not a decompressor's
+                raise
             raise InputError(
                 f"{self}: cannot be unpacked ({error}). Download or save it again."
             ) from error
@@ -63,44 +92,58 @@ class Source:
         if self.path.is_dir():
             found = [Source(path) for path in sorted(self.path.iterdir()) if path.is_file()]
         else:
-            with self.open(MAX_UNPACKED_BYTES) as stream:
+            with self.open(limited=True) as stream:
                 names = [name for name in zipfile.ZipFile(stream).namelist() if name[-1] != "/"]
-            found = [Source(self.path, (*self.members, name)) for name in sorted(names)]
+            found = [
+                Source(self.path, (*self.members, name), self.copy_of) for name in sorted(names)
+            ]
         return [source for source in found if not source.name.startswith((".", "~$"))]
 
-    def innermost(self) -> "Source":
-        """This file, or the only file in it if it is a zip."""
-        if not self.name.endswith(".zip") or len(self.members) > 3:
-            return self
-        inside = self.contents()
-        if len(inside) != 1:
-            raise InputError(
-                f"{self}: this zip holds {_listed(inside)}, not one table. Pass it as --data, or "
-                "unpack it."
-            )
-        return inside[0].innermost()
-
     @contextmanager
-    def unpacked(self) -> Iterator[Path]:
-        """A plain file with these bytes, within the size limit."""
-        if self.path.is_file() and not self.members and not self.name.endswith(".gz"):
-            check_size(self, self.path.stat().st_size, MAX_UNPACKED_BYTES)
-            yield self.path
+    def unpacked(self, layers: int = MAX_LAYERS) -> Iterator["Source"]:
+        """A plain file with these bytes, within the size limit, that can be read many times."""
+        name, is_file = PurePosixPath(self.name), self.path.is_file()
+        if (
+            is_file
+            and not self.members
+            and name.suffix not in PACKED
+            and (name.suffix or self.copy_of)
+        ):
+            check_size(self, self.path.stat().st_size)
+            yield self
             return
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "unpacked")
-            with self.open(MAX_UNPACKED_BYTES) as stream, path.open("wb") as copy:
-                while block := stream.read(2**22):
-                    check_size(self, copy.tell() + len(block), MAX_UNPACKED_BYTES)
-                    copy.write(block)
-            yield path
+        if not layers:
+            raise InputError(f"{self}: packed too many times over. Unpack it first.")
+        with ExitStack() as stack:
+            if is_file and name.suffix == ".zip":
+                inner, *others = self.contents() or [self, self]
+                if others:
+                    raise InputError(
+                        f"{self}: this zip holds {_listed(self.contents())}, not one table. Pass "
+                        "it as --data, or unpack it."
+                    )
+            else:
+                inner = self._copied(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            yield stack.enter_context(inner.unpacked(layers - 1))
+
+    def _copied(self, folder: Path) -> "Source":
+        name, path = PurePosixPath(self.name), folder / "table"
+        with self.open(limited=True) as stream, path.open("w+b") as copy:
+            while block := stream.read(2**22):
+                check_size(self, copy.tell() + len(block))
+                copy.write(block)
+            copy.seek(0)
+            head = copy.read(100)
+        signed = (suffix for mark, suffix in SIGNATURES.items() if re.match(mark, head, re.DOTALL))
+        name = name.with_suffix("") if name.suffix in DECOMPRESSORS else name
+        suffix = "".join(name.suffixes[-2:]) or next(signed, "")
+        return Source(path.rename(f"{path}{suffix}"), copy_of=str(self))
 
 
-def check_size(source: Source, size: int, limit: float) -> None:
-    if size > limit:
-        raise InputError(
-            f"{source}: larger than the limit of {limit / 2**30:g} GiB unpacked. Split it."
-        )
+def check_size(source: object, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        limit = MAX_UNPACKED_BYTES / 2**30
+        raise InputError(f"{source}: larger than the limit of {limit:g} GiB unpacked. Split it.")
 
 
 class NoTableError(InputError):

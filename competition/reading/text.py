@@ -1,24 +1,38 @@
-"""Lines of a text file."""
+"""The text of a file, with plain line feeds and no byte-order mark."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
+from typing import IO
 
 from competition.errors import InputError
-from competition.reading.block import MAX_LINE_CHARACTERS
+from competition.reading.block import MAX_CELL_CHARACTERS
+from competition.reading.sources import Source
+
+MAX_LINE_CHARACTERS = 16 * MAX_CELL_CHARACTERS
 
 
-def read_lines(path: Path, source: object, encoding: str) -> Generator[str]:
-    """Yield lines that end in a plain line feed, without a byte-order mark."""
+def read_text(source: Source, encoding: str) -> str:
+    with _opened(source, encoding) as file:
+        return file.read().removeprefix("\ufeff")
+
+
+def read_lines(source: Source, encoding: str) -> Generator[str]:
+    with _opened(source, encoding) as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), "")):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{source}, line {number + 1}: longer than the limit of "
+                    f"{MAX_LINE_CHARACTERS:,} characters."
+                )
+            yield line if number else line.removeprefix("\ufeff")
+
+
+@contextmanager
+def _opened(source: Source, encoding: str) -> Iterator[IO[str]]:
     try:
-        with path.open(encoding=encoding) as file:
-            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), "")):
-                if len(line) == MAX_LINE_CHARACTERS:
-                    raise InputError(
-                        f"{source}, line {number + 1}: longer than the limit of "
-                        f"{MAX_LINE_CHARACTERS:,} characters."
-                    )
-                yield line if number else line.removeprefix("\ufeff")
+        with source.path.open(encoding=encoding) as file:
+            yield file
     except UnicodeError as error:
         raise InputError(
             f"{source}: this is not {encoding} text. Name its encoding, such as --encoding cp1252 "

@@ -17,7 +17,7 @@ from competition.errors import InputError
 @contextmanager
 def whole(target: Path) -> Iterator[Path]:
     """Yield a path to write a file at, and move that to `target` on success."""
-    target = Path(os.path.abspath(target))
+    target = Path(os.path.realpath(target))  # a link is written through
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:

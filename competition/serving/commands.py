@@ -1,6 +1,8 @@
 """The `predict`, `index` and `search` verbs."""
 
 import csv
+import pickle
+import tempfile
 from pathlib import Path
 from typing import IO
 
@@ -11,7 +13,8 @@ from rich.table import Table
 from competition.features.arrays import Array
 from competition.models.metrics import probability
 from competition.reading.arguments import checked_texts
-from competition.reading.pairs import PairTable, Reading, stream_pairs
+from competition.reading.layout import Reading
+from competition.reading.pairs import PairTable, stream_pairs
 from competition.reading.questions import read_questions
 from competition.reading.sources import Source
 from competition.runtime.files import as_spreadsheet_text, require_output_file, text_output
@@ -29,16 +32,22 @@ def predict_file(
     if output:
         require_output_file(output, ".csv", pairs)
     model = Model.load(folder, device=device)
-    # Reading is quick beside scoring, so find any bad row first.
-    count = sum(map(len, stream_pairs(Source(pairs), reading)))
-    with text_output(output) as file, progress("predict", count) as advance:
+    # Reading is quick beside scoring, so find any bad row first. Until scored, blocks wait on disk.
+    with tempfile.TemporaryFile() as waiting:
+        sizes = []
+        for block in stream_pairs(Source(pairs), reading):
+            pickle.dump(block, waiting)
+            sizes.append(len(block))
+        waiting.seek(0)
+        count = sum(sizes)
+        with text_output(output) as file, progress("predict", count) as advance:
 
-        def scored(block: PairTable) -> tuple[pa.Array, Array]:
-            logits = model._logits(block.question1, block.question2)
-            advance(len(block))
-            return block.ids, probability(logits)
+            def scored(block: PairTable) -> tuple[pa.Array, Array]:
+                logits = model._logits(block.question1, block.question2)
+                advance(len(block))
+                return block.ids, probability(logits)
 
-        write_scores(file, map(scored, stream_pairs(Source(pairs), reading, quiet=True)))
+            write_scores(file, (scored(pickle.load(waiting)) for _ in sizes))
     if output:
         say(f"Wrote {count:,} predictions to {output}.")
 
@@ -67,8 +76,8 @@ def index_file(
     questions: Path, model: Path, device: Device, output: Path, reading: Reading
 ) -> None:
     collection = read_questions(Source(questions), reading)
-    Index.build(collection, model=Model.load(model, device=device), output=output)
-    say(f"Indexed {len(collection):,} questions in {output}.")
+    index = Index.build(collection, model=Model.load(model, device=device), output=output)
+    say(f"Indexed {len(index):,} questions in {output}.")
 
 
 def search(

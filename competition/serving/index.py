@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.models.metrics import probability
 from competition.reading.arguments import question_table
-from competition.reading.layout import ColumnNames, parse_columns
-from competition.reading.pairs import Reading
+from competition.reading.block import cell_text
+from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.serving.manifest import read_manifest, replaceable_files, saving, write_manifest
 from competition.serving.model import Device, Model
 from competition.serving.retrieval import Retriever
@@ -43,6 +44,9 @@ class Index:
         self._questions = collection["question"].combine_chunks()
         self._ids = collection["id"].combine_chunks() if "id" in collection.column_names else None
 
+    def __len__(self) -> int:
+        return len(self._collection)
+
     @classmethod
     def build(
         cls,
@@ -57,10 +61,11 @@ class Index:
         reading = Reading(columns=parse_columns(columns))
         collection = question_table(questions, reading, ("id",) if ids is None else ())
         if ids is not None:
-            given = pa.array(map(str, ids), pa.large_string())
+            given = pa.array(map(cell_text, ids), pa.large_string())
             if len(given) != len(collection):
                 raise InputError("There must be as many ids as questions.")
             collection = collection.append_column("id", given)
+        collection = collection.filter(pc.not_equal(collection["question"], ""))
         if not len(collection):
             raise InputError("There are no questions to index.")
         if output is not None:
@@ -98,8 +103,9 @@ class Index:
         asked = question_table(queries, Reading(columns=parse_columns(columns)))
         for block in asked.to_batches(QUERIES_AT_ONCE) if len(asked) else []:
             found, shares, logits = self._candidates(block["question"], max(top, CANDIDATES))
-            best = np.argsort(-(logits + BM25_WEIGHT * shares), axis=1, kind="stable")[:, :top]
-            for rows, row_logits, order in zip(found, logits, best, strict=True):
+            best = np.argsort(-(logits + BM25_WEIGHT * shares), axis=1, kind="stable")
+            for rows, row_logits, order, share in zip(found, logits, best, shares, strict=True):
+                order = order[share[order] > 0][:top]  # the rest share no word with the query
                 texts = self._questions.take(rows[order]).to_pylist()
                 ids = self._ids.take(rows[order]).to_pylist() if self._ids else [None] * len(texts)
                 matches.append(

@@ -18,8 +18,7 @@ from competition.models.interface import ModelError
 from competition.models.metrics import probability
 from competition.models.stack import Stack, assemble
 from competition.reading.arguments import checked_texts, pair_blocks
-from competition.reading.layout import ColumnNames, parse_columns
-from competition.reading.pairs import Reading
+from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.serving.catalogue import meaning_of
 from competition.serving.manifest import saving
 from competition.serving.model_files import Scores, read_model, write_model

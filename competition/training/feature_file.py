@@ -9,7 +9,8 @@ from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.text import NAMES, text_features
 from competition.features.word_vectors import train_vectors
-from competition.reading.pairs import Reading, read_pairs
+from competition.reading.layout import Reading
+from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.files import require_output_file, whole

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from competition.reading.arguments import table_source
-from competition.reading.layout import ColumnNames, parse_columns
-from competition.reading.pairs import Reading, read_pairs
+from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.reading.pairs import read_pairs
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.services import open_services
 from competition.serving.model import Device, Model
@@ -39,7 +39,7 @@ def train(
     chosen, reading = chosen_settings(config, models), Reading(encoding, parse_columns(columns))
     source = table_source(pairs, reading)
     with open_services(None if cache is None else Path(cache), device, threads) as services:
-        table = read_pairs(source, reading, training=True)
+        table = read_pairs(source, reading, "train")
         found = find_vectors(None if vectors is None else os.fspath(vectors), None)
         preset = preset or default_preset(services.device)
         recipe = choose_recipe(table, source, preset, chosen, found, seed)

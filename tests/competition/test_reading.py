@@ -1,21 +1,28 @@
 """Files as people really save them."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
+import os
+import threading
+import unicodedata
 import zipfile
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from competition import InputError
 from competition.reading import delimited, sources
-from competition.reading.layout import parse_columns
-from competition.reading.pairs import Reading, read_pairs
+from competition.reading.layout import Reading, parse_columns
+from competition.reading.pairs import clean_questions, read_pairs, stream_pairs
 from competition.reading.questions import read_questions
 from competition.reading.sources import Source, find_table
 
@@ -53,7 +60,7 @@ def workbook(rows):
 
 
 def rows_of(source, reading=None, training=True):
-    table = read_pairs(source, reading or Reading(), training=training)
+    table = read_pairs(source, reading or Reading(), "train" if training else "new")
     columns = [one.to_pylist() for one in (table.ids, table.question1, table.question2)]
     return [list(row) for row in zip(*columns, map(str, table.labels), strict=True)]
 
@@ -100,12 +107,146 @@ FORMS = {
     .replace('"1"', "true")
     .replace('""', "null"),
     "book.xlsx": workbook(TABLE),
+    "macros.xlsm": workbook([*TABLE[:3], HEADER, *ROWS[2:]]),
+    "joined.csv": text_of(TABLE[:3]) + "\ufeff" + text_of([HEADER, *ROWS[2:]]),
+    "array.json": FRAME.to_json(orient="records", indent=2),
+    "columns.json": FRAME.to_json(),
+    "indexed.parquet": FRAME.set_index("id").to_parquet(),
+    "packed.csv.bz2": bz2.compress(CLEAN.encode()),
+    "packed.csv.xz": lzma.compress(CLEAN.encode()),
+    "packed.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
 }
 
 
 @pytest.mark.parametrize("name", FORMS)
 def test_each_form_reads_like_the_clean_file(name, saved):
     assert rows_of(saved(FORMS[name], name)) == ROWS
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_reads_the_same_through_a_pipe(name, saved, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=saved, args=(FORMS[name], "pipe"), daemon=True).start()
+    assert rows_of(Source(tmp_path / "pipe")) == ROWS
+
+
+WRITERS = {
+    "csv": pd.DataFrame.to_csv,
+    "csv.gz": lambda frame, path: frame.to_csv(path, sep=";"),
+    "tsv": lambda frame, path: frame.to_csv(path, sep="\t"),
+    "parquet": pd.DataFrame.to_parquet,
+    "xlsx": pd.DataFrame.to_excel,
+    "json": lambda frame, path: frame.reset_index().to_json(path, orient="records"),
+    "jsonl": lambda frame, path: frame.reset_index().to_json(path, orient="records", lines=True),
+}
+awkward = st.sampled_from(["text", "id", "question", "=1+1", "NaN", "007", "1.50", '"', ""])
+texts = awkward | st.text('aé你 ,;|"?\n', max_size=8).map(str.strip)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+@given(
+    rows=st.lists(st.tuples(texts, texts, st.booleans()), min_size=1, max_size=5),
+    first_id=st.sampled_from([0, 1000, 10**14]),
+    id_type=st.sampled_from([int, str, float]),
+    id_is_index=st.booleans(),
+)
+def test_whatever_pandas_writes_comes_back(
+    tmp_path_factory, suffix, rows, first_id, id_type, id_is_index
+):
+    ids = range(first_id, first_id + len(rows))
+    id_type = int if id_type is float and "sv" in suffix else id_type  # "1.0" there is text
+    frame = pd.DataFrame(rows, columns=HEADER[1:]).assign(id=[*map(id_type, ids)])
+    frame = frame.set_index("id") if id_is_index else frame
+    path = tmp_path_factory.mktemp("written") / f"table.{suffix}"
+    WRITERS[suffix](frame, path)
+    expected = [[str(n), a, b, str(int(y))] for n, (a, b, y) in zip(ids, rows, strict=True)]
+    assert rows_of(Source(path)) == expected
+    if any(row[0] for row in rows):
+        WRITERS[suffix](frame.rename(columns={"question1": "question", "question2": "note"}), path)
+        table = read_questions(Source(path), Reading())
+        assert [table[name].to_pylist() for name in ("id", "question")] == [
+            [row[place] for row in expected] for place in (0, 1)
+        ]
+
+
+def test_a_range_index_gives_the_ids(saved):
+    frame = FRAME.drop(columns="id").set_axis(pd.RangeIndex(50, 10, -10, name="pair_id"))
+    assert [row[0] for row in rows_of(saved(frame.to_parquet(), "a.parquet"))] == [
+        "50",
+        "40",
+        "30",
+        "20",
+    ]
+
+
+def test_sheets_are_chosen_by_their_columns_then_their_titles(saved):
+    def book(*titles):
+        content = io.BytesIO()
+        with pd.ExcelWriter(content) as writer:
+            for number, title in enumerate(titles):
+                FRAME[number : number + 1].to_excel(writer, sheet_name=title, index=False)
+                writer.book[title].sheet_state = "hidden" if title == "old" else "visible"
+        return saved(content.getvalue(), "book.xlsx")
+
+    assert rows_of(book("Test set", "Training")) == ROWS[1:2]
+    assert rows_of(book("Test set", "Training"), training=False) == ROWS[:1]
+    assert rows_of(book("latest", "old")) == ROWS[:1]
+    with pytest.raises(InputError, match="'latest', 'more' could each"):
+        rows_of(book("latest", "more"), training=False)
+
+
+def test_a_named_column_is_used_or_reported(saved, caplog):
+    source = saved("ref,q1,q2\nT1,a,b\nT1,c,d\n")
+    with pytest.raises(InputError, match="no reff column"):
+        read_pairs(source, Reading(columns={"id": "reff"}))
+    # A run's test file may lack what its training file has.
+    read_pairs(source, Reading(columns={"id": "key", "label": "same", "question1": "left"}), "test")
+    assert all(f"no {name} column" in caplog.text for name in ("key", "same", "left"))
+    source = saved("id,q1,q2\nT1,a,b\nT1,c,d\n")
+    with pytest.raises(InputError, match="--columns id=none"):
+        read_pairs(source, Reading())
+    assert read_pairs(source, Reading(columns={"id": "none"})).ids.to_pylist() == ["0", "1"]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "xlsx"])
+def test_the_advice_for_a_file_with_no_header_works(saved, separator):
+    rows = [[*row[1:], row[0]] for row in ROWS[::-1]]
+    if separator == "xlsx":
+        content = io.BytesIO()
+        pd.DataFrame(rows).to_excel(content, header=False, index=False)
+        source = saved(content.getvalue(), "a.xlsx")
+    else:
+        source = saved(text_of(rows, delimiter=separator))
+    with pytest.raises(InputError, match="--no-header --columns") as refusal:
+        rows_of(source)
+    advice = parse_columns(str(refusal.value).split()[-1].rstrip(".") + ",id=4")
+    assert rows_of(source, Reading(columns=advice, header=False)) == ROWS[::-1]
+
+
+def test_a_torn_line_does_not_change_a_tsvs_quoting(saved):
+    lines = ["q1\tq2", '"Open\ta', 'A 9" nail"\tb', "torn"]
+    assert [row[1] for row in rows_of(saved("\n".join(lines)), training=False)] == [
+        '"Open',
+        'A 9" nail"',
+    ]
+    with pytest.raises(InputError, match="line 2: a quotation mark here would join"):
+        rows_of(saved('q1\tq2\n"Open\ta\ntorn\nA 9"\tb\n'), training=False)
+
+
+def test_repeats_in_parquet_count_before_they_are_decoded(tmp_path):
+    column = pa.DictionaryArray.from_arrays([0] * 30_000, ["x" * 200_000])
+    pq.write_table(
+        pa.table({"q1": column, "q2": column}), tmp_path / "a.parquet", store_schema=False
+    )
+    with pytest.raises(InputError, match="larger than the limit"):
+        next(stream_pairs(Source(tmp_path / "a.parquet"), Reading()))
+
+
+def test_long_runs_of_marks_are_cut_once_and_short_ones_left():
+    cleaned = clean_questions(pa.array(["a" + "\u0301\u0316" * 500, "e\u0301\u0316"]))
+    assert max(map(len, cleaned[0].as_py().split("\u034f"))) == 30
+    assert cleaned[1].as_py() == unicodedata.normalize("NFC", "e\u0301\u0316")
+    assert clean_questions(cleaned) == cleaned
 
 
 cells = st.text('ab ,;\t"\n', max_size=6).map(lambda text: f"x{text}x") | st.just('"x"')
@@ -183,6 +324,15 @@ def test_without_ids_repeats_stay_and_rows_are_numbered(saved):
         ("a.parquet", CLEAN, "not a Parquet file"),
         ("a.xlsx", CLEAN, "not a readable xlsx"),
         ("a.xls", CLEAN, "Save it as CSV"),
+        ("a.xml", "<pairs/>", "XML is not read"),
+        ("a.csv.zst", FORMS["packed.csv.zst"][:-9], "cannot be unpacked"),
+        ("a.csv.bz2", CLEAN, "cannot be unpacked"),
+        ("a.csv", CLEAN + text_of([HEADER[::-1]]), "line 7: a second header"),
+        (
+            "a.jsonl",
+            '{"q1": "", "q2": "", "label": 1}\n{"q1": "", "q2": "", "label": 1, "id": 4}',
+            "line 1: no id",
+        ),
     ],
     ids=lambda value: str(value)[-25:] if isinstance(value, str) else "bytes",
 )
@@ -226,9 +376,26 @@ def test_two_candidate_files_are_never_guessed_between(saved, tmp_path):
     [
         ("a.txt", '\ufeff"Why", then?\r\n\r\nHow?', {}),
         ("a.csv", 'Question\n"""Why"", then?"\nHow?\n', {}),
+        ("a.txt", 'QUESTIONS:\n"Why", then?\nHow?', {}),
+        ("a.txt", 'answer\tquestion\ntext\t"Why", then?\nb\tHow?\n', {}),
+        ("a.csv", ',question,kind\n0,"""Why"", then?",text\n1,How?,query\n', {}),
+        ("a.csv", 'Questions,\n\ntopic,text\na,"""Why"", then?"\nb,How?\n', {}),
         ("a.txt", 'id\tquestion\n01\t"Why", then?\nb\tHow?\n', {"id": ["01", "b"]}),
     ],
 )
 def test_lists_of_questions(saved, name, content, ids):
     table = read_questions(saved(content, name), Reading())
     assert table.to_pydict() == {"question": ['"Why", then?', "How?"], **ids}
+
+
+def test_a_cell_that_says_text_is_no_header_and_a_comma_makes_no_table(saved):
+    for name, content in (
+        ("a.csv", "body,kind\nWhy?,text\nHow?,list\n"),
+        ("a.txt", "body\tkind\nWhy?\ta\n"),
+    ):
+        with pytest.raises(InputError, match="'body', 'kind'"):
+            read_questions(saved(content, name), Reading())
+    lines = ["Text, call or write?", "Why, then?"]
+    assert (
+        read_questions(saved("\n".join(lines), "a.txt"), Reading())["question"].to_pylist() == lines
+    )

@@ -14,7 +14,8 @@ from scipy.special import logit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from competition.kaggle import prior
-from competition.reading.pairs import Reading, read_pairs
+from competition.reading.layout import Reading
+from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.serving.catalogue import GRAPH_FEATURES, TEXT_FEATURES
 from competition.settings import build_settings, flattened, preset_layer

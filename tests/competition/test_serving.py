@@ -10,7 +10,16 @@ from scipy.special import expit
 
 from competition import Index, InputError, Model
 from competition.serving import model_files
-from tests.support import ROOT, SAMPLE, contents, read_csv, sample_rows, write_csv
+from tests.support import (
+    ROOT,
+    SAMPLE,
+    contents,
+    read_csv,
+    sample_rows,
+    start,
+    wait_until,
+    write_csv,
+)
 
 PAIRS = [(row[1], row[2]) for row in sample_rows("test")[1:]]
 QUESTIONS = sorted({question for row in sample_rows()[1:] for question in row[1:3]})
@@ -134,16 +143,18 @@ def test_index_and_search(qqp, folder, tmp_path):
     assert found[10][0] == found[10][2] == "'=2+2 is what?"
     expected = model.predict((row[0], row[2]) for row in found[:10])
     assert [float(row[3]) for row in found[:10]] == pytest.approx(expected, abs=1e-5)
-    assert len(qqp("search", "xyzzy", "--index", index, "--top", 3).out.splitlines()) == 4
+    assert len(qqp("search", "how", "--index", index, "--top", 3).out.splitlines()) == 4
+    assert len(qqp("search", "xyzzy", "--index", index).out.splitlines()) == 1
     (index / "bm25" / "stems.npy").write_bytes(b"")
     assert "damaged" in qqp("search", "a", "--index", index, status=2).err
 
 
-@pytest.mark.parametrize("questions", [["?"], ["same", "same", "other"]])
+@pytest.mark.parametrize("questions", [["?"], ["same", "", "same", "other"]])
 def test_tiny_collections(folder, tmp_path, questions):
     index = Index.build(questions, model=folder, output=tmp_path / "index")
-    for matches in index.search(["same", ""]):
-        assert sorted(match.question for match in matches) == sorted(questions)
+    assert len(index) == len(questions) - questions.count("")
+    found = [[match.question for match in matches] for matches in index.search(["same", ""])]
+    assert found == [["same"] * questions.count("same"), []]
     with pytest.raises(InputError, match="would be lost"):
         Index.build(questions, model=folder, output=tmp_path)
 
@@ -152,6 +163,24 @@ def test_predict_writes_to_standard_output(qqp, folder, tmp_path):
     command = ["predict", SAMPLE / "test.csv", "--model", folder]
     qqp(*command, "--output", tmp_path / "p.csv")
     assert qqp(*command).out == (tmp_path / "p.csv").read_text()
+
+
+def test_an_output_that_is_a_link_is_written_through(qqp, folder, tmp_path):
+    (tmp_path / "link.csv").symlink_to("real.csv")
+    pairs = write_csv(tmp_path / "pairs.csv", PAIRS)
+    options = ["--no-header", "--columns", "question1=1,question2=2", "--model", folder]
+    qqp("predict", pairs, *options, "--output", tmp_path / "link.csv")
+    assert (tmp_path / "link.csv").is_symlink()
+    assert len(read_csv(tmp_path / "real.csv")) == 1 + len(PAIRS)
+
+
+def test_sigterm_leaves_no_draft(folder, tmp_path):
+    pairs = write_csv(tmp_path / "pairs.csv", [["q1", "q2"], *PAIRS * 4000])
+    process = start("predict", pairs, "--model", folder, "--output", tmp_path / "out" / "p.csv")
+    wait_until(lambda: any(tmp_path.glob("out/.p.csv*")) or process.poll() is not None)
+    process.terminate()
+    assert "Traceback" not in process.communicate(timeout=120)[0]
+    assert (process.returncode, list((tmp_path / "out").iterdir())) == (143, [])
 
 
 def test_a_folder_with_someone_elses_index_json_is_left_alone(qqp, folder, tmp_path):

@@ -1,0 +1,81 @@
+"""JSON: one object a line, an array of objects, or pandas' object of columns."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from competition.errors import InputError
+from competition.reading.block import BLOCK_ROWS, TEXT, Block, cell_text
+from competition.reading.layout import OTHER, Layout
+from competition.reading.sources import Source
+from competition.reading.text import read_lines, read_text
+
+
+class _Number(str):
+    """A number with a fraction or an exponent, as it was written."""
+
+
+_parse = json.JSONDecoder(parse_int=str, parse_float=_Number, parse_constant=lambda _: None).decode
+
+
+def read_json(source: Source, layout: Layout) -> Iterator[Block]:
+    places: dict[tuple[str, ...], dict[str, int]] = {}
+    records, roles, first_line = _records(source, layout.reading.encoding), list[str](), 0
+    while batch := list(islice(records, BLOCK_ROWS)):
+        rows = []
+        for line, record in batch:
+            if not isinstance(record, dict):
+                raise InputError(f"{source}, line {line}: not a JSON object, as each row must be.")
+            keys, values = tuple(record), list(record.values())
+            if keys not in places:
+                places[keys] = layout.locate(keys, f"{source}, line {line}")
+                roles, first_line = roles or list(places[keys]), first_line or line
+                for late in [one for one in places[keys] if one not in roles and one[0] != OTHER]:
+                    raise InputError(
+                        f"{source}, line {first_line}: no {late}, though line {line} has one. Give "
+                        "every record the same keys."
+                    )
+                roles += [one for one in places[keys] if one not in roles]
+            rows.append(
+                {role: _text(values[n], role, source, line) for role, n in places[keys].items()}
+            )
+        try:
+            columns = {role: pa.array([row.get(role, "") for row in rows], TEXT) for role in roles}
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"{source}, from line {batch[0][0]}: an escape stands for half a character."
+            ) from error
+        yield Block(columns, np.array([line for line, _ in batch]))
+
+
+def _records(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:
+    """Each record with its line. In a file that is one document, records count as lines."""
+    whole = None
+    if source.suffix == ".json":
+        with suppress(ValueError, RecursionError):
+            whole = _parse(read_text(source, encoding))
+    if isinstance(whole, dict) and whole and all(isinstance(one, dict) for one in whole.values()):
+        keys = dict.fromkeys(key for column in whole.values() for key in column)
+        whole = [{name: column.get(key) for name, column in whole.items()} for key in keys]
+    if whole is not None:
+        yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
+        return
+    for number, line in enumerate(read_lines(source, encoding), 1):
+        try:
+            yield from [(number, _parse(line))] if line.strip() else []
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{source}, line {number}: not a JSON object. The file must be an array of "
+                "objects, or have one on each line."
+            ) from error
+
+
+def _text(value: Any, role: str, source: Source, line: int) -> str:
+    if isinstance(value, list | dict) and role[0] != OTHER:
+        raise InputError(f"{source}, line {line}: a list or object stands where text belongs.")
+    return cell_text(float(value) if isinstance(value, _Number) and role == "id" else value)
