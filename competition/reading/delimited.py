@@ -49,6 +49,8 @@ def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
         header = _as_list(top, header, source, layout) or header
     is_list = header.separator == WHOLE_LINE
     places = {"question": 0} if is_list else layout.locate(header.names, source)
+    if header.line > 1 and top[0].startswith("```"):
+        raise InputError(f"{source}, line 1: a Markdown fence. Delete it and the closing one.")
     if titles := sum(bool(line.strip()) for line in top[: max(header.line - 1, 0)]):
         say(f"{source}: skipped {titles} line(s) above the header on line {header.line}.")
     quoted = _is_quoted(lines, header, source) if header.separator == "\t" else not is_list
@@ -70,7 +72,11 @@ def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
             return
         breaks = pc.count_substring(rows.flatten(), "\n").to_numpy()
         starts = first_line + offsets_of(row_sums(breaks, rows.offsets.to_numpy()) + 1)[:-1]
-        yield block_of_rows(rows, starts, header.names, places, source)
+        block = block_of_rows(rows, starts, header.names, places, source)
+        ids = block.columns.get("id")
+        if ids is not None and pc.all(pc.match_substring_regex(ids, r"^-?\d+\.0$")).as_py():
+            block.columns["id"] = pc.utf8_slice_codeunits(ids, 0, -2)  # a float column's
+        yield block
 
 
 def _reader(lines: Any, separator: str, quoted: bool = True, strict: bool = True) -> Any:

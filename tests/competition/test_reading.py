@@ -154,7 +154,6 @@ def test_whatever_pandas_writes_comes_back(
     tmp_path_factory, suffix, rows, first_id, id_type, id_is_index
 ):
     ids = range(first_id, first_id + len(rows))
-    id_type = int if id_type is float and "sv" in suffix else id_type  # "1.0" there is text
     frame = pd.DataFrame(rows, columns=HEADER[1:]).assign(id=[*map(id_type, ids)])
     frame = frame.set_index("id") if id_is_index else frame
     path = tmp_path_factory.mktemp("written") / f"table.{suffix}"
