@@ -6,6 +6,7 @@ every training question and those pairs' `question2`.
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
 from competition.runtime.stopwatch import Stopwatch
+from competition.serving.candidates import Finder
 
 
 def mean_reciprocal_rank(hits: np.ndarray) -> float:
@@ -24,7 +26,14 @@ def mean_reciprocal_rank(hits: np.ndarray) -> float:
 
 
 def main() -> None:
-    arguments = parser(__doc__).parse_args()
+    options = parser(__doc__)
+    options.add_argument(
+        "--retriever", help="one that has not seen Quora's labels: intfloat/e5-small-v2"
+    )
+    options.add_argument(
+        "--shares", type=float, nargs="+", default=[0.1, 1], help="of the training questions"
+    )
+    arguments = options.parse_args()
     train, test = (
         read_pairs(find_table(arguments.data, role), Reading()) for role in ("train", "test")
     )
@@ -34,24 +43,32 @@ def main() -> None:
     others = others.take(np.random.default_rng(0).permutation(len(others)))
     answers = np.array(pairs.question2.to_pylist(), object)[:, None]
 
+    retrievers: dict[str, Any] = {
+        "retrieval": "both" if arguments.retriever else "bm25",
+        "retriever": arguments.retriever,
+    }
+
     rows = []
-    for size in (len(others) // 10, len(others)):
+    for size in (int(share * len(others)) for share in arguments.shares):
         collection = pa.concat_arrays([others[:size], pairs.question2]).unique()
         stopwatch = Stopwatch()
         with tempfile.TemporaryDirectory() as folder:
             with stopwatch.stage("index"):
-                Index.build(collection.to_pylist(), model=arguments.out / "model", output=folder)
+                Index.build(
+                    collection.to_pylist(),
+                    model=arguments.out / "model",
+                    output=folder,
+                    **retrievers,
+                )
             index = Index.load(folder)
             disk = sum(
                 path.stat().st_size for path in Path(folder).rglob("*") if "model" not in path.parts
             )
         with stopwatch.stage("search"):
             found = index.search(pairs.question1.to_pylist())
-        hits = (
-            np.array([[match.question for match in matches] for matches in found], object)
-            == answers
-        )
-        retrieved, _ = index._retriever.retrieve(pairs.question1, 100)
+        texts = [[*(match.question for match in matches), *[None] * 10][:10] for matches in found]
+        hits = np.array(texts, object) == answers
+        retrieved = Finder(index._contents.finder.bm25, None).find(pairs.question1, 100).rows
         bm25_hits = collection.to_numpy(zero_copy_only=False)[retrieved] == answers
         building, searching = stopwatch.laps.values()
         rows.append(

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from competition.errors import InputError
 
 if TYPE_CHECKING:
+    from competition.serving.grouping import dedupe
     from competition.serving.index import Index
     from competition.serving.model import Model
     from competition.training.library import train
 
-__all__ = ["Index", "InputError", "Model", "train"]
+__all__ = ["Index", "InputError", "Model", "dedupe", "train"]
 __version__ = "0.2.0"
 
 # `features` and `models` are links to the repository's top folders. A checkout may lack links.
@@ -19,7 +20,12 @@ if not Path(__file__).with_name("models").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 # These load PyTorch, which `--help` must not wait for.
-_HOMES = {"Index": "serving.index", "Model": "serving.model", "train": "training.library"}
+_HOMES = {
+    "Index": "serving.index",
+    "Model": "serving.model",
+    "dedupe": "serving.grouping",
+    "train": "training.library",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -32,7 +32,8 @@ Data = Annotated[
 Train = Annotated[Path | None, Option(help="The training pairs.")]
 Test = Annotated[Path | None, Option(help="The test pairs.")]
 Columns = Annotated[
-    str | None, Option(help="Unusual column names: question1=A,question2=B,label=C,id=D.")
+    str | None,
+    Option(help="Column names: question1=A,question2=B,label=C,id=D; or question=A,group=B."),
 ]
 NoHeader = Annotated[
     bool, Option("--no-header", help="The first row is data, and --columns gives positions from 1.")
@@ -60,6 +61,19 @@ StackName = Annotated[
     Option(help="Which stack.", show_default="final, if there are test pairs"),
 ]
 ModelFolder = Annotated[Path, Option(help="The model/ folder of a run.")]
+Questions = Annotated[
+    Path, Argument(help="A table with a question column, or one question a line.")
+]
+QuestionColumns = Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")]
+CsvOutput = Annotated[
+    Path | None, Option(help="The .csv file to write.", show_default="standard output")
+]
+RetrievalMethod = Annotated[
+    Literal["auto", "bm25", "dense", "both"], Option(help="How candidates are found.")
+]
+Retriever = Annotated[
+    str | None, Option(help="A sentence encoder's name or folder.", show_default="the model's")
+]
 DEFAULT_MODEL = Options.out / "model"
 
 
@@ -183,9 +197,7 @@ def predict(
     pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
     pair: Annotated[tuple[str, str] | None, Option(metavar="Q1 Q2", help="One pair.")] = None,
     model: ModelFolder = DEFAULT_MODEL,
-    output: Annotated[
-        Path | None, Option(help="The .csv file to write.", show_default="standard output")
-    ] = None,
+    output: CsvOutput = None,
     explain: Annotated[bool, Option("--explain", help="With --pair, show why.")] = False,
     columns: Columns = None,
     no_header: NoHeader = False,
@@ -209,22 +221,73 @@ def predict(
 
 @app.command()
 def index(
-    questions: Annotated[
-        Path, Argument(help="A table with a question column, or one question a line.")
-    ],
+    questions: Questions,
     output: Annotated[Path, Option(help="The folder to write.")],
     model: ModelFolder = DEFAULT_MODEL,
-    columns: Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")] = None,
+    add: Annotated[bool, Option("--add", help="Extend the index in --output.")] = False,
+    retrieval: RetrievalMethod = "auto",
+    retriever: Retriever = None,
+    cache: CacheFolder = Options.cache,
+    columns: QuestionColumns = None,
     no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     device: Device = "auto",
     threads: Threads = None,
 ) -> None:
     """Index a collection of questions for `search`."""
+    if add and (retriever or retrieval != "auto"):
+        raise InputError("--add keeps the index's own model and retrievers. Leave out the others.")
     from competition.serving import commands
 
+    chosen = commands.Retrievers(retrieval, retriever, cache)
     with _prepared(threads, encoding, columns, no_header) as reading:
-        commands.index_file(questions, model, device, output, reading)
+        if add:
+            commands.add_to_index(questions, device, output, chosen, reading)
+        else:
+            commands.index_file(questions, model, device, output, chosen, reading)
+
+
+@app.command()
+def dedupe(
+    questions: Questions,
+    model: ModelFolder = DEFAULT_MODEL,
+    output: CsvOutput = None,
+    threshold: Annotated[float, Option(help="Raise it for smaller, surer groups.")] = 0.5,
+    retrieval: RetrievalMethod = "auto",
+    retriever: Retriever = None,
+    cache: CacheFolder = Options.cache,
+    columns: QuestionColumns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Sort questions into groups of duplicates, and mark one to keep from each."""
+    from competition.serving import commands
+
+    chosen = commands.Retrievers(retrieval, retriever, cache)
+    with _prepared(threads, encoding, columns, no_header) as reading:
+        commands.dedupe_file(questions, model, device, output, threshold, chosen, reading)
+
+
+@app.command()
+def evaluate(
+    pairs: Annotated[Path, Argument(help="A file of labelled pairs.")],
+    model: ModelFolder = DEFAULT_MODEL,
+    precision: Annotated[
+        float | None, Option(min=0, max=1, help="Find the threshold that reaches this.")
+    ] = None,
+    columns: Columns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
+    from competition.serving import evaluation
+
+    with _prepared(threads, encoding, columns, no_header) as reading:
+        evaluation.evaluate(pairs, model, device, precision, reading)
 
 
 @app.command()
@@ -232,11 +295,10 @@ def search(
     index: Annotated[Path, Option(help="The folder that `index` wrote.")],
     question: Annotated[str | None, Argument(help="One question.")] = None,
     queries: Annotated[Path | None, Option(help="A file of questions, as for `index`.")] = None,
-    output: Annotated[
-        Path | None, Option(help="The .csv file to write.", show_default="standard output")
-    ] = None,
+    output: CsvOutput = None,
     top: Annotated[int, Option(min=1, max=1000, help="Results for each query.")] = 10,
-    columns: Annotated[str | None, Option(help="Unusual column names: question=A,id=B.")] = None,
+    min_probability: Annotated[float, Option(min=0, max=1, help="Leave out less likely rows.")] = 0,
+    columns: QuestionColumns = None,
     no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
     device: Device = "auto",
@@ -249,7 +311,7 @@ def search(
     from competition.serving import commands
 
     with _prepared(threads, encoding, columns, no_header) as reading:
-        commands.search(index, device, asked, output, top, reading)
+        commands.search(index, device, asked, output, top, min_probability, reading)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from competition.errors import InputError
 from competition.models.boosters import LightGBM
 from competition.models.interface import StrictSettings
 from competition.models.registry import BASE_MODELS
+from competition.models.retriever import Settings as RetrieverSettings
 from competition.models.stack import StackSettings
 
 Layer = dict[str, Any]
@@ -36,6 +37,9 @@ class Settings(StrictSettings):
     own_vector_dimensions: NonNegativeInt = 64
     chunk_rows: PositiveInt = 25_000
     tune_share: float = Field(1.0, gt=0, le=1)
+    encoder: str = "auto"
+    retriever: RetrieverSettings = RetrieverSettings()
+    search_queries: NonNegativeInt = 600
     text_stack: StackSettings = StackSettings()
     final_stack: StackSettings = StackSettings(
         lightgbm=LightGBM.Settings(rounds=400, learning_rate=0.04, leaves=100)

@@ -84,9 +84,11 @@ def rebuild_tokenizer(described: Weights) -> Any:
     return Tokenizer.from_str(described["tokenizer"].tobytes().decode())
 
 
-def word_pieces(tokenizer: Any, texts: pa.Array, limit: int) -> tuple[Array, Array]:
-    """Each text's first token ids, with no special tokens, as a flat array and offsets."""
-    encoded = tokenizer.encode_batch_fast(texts.to_pylist(), add_special_tokens=False)
+def word_pieces(
+    tokenizer: Any, texts: pa.Array, limit: int, framed: bool = False
+) -> tuple[Array, Array]:
+    """Each text's first token ids, as a flat array and offsets."""
+    encoded = tokenizer.encode_batch_fast(texts.to_pylist(), add_special_tokens=framed)
     ids = pa.array([one.ids[:limit] for one in encoded], pa.large_list(pa.int32()))
     return ids.flatten().to_numpy(), ids.offsets.to_numpy()
 
@@ -104,10 +106,8 @@ def attention_mask(network: Any, mask: Tensor) -> Tensor:
 @contextmanager
 def _library() -> Iterator[Any]:
     """transformers, kept quiet and from fetching kernels while the block runs."""
-    try:
-        import transformers
-    except ImportError as error:
-        raise ModelError('it needs an extra: pip install ".[transformer]"') from error
+    import transformers  # takes seconds
+
     log = transformers.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
     kernels = os.environ.get("USE_HUB_KERNELS")

@@ -1,18 +1,23 @@
 """A meta-model: the boosters' logits, blended."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from competition.models.boosters import Booster, LightGBM, XGBoost
+from competition.models.boosters import BOOSTERS, Booster, LightGBM, XGBoost
 from competition.models.interface import Array, Columns, StrictSettings
+from competition.models.linear import Linear
 from competition.models.metrics import log_loss
+
+MEMBERS: dict[str, Any] = {**BOOSTERS, "linear": Linear}
 
 
 class StackSettings(StrictSettings):
     lightgbm: LightGBM.Settings = LightGBM.Settings()
     xgboost: XGBoost.Settings = XGBoost.Settings()
+    linear: Linear.Settings = Linear.Settings()
 
 
 def assemble(names: list[str], columns: Columns, rows: Array | slice = slice(None)) -> Array:
@@ -23,7 +28,7 @@ def assemble(names: list[str], columns: Columns, rows: Array | slice = slice(Non
 @dataclass(frozen=True)
 class Stack:
     inputs: list[str]
-    boosters: dict[str, Booster]
+    boosters: dict[str, Booster | Linear]
     weights: dict[str, float]
 
     def score(self, columns: Columns) -> Array:
@@ -53,10 +58,19 @@ class Stack:
 
 
 def blend_weights(out_of_fold: dict[str, Array], labels: Array) -> dict[str, float]:
-    """The two boosters' weights that give the least log loss. They sum to 1."""
-    (one, first), (other, second) = out_of_fold.items()
+    """Weights that sum to 1. Each member in turn takes the share that gives the least log loss."""
+    (first, blend), *others = out_of_fold.items()
+    weights = {first: 1.0}
+    for name, logits in others:
+        kept = _share_to_keep(blend, logits, labels)
+        weights = {one: round(kept * weight, 3) for one, weight in weights.items()}
+        weights[name] = round(1 - sum(weights.values()), 3)
+        blend = kept * blend + (1 - kept) * logits
+    return weights
+
+
+def _share_to_keep(old: Array, new: Array, labels: Array) -> float:
     best = minimize_scalar(
-        lambda weight: log_loss(labels, weight * first + (1 - weight) * second), bounds=(0, 1)
+        lambda kept: log_loss(labels, kept * old + (1 - kept) * new), bounds=(0, 1)
     )
-    weight = round(float(best.x), 3)
-    return {one: weight, other: round(1 - weight, 3)}
+    return round(float(best.x), 3)

@@ -1,4 +1,4 @@
-"""A pretrained encoder, tuned on both questions as one input. Needs the `transformer` extra."""
+"""A pretrained encoder, tuned on both questions as one input."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import settings
 
 from competition.cli import main
-from tests.support import run_options
+from tests.support import run_options, save_encoder
 
 # The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the card.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+# No test reaches the hub, or what this machine has kept from it.
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-hub-cache")
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -50,3 +52,8 @@ def finished(tmp_path_factory):
 def rerun(finished, tmp_path):
     """A private copy of `finished`."""
     return shutil.copytree(finished, tmp_path / "rerun")
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("encoder"))

@@ -1,6 +1,7 @@
 """Small data and helpers that the tests share."""
 
 import csv
+import re
 import signal
 import subprocess
 import sys
@@ -49,6 +50,27 @@ def encode(pairs, lexicon=None):
     corpus = corpus_of(pairs)
     lexicon = lexicon or Lexicon.learn(corpus, random_vectors(corpus.words, 16))
     return model_pairs(corpus, lexicon), lexicon
+
+
+def save_encoder(folder, width=32):
+    """A tiny BERT with random weights that knows the sample's words, and one pair of synonyms."""
+    import torch
+    import transformers
+
+    words = sorted({*re.findall(r"[a-z]+", (SAMPLE / "train.csv").read_text("utf-8").lower())})
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "?", "refund", "repayment", *words]
+    vocabulary = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    sizes = {"hidden_size": width, "intermediate_size": width, "max_position_embeddings": 100}
+    config = transformers.BertConfig(
+        vocab_size=len(vocabulary), num_hidden_layers=2, num_attention_heads=2, **sizes
+    )
+    torch.manual_seed(0)
+    network = transformers.BertModel(config)
+    vectors = network.embeddings.word_embeddings.weight.data.normal_()
+    vectors[vocabulary["repayment"]] = vectors[vocabulary["refund"]]
+    network.half().save_pretrained(folder)
+    return str(folder)
 
 
 def run_options(folder, **replaced):

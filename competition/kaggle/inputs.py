@@ -10,14 +10,16 @@ from competition.errors import InputError
 from competition.kaggle.options import Options
 from competition.kaggle.overlap import grouping_for, warn_of_repeats
 from competition.reading.extra import Extra, read_extra
+from competition.reading.groups import read_training
 from competition.reading.layout import Reading, parse_columns
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import NoTableError, Source, find_table
 from competition.reading.vector_sources import TRAIN, find_vectors
 from competition.runtime.services import Services, open_services
 from competition.runtime.terminal import say
-from competition.settings import chosen_settings
-from competition.training.recipe import Recipe, choose_recipe, default_preset
+from competition.serving.encoders import NONE
+from competition.settings import chosen_settings, merged
+from competition.training.recipe import Choices, Recipe, default_preset, prepare
 
 DEFAULT_DATA = Path("data")
 SAMPLE = Path(__file__).parent.with_name("sample")
@@ -63,7 +65,7 @@ def open_run(options: Options) -> Iterator[tuple[Inputs, Services]]:
     with open_services(options.cache, options.device, options.threads, options.cluster) as services:
         preset = options.preset or default_preset(services.device, options.device)
         with services.stopwatch.stage("read"):
-            inputs = _read_inputs(options, preset)
+            inputs = _read_inputs(options, preset, services)
         train, test = len(inputs.train), len(inputs.test or ())
         say(
             f"{train:,} training and {test:,} test pairs; preset {preset} on {services.device}, "
@@ -72,26 +74,29 @@ def open_run(options: Options) -> Iterator[tuple[Inputs, Services]]:
         yield inputs, services.for_rows(max(train, test))
 
 
-def _read_inputs(options: Options, preset: str) -> Inputs:
+def _read_inputs(options: Options, preset: str, services: Services) -> Inputs:
     chosen = chosen_settings(options.config, options.models)
+    if options.data == SAMPLE and not options.train:  # it must run with no network
+        chosen = merged({"encoder": NONE, "retriever": {"backbone": NONE}}, chosen)
     reading = Reading(options.encoding, parse_columns(options.columns), not options.no_header)
     data = options.data or DEFAULT_DATA
     source = Source(options.train) if options.train else find_table(data, "train")
     test_source = _test_source(options)
     if options.extra and not test_source:
         raise InputError("--extra joins the final stack, which needs test pairs. Pass --test.")
-    train = read_pairs(source, reading, "train")
+    given = read_training(source, reading)
     test = read_pairs(test_source, reading, "test") if test_source else None
+    vectors = find_vectors(options.vectors, options.data)
+    choices = Choices(preset, chosen, vectors, options.seed)
+    train, recipe = prepare(given, source, choices, services, len(test or ()))
     extra = (
         read_extra([*map(Source, options.extra)], train, test, reading)
         if options.extra and test
         else Extra({}, {})
     )
-    vectors = find_vectors(options.vectors, options.data)
-    recipe = choose_recipe(train, source, preset, chosen, vectors, options.seed)
     if test:
         warn_of_repeats(train, test)
-        if recipe.settings.fold_grouping == "auto":
+        if recipe.settings.fold_grouping == "auto" and given is train:
             recipe = replace(recipe, fold_grouping=grouping_for(train, test))
     return Inputs(train, test, extra, recipe, options.data == SAMPLE)
 

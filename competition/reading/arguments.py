@@ -25,7 +25,8 @@ def table_source(given: Any, reading: Reading) -> Source | Frame:
     """Training data: a path, a table, or rows of two questions and a label."""
     if isinstance(given, str | PathLike):
         return Source(Path(given))
-    rows = as_frame(given, Layout(LABELLED, reading=reading))
+    roles = ("question", "group") if "group" in reading.columns else LABELLED
+    rows = as_frame(given, Layout(roles, reading=reading))
     if isinstance(rows, Frame):
         return rows
     try:
@@ -55,9 +56,11 @@ def _is_pair(item: object) -> bool:
     return isinstance(item, Sized) and not isinstance(item, str | Mapping) and len(item) == 2
 
 
-def question_table(given: Any, reading: Reading, optional: tuple[str, ...] = ()) -> pa.Table:
+def question_table(
+    given: Any, reading: Reading, optional: tuple[str, ...] = (), keep_others: bool = False
+) -> pa.Table:
     """A `question` column with every row, and those of the `optional` ones that a table has."""
-    layout = Layout(("question",), optional, reading)
+    layout = Layout(("question",), optional, reading, keep_others=keep_others)
     questions = as_frame(given, layout)
     if not isinstance(questions, Frame):
         return pa.table({"question": checked_texts(questions)})

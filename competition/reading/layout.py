@@ -16,6 +16,7 @@ USUAL_NAMES = {
     "question2": [*(stem + end for stem in _STEMS for end in "2b"), "#2string"],
     "label": ["isduplicate", "label", "labels", "duplicate", "quality", "target", "isparaphrase"],
     "question": ["question", "questions", "query", "text"],
+    "group": [],  # only ever named
     "id": ["testid", "id", "pairid", "questionid", "qid", "queryid", "idx", "index"],
 }
 _RANKED = ("id", "question")  # of several usual names, the earliest wins

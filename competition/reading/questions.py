@@ -11,12 +11,14 @@ from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
 
-def read_questions(source: Source | Frame, reading: Reading) -> pa.Table:
-    """Return a `question` column, and an `id` column if the file has one."""
+def read_questions(source: Source | Frame, reading: Reading, keep_others: bool = False) -> pa.Table:
+    """Return a `question` column, an `id` column if the file has one, and perhaps the others."""
     parts = [
         pa.table(block.columns | {"question": clean_questions(block.columns["question"])})
-        for block in read_table(source, Layout(("question",), ("id",), reading))
+        for block in read_table(
+            source, Layout(("question",), ("id",), reading, keep_others=keep_others)
+        )
     ]
     if not any(pc.any(pc.not_equal(part["question"], "")).as_py() for part in parts):
         raise InputError(f"{source}: the file holds no questions.")
-    return pa.concat_tables(parts)
+    return pa.concat_tables(parts, promote_options="default")  # a JSON key may come late

@@ -13,6 +13,7 @@ from matplotlib.rcsetup import cycler
 
 from competition.features.arrays import Array
 from competition.models.metrics import probability
+from competition.models.thresholds import precision_and_recall
 
 STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
@@ -31,6 +32,19 @@ def calibration(labels: Array, logits: Mapping[str, Array]) -> str:
         rows = pd.DataFrame({"predicted": probability(values), "label": labels})
         means = rows.groupby((rows["predicted"] * 10).astype(int)).mean()
         axes.plot(means["predicted"], means["label"], marker="o", markersize=4, label=name)
+    axes.legend()
+    return _as_url(axes)
+
+
+def by_threshold(labels: Array, logits: Array) -> str:
+    axes = _axes("text_stack: precision and recall", "Threshold", "With 95% intervals")
+    thresholds = np.linspace(0.01, 0.99, 99)
+    estimates = precision_and_recall(labels, probability(logits), thresholds)
+    for name, estimate in zip(("precision", "recall"), estimates, strict=True):
+        (line,) = axes.plot(thresholds, estimate.value, label=name)
+        axes.fill_between(
+            thresholds, estimate.low, estimate.high, color=line.get_color(), alpha=0.2, lw=0
+        )
     axes.legend()
     return _as_url(axes)
 

@@ -11,7 +11,9 @@ from competition.report.outcome import Outcome
 from competition.runtime.digests import digest, version_digest
 from competition.runtime.services import Services
 
-LIBRARIES = "numpy numba pyarrow rapidfuzz pystemmer scikit-learn torch lightgbm xgboost".split()
+LIBRARIES = """
+    numpy numba pyarrow rapidfuzz pystemmer scikit-learn torch transformers lightgbm xgboost
+""".split()
 
 
 def run_metrics(outcome: Outcome, services: Services) -> dict[str, Any]:
@@ -21,6 +23,7 @@ def run_metrics(outcome: Outcome, services: Services) -> dict[str, Any]:
     for library in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # some have builds under other names
             versions[library] = metadata.version(library)
+    retrieval = outcome.text.retrieval
     correction = outcome.submission and outcome.submission.correction
     return {
         "sample": outcome.inputs.is_sample,
@@ -46,11 +49,17 @@ def run_metrics(outcome: Outcome, services: Services) -> dict[str, Any]:
         "device": services.device,
         "threads": services.threads,
         "vectors": training.vectors_origin,
+        "encoder": recipe.encoder and recipe.encoder.name,
+        "retriever": retrieval.retriever and retrieval.retriever.name,
+        "search_weights": retrieval.learned,
         "fold_grouping": recipe.fold_grouping,
         "settings": recipe.settings.model_dump(),
         "versions": versions,
         "inputs": {
-            "train": {"rows": len(train), "digest": digest(vars(train))},
+            "train": {
+                "rows": len(train),
+                "digest": digest(train.ids, train.question1, train.question2, train.labels),
+            },
             "test": test
             and {"rows": len(test), "digest": digest(test.ids, test.question1, test.question2)},
             "lexicon": {"digest": digest(training.lexicon.arrays)},

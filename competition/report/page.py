@@ -40,6 +40,9 @@ def render_report(
                 outcome.inputs.train.labels,
                 {name: outcome.out_of_fold[name] for name in outcome.stacks},
             ),
+            by_threshold=charts.by_threshold(
+                outcome.inputs.train.labels, outcome.text.stack.out_of_fold
+            ),
             curves=_learning_curves(outcome),
             correlation=pd.DataFrame(
                 {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base}

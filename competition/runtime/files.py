@@ -1,6 +1,7 @@
 """Writing so that a file appears whole or not at all."""
 
 import os
+import re
 import sys
 import tempfile
 import uuid
@@ -75,4 +76,5 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 def as_spreadsheet_text(text: str) -> str:
     """Keep a spreadsheet from reading a cell as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    risky = text.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{text}" if risky and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text) else text

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from competition.runtime.cache import Cache
+from competition.runtime.cache import Cache, CachedBytes
 from competition.runtime.cluster import connect
 from competition.runtime.devices import booster_device, cards, local_device
 from competition.runtime.stopwatch import Stopwatch
@@ -26,6 +26,10 @@ class Services:
     worker_device: str  # on a cluster, as the user asked: each worker settles it for itself
     booster_device: str
     checkpoints: Cache  # keeps nothing on a cluster, whose workers share no disk
+
+    def checkpoint(self, name: str) -> CachedBytes | None:
+        kept = CachedBytes(self.checkpoints, f"checkpoint-{name}-{self.device}")
+        return kept if self.checkpoints.folder else None
 
     def for_rows(self, rows: int) -> "Services":
         """Do without processes where starting them would cost more than they save."""

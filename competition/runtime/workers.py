@@ -35,6 +35,18 @@ class Workers(Protocol):
         """Yield each item with its result as it finishes. `shared` travels once to each worker."""
 
 
+def as_shares(advance: Advance, total: float) -> Callable[[float], None]:
+    """Take reports of the share of a job that is done, and pass on the steps between them."""
+    reported = 0.0
+
+    def report(share: float) -> None:
+        nonlocal reported
+        advance((share - reported) * total)
+        reported = share
+
+    return report
+
+
 class ThisProcess:
     """For one core, and for sets so small that starting processes would cost more than it saves."""
 
@@ -95,9 +107,13 @@ class _Process(SpawnProcess):
     def start(self) -> None:
         """Start without running the user's script again, which may have no `__main__` guard."""
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        # Ctrl-C is the parent's to handle, also while a worker is still importing.
+        mask = getattr(signal, "pthread_sigmask", lambda how, signals: None)  # Windows has none
+        earlier = mask(getattr(signal, "SIG_BLOCK", 0), {signal.SIGINT})
         try:
             super().start()
         finally:
+            mask(getattr(signal, "SIG_SETMASK", 0), earlier)
             sys.modules["__main__"] = script
 
 

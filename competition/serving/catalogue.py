@@ -5,6 +5,8 @@ from types import ModuleType
 from typing import NamedTuple
 
 from competition.features import graph, text
+from competition.models import encoder
+from competition.serving.collection import free_names
 
 
 class Feature(NamedTuple):
@@ -22,13 +24,17 @@ def _of_families(families: Mapping[str, ModuleType]) -> list[Feature]:
 
 
 TEXT_FEATURES = _of_families(text.FAMILIES)
+ENCODER_FEATURES = _of_families({"encoder": encoder})
 GRAPH_FEATURES = _of_families(graph.FAMILIES)
 
 
 def meaning_of(name: str, family: str = "") -> str:
     if family == "extra":
         return "A column from --extra"
-    meanings = {feature.name: feature.meaning for feature in TEXT_FEATURES + GRAPH_FEATURES}
+    meanings = {
+        feature.name: feature.meaning
+        for feature in TEXT_FEATURES + ENCODER_FEATURES + GRAPH_FEATURES
+    }
     return meanings.get(name, f"Logit of the {name} model")
 
 
@@ -39,10 +45,5 @@ def model_features(models: Iterable[str]) -> list[Feature]:
 
 def extra_features(names: Iterable[str], beside: list[Feature]) -> list[Feature]:
     """A name that is taken gets a prefix, as a stack finds its inputs by name."""
-    taken, features = {feature.name for feature in beside}, []
-    for name in names:
-        while name in taken:
-            name = f"extra_{name}"
-        taken.add(name)
-        features.append(Feature(name, "extra", meaning_of(name, "extra")))
-    return features
+    free = free_names(names, [feature.name for feature in beside], "extra_")
+    return [Feature(name, "extra", meaning_of(name, "extra")) for name in free]

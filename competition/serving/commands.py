@@ -1,10 +1,10 @@
-"""The `predict`, `index` and `search` verbs."""
+"""The `predict`, `index`, `search` and `dedupe` verbs."""
 
 import csv
 import pickle
 import tempfile
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 from rich import box
@@ -17,10 +17,16 @@ from competition.reading.layout import Reading
 from competition.reading.pairs import PairTable, stream_pairs
 from competition.reading.questions import read_questions
 from competition.reading.sources import Source
+from competition.runtime.cache import Cache
 from competition.runtime.files import as_spreadsheet_text, require_output_file, text_output
 from competition.runtime.terminal import progress, results, say
+from competition.serving import dense
+from competition.serving.collection import free_names, other_columns
+from competition.serving.grouping import dedupe_table
 from competition.serving.index import QUERIES_AT_ONCE, Index
+from competition.serving.manifest import replaceable_files
 from competition.serving.model import Device, Explanation, Model
+from competition.serving.retrieval import Method
 from competition.serving.scores_file import write_scores
 
 PUSHES_SHOWN = 5
@@ -72,16 +78,70 @@ def _print_explanation(explanation: Explanation) -> None:
         results.print(table)
 
 
+class Retrievers(NamedTuple):
+    """The options that choose how candidates are found."""
+
+    method: Method
+    name: str | None
+    cache: Path
+
+    def cache_for(self, questions: pa.Table) -> Cache:
+        """A few questions are encoded too quickly to be worth a folder."""
+        slow = len(questions) > 2 * dense.BLOCK_ROWS and self.method != "bm25"
+        return Cache(self.cache if slow else None)
+
+
 def index_file(
-    questions: Path, model: Path, device: Device, output: Path, reading: Reading
+    questions: Path, model: Path, device: Device, output: Path, chosen: Retrievers, reading: Reading
 ) -> None:
-    collection = read_questions(Source(questions), reading)
-    index = Index.build(collection, model=Model.load(model, device=device), output=output)
+    collection = read_questions(Source(questions), reading, keep_others=True)
+    replaceable_files(output, "index")  # refuse before the work, not after
+    loaded, cache = Model.load(model, device=device), chosen.cache_for(collection)
+    index = Index._of(collection, loaded, chosen.method, chosen.name, cache)
+    index.save(output)
     say(f"Indexed {len(index):,} questions in {output}.")
 
 
+def add_to_index(
+    questions: Path, device: Device, folder: Path, chosen: Retrievers, reading: Reading
+) -> None:
+    added = read_questions(Source(questions), reading, keep_others=True)
+    index = Index.load(folder, device=device)
+    index._add(added, chosen.cache_for(added))
+    index.save(folder)
+    say(f"{folder} now holds {len(index):,} questions.")
+
+
+def dedupe_file(
+    questions: Path,
+    model: Path,
+    device: Device,
+    output: Path | None,
+    threshold: float,
+    chosen: Retrievers,
+    reading: Reading,
+) -> None:
+    if output:
+        require_output_file(output, ".csv", questions)
+    table = read_questions(Source(questions), reading, keep_others=True)
+    loaded, cache = Model.load(model, device=device), chosen.cache_for(table)
+    rows = dedupe_table(table, loaded, threshold, chosen.method, chosen.name, cache)
+    for name in rows.columns.difference(["id", "group", "keep"]):
+        rows[name] = rows[name].map(as_spreadsheet_text)
+    with text_output(output) as file:
+        header = [*map(as_spreadsheet_text, rows.columns)]
+        rows.astype({"keep": int}).to_csv(file, header=header, index=False, lineterminator="\n")
+    say(f"{len(rows):,} questions fall in {rows['keep'].sum():,} groups.")
+
+
 def search(
-    folder: Path, device: Device, asked: str | Path, output: Path | None, top: int, reading: Reading
+    folder: Path,
+    device: Device,
+    asked: str | Path,
+    output: Path | None,
+    top: int,
+    least: float,
+    reading: Reading,
 ) -> None:
     if output:
         require_output_file(output, ".csv", asked if isinstance(asked, Path) else None)
@@ -91,19 +151,23 @@ def search(
         queries = pa.table({"question": checked_texts([asked])})
     index = Index.load(folder, device=device)
     with text_output(output) as file:
-        _write_matches(file, index, queries, top)
+        _write_matches(file, index, queries, top, least)
     if output:
         say(f"Wrote the matches of {len(queries):,} queries to {output}.")
 
 
-def _write_matches(file: IO[str], index: Index, queries: pa.Table, top: int) -> None:
+def _write_matches(file: IO[str], index: Index, queries: pa.Table, top: int, least: float) -> None:
     fields = ["query", "rank", "question", "probability"]
-    fields += ["query_id"] * ("id" in queries.column_names) + ["question_id"] * bool(index._ids)
-    writer = csv.DictWriter(file, fields, extrasaction="ignore", lineterminator="\n")
+    fields += ["query_id"] * ("id" in queries.column_names) + ["question_id"] * index._has_ids
+    others = free_names(
+        other_columns(index._contents.collection), [*fields, "query_id", "question_id"], "question_"
+    )
+    others = [*map(as_spreadsheet_text, others)]
+    writer = csv.DictWriter(file, fields + others, extrasaction="ignore", lineterminator="\n")
     rows = []
     with progress("search", len(queries)) as advance:
         for block in queries.to_batches(QUERIES_AT_ONCE):
-            found = index.search(block["question"].to_pylist(), top=top)
+            found = index.search(block["question"].to_pylist(), top=top, min_probability=least)
             rows += [
                 {
                     "query": as_spreadsheet_text(query["question"]),
@@ -112,6 +176,9 @@ def _write_matches(file: IO[str], index: Index, queries: pa.Table, top: int) -> 
                     "probability": f"{match.probability:.6f}",
                     "query_id": query.get("id"),
                     "question_id": match.id,
+                    **dict(
+                        zip(others, map(as_spreadsheet_text, match.fields.values()), strict=True)
+                    ),
                 }
                 for query, matches in zip(block.to_pylist(), found, strict=True)
                 for rank, match in enumerate(matches, 1)

@@ -19,9 +19,11 @@ from competition.models.metrics import probability
 from competition.models.stack import Stack, assemble
 from competition.reading.arguments import checked_texts, pair_blocks
 from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.runtime.devices import local_device
 from competition.serving.catalogue import meaning_of
 from competition.serving.manifest import saving
 from competition.serving.model_files import Scores, read_model, write_model
+from competition.serving.retrieval import Retrieval
 from competition.serving.scorer import InputScorer, joined, model_pairs
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
@@ -54,13 +56,16 @@ class Model:
     Threads and forked processes may share it, and it pickles.
     """
 
-    def __init__(self, scorer: InputScorer, stack: Stack, scores: Scores) -> None:
-        self._scorer, self._stack = scorer, stack
+    def __init__(
+        self, scorer: InputScorer, stack: Stack, scores: Scores, retrieval: Retrieval
+    ) -> None:
+        self._scorer, self._stack, self._retrieval = scorer, stack, retrieval
+        self._device = local_device(scorer.device)
         self.scores = scores  # cross-validated, for each base model and `text_stack`
         scorer.load()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Model, (self._scorer, self._stack, self.scores)
+        return Model, (self._scorer, self._stack, self.scores, self._retrieval)
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
@@ -101,9 +106,11 @@ class Model:
         )
 
     def _write(self, folder: Path) -> None:
-        write_model(folder, self._scorer, self._stack, self.scores)
+        write_model(folder, self._scorer, self._stack, self.scores, self._retrieval)
 
     def _logits(self, question1: pa.Array, question2: pa.Array) -> Array:
+        if not len(question1):
+            return np.empty(0)
         return self._stack.score(self._columns(Corpus(question1, question2)))
 
     def _columns(self, corpus: Corpus) -> Columns:

@@ -1,67 +1,47 @@
-"""BM25 over the stems of a collection's words."""
+"""What a model knows about searching and grouping, and the choice of retrievers."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Literal
 
-import bm25s
-import numpy as np
 import pyarrow as pa
 
-from competition.features import bags
-from competition.features.arrays import Array, look_up, take_rows
-from competition.features.corpus import Corpus
+from competition.errors import InputError
+from competition.runtime.terminal import say
+from competition.serving.encoders import AUTO, Pretrained, choose_encoder, default_name
 
-CHUNK_ROWS = 500_000
+Method = Literal["auto", "bm25", "dense", "both"]
+MAX_DENSE_ROWS = 100_000  # for `auto`
+
+# Each signal's weight, for a model that has learned none. From `benchmarks.own_questions`.
+USUAL_WEIGHTS = {
+    "bm25": {"logit": 0.5, "bm25": 8.0},
+    "dense": {"logit": 0.15, "bm25": 2.0, "cosine": 20.0, "crowd": 10.0},
+    "grouping": {"logit": 1.0, "cosine": 0.0, "constant": 0.0},
+}
 
 
 @dataclass(frozen=True)
-class Retriever:
-    stems: Array  # sorted hashes; a stem's place is its term number
-    bm25: bm25s.BM25
+class Retrieval:
+    retriever: Pretrained | None = None  # the one that the `dense` and `grouping` weights suit
+    learned: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    @classmethod
-    def build(cls, questions: pa.Array) -> "Retriever":
-        starts = range(0, len(questions), CHUNK_ROWS)
-        chunks = [_stems(questions[start : start + CHUNK_ROWS]) for start in starts]
-        # The spare hash, 0, keeps the vocabulary from being empty.
-        stems = np.unique(
-            np.concatenate([np.zeros(1, np.uint64), *(hashes for hashes, _ in chunks)])
-        )
-        documents = []
-        for hashes, offsets in chunks:
-            terms = pa.LargeListArray.from_arrays(offsets, np.searchsorted(stems, hashes))
-            documents += terms.to_pylist()
-        documents[0] = documents[0] or [0]  # nor may every document be
-        bm25 = bm25s.BM25(k1=bags.BM25_K1, b=bags.BM25_B, csc_backend="scipy", auto_compile=False)
-        vocabulary = {str(term): term for term in range(len(stems))}
-        bm25.index((documents, vocabulary), create_empty_token=False, show_progress=False)
-        return cls(stems, bm25)
+    def weights(self, use: str, retriever: Pretrained | None) -> dict[str, float]:
+        suits = use == "bm25" or retriever is self.retriever
+        return self.learned.get(use, USUAL_WEIGHTS[use]) if suits else USUAL_WEIGHTS[use]
 
-    def save(self, folder: Path) -> None:
-        self.bm25.save(folder, show_progress=False)
-        np.save(folder / "stems.npy", self.stems)
-
-    @classmethod
-    def load(cls, folder: Path) -> "Retriever":
-        bm25 = bm25s.BM25.load(folder, allow_pickle=False, show_progress=False, auto_compile=False)
-        return cls(np.load(folder / "stems.npy", allow_pickle=False), bm25)
-
-    def retrieve(self, queries: pa.Array, count: int) -> tuple[Array, Array]:
-        """The best rows of the collection and their scores, each [query, rank]."""
-        hashes, offsets = _stems(queries)
-        terms = look_up(self.stems, np.arange(len(self.stems)), hashes, -1)
-        rows, scores = [], []
-        for query in np.split(terms, offsets[1:-1]):
-            all_scores = self.bm25.get_scores_from_ids(np.unique(query[query >= 0]).tolist())
-            best = np.argpartition(-all_scores, min(count, len(all_scores)) - 1)[:count]
-            rows.append(best[np.lexsort((best, -all_scores[best]))])
-            scores.append(all_scores[rows[-1]])
-        return np.array(rows), np.array(scores)
-
-
-def _stems(questions: pa.Array) -> tuple[Array, Array]:
-    """Each question's stem hashes, as a ragged array."""
-    corpus = Corpus(questions, questions)
-    words = bags.words(corpus)
-    terms, offsets = take_rows(words.terms, words.offsets, corpus.first)
-    return corpus.stem_hashes[terms], offsets
+    def choose(self, method: Method, name: str | None, questions: pa.Array) -> Pretrained | None:
+        """The dense retriever for these questions, or None for BM25 alone."""
+        if method not in ("auto", "bm25", "dense", "both"):
+            raise InputError(f"Unknown retrieval {method!r}. Choose auto, bm25, dense or both.")
+        if method == "bm25":
+            return None
+        if name:
+            return choose_encoder("retriever", name, questions)
+        if method == "auto" and len(questions) > MAX_DENSE_ROWS:
+            say(
+                f"With over {MAX_DENSE_ROWS:,} questions, BM25 alone retrieves, as encoding them "
+                "would be slow. --retrieval both adds the encoder."
+            )
+            return None
+        setting = AUTO if method == "auto" else default_name("retriever", questions)
+        return self.retriever or choose_encoder("retriever", setting, questions)

@@ -8,7 +8,6 @@ import numpy as np
 
 from competition.models import registry
 from competition.models.interface import Array, Fitted, StrictSettings, Weights
-from competition.runtime.cache import CachedBytes
 from competition.runtime.digests import code_digest, digest
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
@@ -87,12 +86,9 @@ class _StoredFit:
         key = digest(training_code, data.key, fit, backbone)
         scored = digest(key, code_digest(*modules, without=(registry.__name__,)))
         self.cache = services.cache
-        name = f"checkpoint-{fit.model}-fold{fit.fold}-{key}-{services.device}"
-        self.checkpoint = (
-            CachedBytes(services.checkpoints, name) if services.checkpoints.folder else None
-        )
         self.weights_name = f"{fit.model}-fold{fit.fold}-{key}"
         self.logits_name = f"held_out-{fit.model}-fold{fit.fold}-{scored}"
+        self.checkpoint = services.checkpoint(self.weights_name)
 
     def fitted(self) -> Fitted | None:
         entry = self.cache.load(self.weights_name)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from competition.models.boosters import BOOSTERS, Rows
+from competition.models.boosters import Rows
 from competition.models.interface import Array, Columns
-from competition.models.stack import assemble
+from competition.models.stack import MEMBERS, assemble
 from competition.runtime.cache import Cache, Entry
 from competition.runtime.digests import code_digest, digest
 
@@ -51,17 +51,17 @@ def fit_booster(
     device: str,
 ) -> BoosterFit:
     """Fit with one fold held out, or on all rows if `fold` is None."""
-    kind = BOOSTERS[booster]
+    kind = MEMBERS[booster]
 
     def fit() -> Entry:
         if fold is None:
             boosted = kind.fit(settings, data.rows(None, slice(None)), None, seed, device)
-            return BoosterFit(*boosted, np.empty(0))._asdict()
+            return BoosterFit(boosted.model, boosted.curve, np.empty(0))._asdict()
         learned = data.rows(fold, np.flatnonzero((data.folds != fold) & data.trainable))
         held_out = data.rows(fold, data.measured(fold))
         boosted = kind.fit(settings, learned, held_out, seed, device)
         logits = kind(boosted.model.tobytes()).logits(held_out.inputs)
-        return BoosterFit(*boosted, logits)._asdict()
+        return BoosterFit(boosted.model, boosted.curve, logits)._asdict()
 
     inputs = data.key, data.code, data.names, data.labels, data.folds, data.real
     key = digest(code_digest(__name__), inputs, settings, seed)

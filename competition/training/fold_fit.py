@@ -21,7 +21,7 @@ from competition.models.neural.training import TrainingSettings
 from competition.models.registry import BASE_MODELS
 from competition.runtime.devices import local_device
 from competition.runtime.digests import digest
-from competition.runtime.workers import Advance, sole_use_of_card
+from competition.runtime.workers import Advance, as_shares, sole_use_of_card
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,7 @@ class FoldResult(NamedTuple):
 
 
 def fit_fold(data: FoldData, job: FoldJob, advance: Advance) -> FoldResult:
-    fit, reported = job.fit, 0.0
-
-    def on_progress(share: float) -> None:
-        nonlocal reported
-        advance((share - reported) * fit.cost)
-        reported = share
-
+    fit, on_progress = job.fit, as_shares(advance, job.fit.cost)
     model, held_out = BASE_MODELS[fit.model], data.folds == fit.fold
     rows = np.flatnonzero(data.trainable & ~held_out)
     context = Context(data.vectors, fit.seed, local_device(job.device), on_progress, job.checkpoint)

@@ -1,16 +1,33 @@
 """What to train, settled and checked before any training."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from competition.errors import InputError
 from competition.models.interface import ModelError
 from competition.models.registry import pretrained_digest
+from competition.reading.groups import Grouped
 from competition.reading.pairs import PairTable
 from competition.reading.sources import Source
-from competition.runtime.terminal import warn
+from competition.runtime.services import Services
+from competition.runtime.terminal import say, warn
+from competition.serving.encoders import AUTO, Pretrained, choose_encoder, warn_if_it_has_seen_quora
 from competition.settings import Layer, Settings, build_settings, flattened, preset_layer
+from competition.training.drawn_pairs import PAIRS_A_QUESTION, draw_pairs
+
+QUESTIONS_A_CPU_ENCODES = 40_000  # in about five minutes on two cores
+
+
+class Choices(NamedTuple):
+    """What the user asked for."""
+
+    preset: str
+    settings: Layer
+    vectors: Source | None
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -21,24 +38,74 @@ class Recipe:
     vectors: Source | None
     seed: int
     fold_grouping: str  # the setting, with `auto` settled
+    encoder: Pretrained | None
+    retriever: Pretrained | None
 
 
 def default_preset(*devices: str) -> str:
     return "gpu" if "cuda" in devices else "cpu"
 
 
-def choose_recipe(
-    pairs: PairTable, source: object, preset: str, chosen: Layer, vectors: Source | None, seed: int
-) -> Recipe:
-    layer = preset_layer(preset, len(pairs))
-    settings = _with_usable_models(build_settings(layer, chosen), named="models" in chosen)
-    _check_size(pairs, settings.folds, source)
+def prepare(
+    data: PairTable | Grouped,
+    source: object,
+    choices: Choices,
+    services: Services,
+    test_rows: int = 0,
+) -> tuple[PairTable, Recipe]:
+    """Settle the recipe, and draw the pairs if the data is groups. Test rows count only as work."""
+    is_grouped = isinstance(data, Grouped)
+    if isinstance(data, Grouped):
+        questions, rows = data.questions, PAIRS_A_QUESTION * len(data.questions)
+    else:
+        questions, rows = pa.concat_arrays([data.question1, data.question2]).unique(), len(data)
+    # Which pairs were drawn says nothing about any others, so groups get no graph.
+    layer = preset_layer(choices.preset, rows) | ({"graph": False} if is_grouped else {})
+    settings = build_settings(layer, choices.settings | ({"graph": False} if is_grouped else {}))
+    if isinstance(data, PairTable):
+        _check_size(data, settings.folds, source)
+    settings = _with_usable_models(settings, named="models" in choices.settings)
+
+    on_gpu = "cuda" in (services.device, services.worker_device)
+    affordable = on_gpu or len(questions) + 2 * test_rows <= QUESTIONS_A_CPU_ENCODES
+    encoder, retriever = (
+        choose_encoder(role, setting, questions) if affordable or setting != AUTO else None
+        for role, setting in (
+            ("encoder", settings.encoder),
+            ("retriever", settings.retriever.backbone),
+        )
+    )
+    if settings.encoder == AUTO and not affordable:
+        say("No encoder reads the questions: on a CPU, so many would take long. See `encoder`.")
+    for name in [
+        settings.encoder,
+        *(getattr(one, "backbone", "") for one in settings.of_models().values()),
+    ]:
+        warn_if_it_has_seen_quora(name)
+
+    if isinstance(data, Grouped):
+        data = draw_pairs(data, retriever, settings.folds, choices.seed, services)
+        say(f"Drew {len(data):,} pairs from {len(questions):,} questions.")
+        if len(np.unique(2 * data.folds + data.labels)) < 2 * settings.folds:
+            raise InputError(
+                f"{source}: too few questions for each of {settings.folds} folds to hold "
+                "duplicates and others. Add groups, or lower `folds`."
+            )
     usual = flattened(build_settings(layer).model_dump())
     values = flattened(settings.model_dump())
-    changed = {name: value for name, value in values.items() if usual[name] != value}
-    # Unless test pairs show otherwise, the model will meet questions that it has not seen.
-    grouping = "questions" if settings.fold_grouping == "auto" else settings.fold_grouping
-    return Recipe(preset, settings, changed, vectors, seed, grouping)
+    return data, Recipe(
+        preset=choices.preset,
+        settings=settings,
+        changed_settings={name: value for name, value in values.items() if usual[name] != value},
+        vectors=choices.vectors,
+        seed=choices.seed,
+        # Unless test pairs show otherwise, the model will meet questions that it has not seen.
+        fold_grouping="rows"
+        if settings.fold_grouping == "rows" and not is_grouped
+        else "questions",
+        encoder=encoder,
+        retriever=retriever,
+    )
 
 
 def _check_size(train: PairTable, folds: int, source: object) -> None:

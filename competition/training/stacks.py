@@ -8,7 +8,7 @@ import pandas as pd
 from competition.models.boosters import BOOSTERS
 from competition.models.interface import Array
 from competition.models.metrics import log_loss
-from competition.models.stack import Stack, StackSettings, blend_weights
+from competition.models.stack import MEMBERS, Stack, StackSettings, blend_weights
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
 from competition.serving.catalogue import Feature
@@ -30,8 +30,10 @@ def fit_stack(
     data: StackData, features: list[Feature], settings: StackSettings, seed: int, services: Services
 ) -> StackResult:
     folds = range(int(data.folds.max()) + 1)
-    fits: dict[str, list[BoosterFit]] = {booster: [] for booster in BOOSTERS}
-    with progress("boosters", len(BOOSTERS) * (len(folds) + 1)) as advance:
+    # An encoder's similarities act smoothly, which trees are slow to learn from few rows.
+    members = MEMBERS if any(feature.family == "encoder" for feature in features) else BOOSTERS
+    fits: dict[str, list[BoosterFit]] = {booster: [] for booster in members}
+    with progress("boosters", len(members) * (len(folds) + 1)) as advance:
         for fold in [*folds, None]:
             for booster, done in fits.items():
                 own = getattr(settings, booster)
@@ -51,17 +53,15 @@ def fit_stack(
     weights = blend_weights(logits, labels)
 
     def stack(place: int) -> Stack:
-        boosters = {
-            name: BOOSTERS[name](done[place].model.tobytes()) for name, done in fits.items()
-        }
+        boosters = {name: MEMBERS[name](done[place].model.tobytes()) for name, done in fits.items()}
         return Stack(data.names, boosters, weights)
 
     fold_stacks = [*map(stack, folds)]
     return StackResult(
         stack(-1),
         fold_stacks,
-        np.asarray(sum(weights[booster] * logits[booster] for booster in BOOSTERS)),
+        np.asarray(sum(weights[booster] * logits[booster] for booster in members)),
         {booster: log_loss(labels, values) for booster, values in logits.items()},
-        {booster: [fit.curve for fit in done[:-1]] for booster, done in fits.items()},
+        {booster: [fit.curve for fit in fits[booster][:-1]] for booster in BOOSTERS},
         *importance_tables(data, features, fold_stacks, seed, services.cache),
     )

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 from competition.models.interface import Array
 from competition.models.metrics import cross_validated
@@ -9,12 +10,15 @@ from competition.models.stack import assemble
 from competition.reading.pairs import PairTable
 from competition.runtime.digests import digest
 from competition.runtime.services import Services
-from competition.serving.catalogue import TEXT_FEATURES, Feature, model_features
+from competition.serving.catalogue import ENCODER_FEATURES, TEXT_FEATURES, Feature, model_features
 from competition.serving.model import Model
+from competition.serving.retrieval import Retrieval
 from competition.serving.scorer import InputScorer
 from competition.training.base_models import BaseResult, train_base_models
 from competition.training.booster_fit import StackData
+from competition.training.encoder_features import encoder_features
 from competition.training.recipe import Recipe
+from competition.training.retrieval import learn_retrieval
 from competition.training.stacks import StackResult, fit_stack
 from competition.training.training_set import TrainingSet, training_features, training_set
 
@@ -34,6 +38,7 @@ class TextInputs:
 class TextModel:
     inputs: TextInputs
     stack: StackResult
+    retrieval: Retrieval
 
     @property
     def folds(self) -> Array:
@@ -50,14 +55,28 @@ class TextModel:
             name: cross_validated(labels, logits, self.folds)
             for name, logits in self.out_of_fold.items()
         }
-        return Model(replace(self.inputs.scorer, device=device), self.stack.stack, scores)
+        return Model(
+            replace(self.inputs.scorer, device=device), self.stack.stack, scores, self.retrieval
+        )
 
 
 def train_text_model(pairs: PairTable, recipe: Recipe, services: Services) -> TextModel:
     inputs, settings = text_inputs(pairs, recipe, services), recipe.settings.text_stack
     with services.stopwatch.stage("text stack"):
         stack = fit_stack(inputs.data, inputs.features, settings, recipe.seed, services)
-    return TextModel(inputs, stack)
+    with services.stopwatch.stage("retrieval"):
+        # Fits are in the order of their folds.
+        fits = {name: some[: recipe.settings.seeds] for name, some in inputs.scorer.fits.items()}
+        scorer, blind = (
+            replace(inputs.scorer, fits=fits, device=services.device),
+            stack.fold_stacks[0],
+        )
+        model = partial(Model, scorer, blind, {}, Retrieval())
+        key = digest(scorer.part_keys(), blind.content)
+        retrieval = learn_retrieval(
+            pairs, inputs.data.folds[: len(pairs)], model, key, recipe, services
+        )
+    return TextModel(inputs, stack, retrieval)
 
 
 def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInputs:
@@ -70,7 +89,11 @@ def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInp
         base = train_base_models(training, recipe, services)
         columns = computing.result() | {name: one.out_of_fold for name, one in base.items()}
 
-    features = TEXT_FEATURES + model_features(base)
+    if recipe.encoder:
+        with stage("encoder"):
+            columns |= encoder_features(training.pairs, recipe.encoder.weights, services)
+
+    features = TEXT_FEATURES + ENCODER_FEATURES * bool(recipe.encoder) + model_features(base)
     names = [feature.name for feature in features]
     key = digest(assemble(names, columns))
     data = StackData(
@@ -78,5 +101,5 @@ def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInp
     )
     fits = {name: result.fits for name, result in base.items()}
     settings = recipe.settings.of_models()
-    scorer = InputScorer(training.lexicon, settings, fits, services.worker_device)
+    scorer = InputScorer(training.lexicon, settings, fits, services.worker_device, recipe.encoder)
     return TextInputs(training, base, scorer, features, data)

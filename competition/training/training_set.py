@@ -17,6 +17,7 @@ from competition.runtime.cache import Cache
 from competition.runtime.digests import code_digest, digest
 from competition.runtime.terminal import say
 from competition.serving.scorer import model_pairs
+from competition.training.drawn_pairs import DrawnPairs
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
 
@@ -38,6 +39,8 @@ def training_set(train: PairTable, recipe: Recipe, cache: Cache) -> TrainingSet:
     settings, seed = recipe.settings, recipe.seed
     questions = pa.concat_arrays([train.question1, train.question2]).unique()
     first, second, easy_labels = easy_pairs(len(questions), len(train), seed)
+    if isinstance(train, DrawnPairs):  # two at random may share a group, and some were drawn
+        first, second, easy_labels = (one[easy_labels == 1] for one in (first, second, easy_labels))
     corpus = Corpus(
         pa.concat_arrays([train.question1, questions.take(first)]),
         pa.concat_arrays([train.question2, questions.take(second)]),
@@ -46,7 +49,9 @@ def training_set(train: PairTable, recipe: Recipe, cache: Cache) -> TrainingSet:
         corpus, recipe.vectors, settings.own_vector_dimensions, seed, cache
     )
 
-    if recipe.fold_grouping == "questions":
+    if isinstance(train, DrawnPairs):
+        folds = train.folds
+    elif recipe.fold_grouping == "questions":
         say("Pairs that share a question are kept in one fold.")
         ends = corpus.first[: len(train)], corpus.second[: len(train)]
         folds = grouped_folds(*ends, train.labels, settings.folds, seed)

@@ -17,7 +17,7 @@ from competition.kaggle import prior
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
-from competition.serving.catalogue import GRAPH_FEATURES, TEXT_FEATURES
+from competition.serving.catalogue import ENCODER_FEATURES, GRAPH_FEATURES, TEXT_FEATURES
 from competition.settings import build_settings, flattened, preset_layer
 from tests.support import (
     ROOT,
@@ -310,14 +310,13 @@ def test_a_mistake_stops_the_run_before_it_changes_anything(
     assert contents(rerun) == before
 
 
-def test_only_a_preset_goes_on_without_the_transformer(qqp, rerun, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
+def test_only_a_preset_goes_on_without_the_transformer(qqp, rerun):
     config = config_with(rerun, "esim = { units = 4, epochs = 1 }")
     assert (
         "Going on without transformer" in qqp(*run_options(rerun, preset="gpu", config=config)).err
     )
     assert list(metrics_of(rerun)["models"]) == [*MODELS[:3], "esim", *MODELS[3:]]
-    assert "[transformer]" in qqp(*run_options(rerun, models="transformer"), status=2).err
+    assert "cannot be loaded" in qqp(*run_options(rerun, models="transformer"), status=2).err
 
 
 @pytest.mark.parametrize("preset", ["quick", "cpu", "gpu"])
@@ -338,7 +337,7 @@ def test_the_docs_cover_every_feature_and_setting():
     features, settings = (
         (ROOT / "docs" / f"{name}.md").read_text("utf-8") for name in ("features", "settings")
     )
-    for name, _, meaning in TEXT_FEATURES + GRAPH_FEATURES:
+    for name, _, meaning in TEXT_FEATURES + ENCODER_FEATURES + GRAPH_FEATURES:
         assert f"| `{name}` | {meaning} |" in features
     for name in flattened(build_settings().model_dump()):
         assert f"`{name.split('.')[-1]}`" in settings

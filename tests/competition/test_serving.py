@@ -95,7 +95,7 @@ def test_any_damaged_file_is_named(folder):
 
 def test_a_newer_or_missing_model(qqp, folder):
     manifest = json.loads((folder / "model.json").read_bytes())
-    (folder / "model.json").write_text(json.dumps(manifest | {"format": 2}))
+    (folder / "model.json").write_text(json.dumps(manifest | {"format": 99}))
     assert "Upgrade" in qqp("predict", "--pair", "a", "b", "--model", folder, status=2).err
     assert (
         "no model here"

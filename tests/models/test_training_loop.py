@@ -34,7 +34,7 @@ def test_a_second_device_matches_the_cpu_and_no_step_reads_from_it():
     found = json.loads(subprocess.check_output(command, cwd=ROOT))
     assert list(found) == list(gpu_check.NETWORKS)
     for name, result in found.items():
-        assert result["gap"] < 1e-3 < result["spread"], name
+        assert result["gap"] < result["spread"] / 100, name
         one_step, three_steps = result["reads"]
         assert one_step, "the weights, at least, are read back"
         assert three_steps == one_step, name

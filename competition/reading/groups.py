@@ -1,0 +1,70 @@
+"""Training data: labelled pairs, or questions in groups that mean the same."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from competition.errors import InputError
+from competition.features.arrays import Array
+from competition.features.tokens import flags
+from competition.reading.layout import Layout, Reading
+from competition.reading.memory import Frame
+from competition.reading.pairs import PairTable, clean_questions, read_pairs
+from competition.reading.sources import Source
+from competition.reading.tables import read_table
+from competition.runtime.terminal import say
+
+
+@dataclass(frozen=True)
+class Grouped:
+    questions: pa.Array  # distinct
+    groups: Array  # numbered from 0
+
+
+def read_training(source: Source | Frame, reading: Reading) -> PairTable | Grouped:
+    if "group" in reading.columns:
+        grouped = _read_groups(source, reading)
+    else:
+        pairs = read_pairs(source, reading, "train")
+        if not pairs.labels.all():
+            return pairs
+        say(f"{source} has duplicates only, so they are read as links that form groups.")
+        grouped, _ = linked_groups(pairs)
+    if (np.bincount(grouped.groups) > 1).sum() < 2:
+        raise InputError(f"{source}: training needs at least two groups of two or more questions.")
+    return grouped
+
+
+def linked_groups(pairs: PairTable) -> tuple[Grouped, Array]:
+    """The groups that duplicates form, and each pair's two questions as [2, pair]."""
+    distinct = pa.concat_arrays([pairs.question1, pairs.question2]).dictionary_encode()
+    ends, size = distinct.indices.to_numpy().reshape(2, -1), len(distinct.dictionary)
+    linked = ends[:, pairs.labels == 1]
+    links = sparse.coo_array((np.ones(linked.shape[1], bool), tuple(linked)), (size, size))
+    return Grouped(
+        distinct.dictionary, csgraph.connected_components(links, directed=False)[1]
+    ), ends
+
+
+def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
+    blocks = list(read_table(source, Layout(("question", "group"), (), reading, sheet="train")))
+    if not blocks:
+        raise InputError(f"{source}: the file holds no questions.")
+    questions, names = (
+        clean_questions(pa.concat_arrays([block.columns[role] for block in blocks]))
+        for role in ("question", "group")
+    )
+    filled = flags(pc.and_(pc.not_equal(questions, ""), pc.not_equal(names, "")))
+    if not filled.all():
+        say(f"{source}: left out {(~filled).sum():,} row(s) with no question or no group.")
+    distinct = questions.filter(filled).dictionary_encode()
+    places = distinct.indices.to_numpy()
+    groups = names.filter(filled).dictionary_encode().indices.to_numpy()
+    first_groups = groups[np.unique(places, return_index=True)[1]]
+    if conflicts := (first_groups[places] != groups).sum():
+        say(f"{source}: {conflicts:,} question(s) stand in a second group, and keep their first.")
+    return Grouped(distinct.dictionary, np.unique(first_groups, return_inverse=True)[1])

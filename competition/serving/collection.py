@@ -1,0 +1,38 @@
+"""A collection of questions as a table: `question`, perhaps `id`, and the user's other columns."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from competition.errors import InputError
+from competition.reading.arguments import question_table
+from competition.reading.block import TEXT, cell_text
+from competition.reading.layout import OTHER, ColumnNames, Reading, parse_columns
+
+
+def as_collection(given: Any, ids: Iterable[object] | None, columns: ColumnNames) -> pa.Table:
+    reading = Reading(columns=parse_columns(columns))
+    table = question_table(given, reading, ("id",) if ids is None else (), keep_others=True)
+    if ids is not None:
+        texts = pa.array(map(cell_text, ids), TEXT)
+        if len(texts) != len(table):
+            raise InputError("There must be as many ids as questions.")
+        table = table.append_column("id", texts)
+    return table
+
+
+def other_columns(table: pa.Table) -> dict[str, str]:
+    """Each of the user's own columns: its name, and its name in the table."""
+    return {name.removeprefix(OTHER): name for name in table.column_names if name[0] == OTHER}
+
+
+def free_names(names: Iterable[str], taken: Iterable[str], prefix: str) -> list[str]:
+    """The names, with a prefix on any that is taken."""
+    used, free = set(taken), []
+    for name in names:
+        while name in used:
+            name = prefix + name
+        used.add(name)
+        free.append(name)
+    return free

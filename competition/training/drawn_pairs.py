@@ -1,0 +1,100 @@
+"""Labelled pairs from groups of questions, like the pairs that search will meet.
+
+Both questions of a pair lie in one fold, so a held-out pair's questions are new to the models.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from competition.features.arrays import Array
+from competition.models.encoder import Encoder
+from competition.reading.block import TEXT
+from competition.reading.groups import Grouped
+from competition.reading.pairs import PairTable
+from competition.runtime.services import Services
+from competition.serving.bm25 import Bm25
+from competition.serving.candidates import Finder
+from competition.serving.dense import Dense, encode
+from competition.serving.encoders import Pretrained
+from competition.serving.retrieval import USUAL_WEIGHTS
+
+CANDIDATES = 12  # from each retriever. A fold is a small collection, so these reach as far as 50
+NEAREST, FURTHER = 2, 2  # candidates taken from the top, and at random from the rest
+PAIRS_A_QUESTION = 5  # about, once repeats are gone
+MIN_FOLD_MEMBERS = 3  # a group too small to give each fold this many stays whole
+
+
+@dataclass(frozen=True)
+class DrawnPairs(PairTable):
+    folds: Array
+    grouped: Grouped
+    question_folds: Array
+    vectors: Array | None  # of the questions, by the untuned retriever
+
+
+def draw_pairs(
+    grouped: Grouped, retriever: Pretrained | None, count: int, seed: int, services: Services
+) -> DrawnPairs:
+    questions, groups, rng = grouped.questions, grouped.groups, np.random.default_rng(seed)
+    folds = _question_folds(groups, count, rng)
+    encoder = Encoder(retriever.weights, services.device) if retriever else None
+    vectors = encode(encoder, questions, services.cache) if encoder else None
+    drawn = []
+    for fold in np.unique(folds):
+        rows = np.flatnonzero(folds == fold)
+        dense = Dense.build(encoder, vectors[rows]) if encoder and vectors is not None else None
+        drawn.append(rows[_within_fold(questions.take(rows), groups[rows], dense, rng)])
+    first, second = np.unique(np.sort(np.hstack(drawn), axis=0), axis=1)
+    # Pairs of one group go side by side, so that an encoder meets the same questions together.
+    order = np.lexsort((groups[first], folds[first]))
+    first, second = (side[order][(first != second)[order]] for side in (first, second))
+    numbers = [pa.array(side).cast(TEXT) for side in (first, second)]
+    return DrawnPairs(
+        ids=pc.binary_join_element_wise(*numbers, pa.scalar("-", TEXT)),
+        question1=questions.take(first),
+        question2=questions.take(second),
+        labels=(groups[first] == groups[second]).astype(np.int8),
+        folds=folds[first],
+        grouped=grouped,
+        question_folds=folds,
+        vectors=vectors,
+    )
+
+
+def _question_folds(groups: Array, count: int, rng: np.random.Generator) -> Array:
+    sizes, shuffled = np.bincount(groups), rng.permutation(len(groups))
+    rank = np.empty_like(groups)
+    rank[shuffled] = pd.Series(groups[shuffled]).groupby(groups[shuffled]).cumcount()
+    start = np.argsort(np.lexsort((rng.random(len(sizes)), -sizes)))  # deals the largest first
+    return ((start[groups] + rank * (sizes[groups] >= MIN_FOLD_MEMBERS * count)) % count).astype(
+        np.int8
+    )
+
+
+def _within_fold(
+    questions: pa.Array, groups: Array, dense: Dense | None, rng: np.random.Generator
+) -> Array:
+    """Pairs as [2, pair]: look-alikes as they come, a hard one of each label, and random ones."""
+    own = np.arange(len(questions))
+    found = Finder(Bm25.build(questions), dense).find(
+        questions, CANDIDATES, dense.vectors if dense else None, own_rows=own
+    )
+    order = found.ranked(USUAL_WEIGHTS["dense" if dense else "bm25"])
+    rows, usable = (np.take_along_axis(one, order, axis=1) for one in (found.rows, found.supported))
+
+    def first_few(mask: Array, count: int) -> Array:
+        return mask & (mask.cumsum(axis=1) <= count)
+
+    lots = np.where(usable, rng.random(rows.shape), 1).argsort(axis=1).argsort(axis=1)
+    different = usable & (groups[rows] != groups[:, None])
+    chosen = first_few(usable, NEAREST) | (usable & (lots < FURTHER)) | first_few(different, 1)
+
+    by_group = np.lexsort((rng.random(len(own)), groups))
+    same = groups[by_group[:-1]] == groups[by_group[1:]]
+    strangers = rng.integers(len(own), size=(2, len(own) // 3 + 1))
+    look_alikes = [np.nonzero(chosen)[0], rows[chosen]]
+    return np.hstack([look_alikes, [by_group[:-1][same], by_group[1:][same]], strangers])

@@ -1,0 +1,97 @@
+"""Learns how to weigh the model against the retrievers, by searching for held-out questions."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+
+from competition.features.arrays import Array
+from competition.models.linkage import pair_f1, row_dots
+from competition.reading.groups import Grouped
+from competition.serving.bm25 import Bm25
+from competition.serving.candidates import CANDIDATES, Candidates, Finder
+from competition.serving.dense import Dense
+from competition.serving.grouping import groups_at, scored_links
+from competition.serving.model import Model
+from competition.serving.retrieval import USUAL_WEIGHTS
+
+CUTS = np.arange(-8, 4.1, 0.5)
+GROUPED_ROWS = 3000
+
+
+class Trial(NamedTuple):
+    """A search whose answers are known. `model` has seen none of the `held_out` questions."""
+
+    grouped: Grouped
+    held_out: Array
+    model: Model
+    seed: int
+
+
+def ranking_weights(trial: Trial, count: int, dense: Dense | None) -> dict[str, dict[str, float]]:
+    """The weights for BM25 alone and, given all the questions' vectors, for both retrievers."""
+    questions, groups = trial.grouped.questions, trial.grouped.groups
+    answerable = np.flatnonzero(trial.held_out & (np.bincount(groups)[groups] > 1))
+    asked = np.random.default_rng(trial.seed).permutation(answerable)[:count]
+    if not len(asked):
+        return {}
+    queries, bm25, learned = questions.take(asked), Bm25.build(questions), {}
+    for use, finder in (("bm25", Finder(bm25, None)), ("dense", Finder(bm25, dense)))[
+        : 1 + bool(dense)
+    ]:
+        vectors = finder.dense.vectors[asked] if finder.dense else None
+        # One more of each, as a query finds itself. Shares are of the best other row's score.
+        found = finder.find(
+            queries, CANDIDATES // (1 + bool(finder.dense)) + 1, vectors, own_rows=asked
+        )
+        found = found.scored(queries, questions, trial.model._logits)
+        learned[use] = fit_ranking(
+            found, groups[found.rows] == groups[asked, None], USUAL_WEIGHTS[use]
+        )
+    return learned
+
+
+def fit_ranking(found: Candidates, right: Array, usual: dict[str, float]) -> dict[str, float]:
+    """Maximise the softmax's share for the right rows, staying near the usual weights."""
+    answered = (right & found.supported).any(axis=1)
+    signals = np.stack([found.signals[name][answered] for name in usual], axis=2)
+    supported, right = found.supported[answered], (right & found.supported)[answered]
+    start = np.array(list(usual.values()))
+
+    def loss(factors: Array) -> float:
+        scores = signals @ (start * factors)
+        among, of_right = (
+            logsumexp(np.where(mask, scores, -np.inf), axis=1) for mask in (supported, right)
+        )
+        return float((among - of_right).sum() + ((factors - 1) ** 2).sum())
+
+    factors = minimize(loss, np.ones(len(start)), bounds=[(0, None)] * len(start)).x
+    return dict(zip(usual, (start * factors).round(3).tolist(), strict=True))
+
+
+def grouping_weights(trial: Trial, dense: Dense | None) -> dict[str, dict[str, float]]:
+    """Weights with which `dedupe`'s default threshold groups the held-out questions best."""
+    rows = np.flatnonzero(trial.held_out)
+    rows = rows[np.argsort(trial.grouped.groups[rows], kind="stable")][:GROUPED_ROWS]
+    groups, dense = (
+        trial.grouped.groups[rows],
+        dense and Dense.build(dense.encoder, dense.vectors[rows]),
+    )
+    links = scored_links(trial.grouped.questions.take(rows), trial.model, dense)
+    same, weights = groups[links.first] == groups[links.second], USUAL_WEIGHTS["grouping"]
+    if np.bincount(same, minlength=2).min() < 10:
+        return {}
+    if dense:
+        closeness = dense.closeness(row_dots(dense.vectors, links.first, links.second))
+        # Closeness is scaled so that the same penalty suits both.
+        fitted = LogisticRegression().fit(np.column_stack([links.logits, 10 * closeness]), same)
+        values = [
+            *(fitted.coef_[0] * [1, 10]).round(3).tolist(),
+            round(float(fitted.intercept_[0]), 3),
+        ]
+        weights = dict(zip(weights, values, strict=True))
+    scores = [pair_f1(groups_at(len(rows), links, dense, weights, cut), groups) for cut in CUTS]
+    best = CUTS[np.convolve(scores, [1, 2, 1], "same").argmax()]  # smoothed, against a lucky cut
+    return {"grouping": weights | {"constant": weights["constant"] - float(best)}}
