@@ -14,7 +14,6 @@ from competition.serving.dense import Dense
 
 CANDIDATES = 50  # shared between the retrievers
 MIN_CLOSENESS = 0.25  # below this, the dense retriever does not support a row
-CROWD_SHARPNESS = 20
 
 
 class Candidates(NamedTuple):
@@ -68,23 +67,11 @@ class Finder:
             best = (scores * first).max(axis=1, keepdims=True)
             signals["bm25"], supported = scores / best.clip(min=1e-9), scores > 0
         if self.dense and vectors is not None:
-            signals |= self._dense_signals(self.dense, vectors, rows, first)
+            cosines = [np.einsum("ij,ij->i", vectors, self.dense.vectors[one]) for one in rows.T]
+            signals["cosine"] = self.dense.closeness(np.column_stack(cosines))
             supported |= signals["cosine"] >= MIN_CLOSENESS
         filled = np.asarray(pc.not_equal(queries, ""))[:, None]
         return Candidates(rows, supported & first & filled, signals)
-
-    @staticmethod
-    def _dense_signals(dense: Dense, queries: Array, rows: Array, first: Array) -> Columns:
-        """`crowd` is a row's likeness to the query's other near rows. A stray match has little."""
-        cosine, crowd = np.empty(rows.shape), np.empty(rows.shape)
-        for part in np.array_split(np.arange(len(rows)), rows.size // 20_000 + 1):
-            vectors = dense.vectors[rows[part]]  # [query, candidate, dimension]
-            cosine[part] = dense.closeness((vectors @ queries[part, :, None])[..., 0])
-            pull = np.exp(CROWD_SHARPNESS * (cosine[part] - 1)) * first[part]
-            pull /= pull.sum(axis=1, keepdims=True).clip(min=1e-300)
-            centres = pull[:, None, :].astype(np.float32) @ vectors
-            crowd[part] = dense.closeness((vectors * centres).sum(axis=2))
-        return {"cosine": cosine, "crowd": crowd}
 
 
 def _first_occurrences(rows: Array) -> Array:

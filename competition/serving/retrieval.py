@@ -15,7 +15,7 @@ MAX_DENSE_ROWS = 100_000  # for `auto`
 # Each signal's weight, for a model that has learned none. From `benchmarks.own_questions`.
 USUAL_WEIGHTS = {
     "bm25": {"logit": 0.5, "bm25": 8.0},
-    "dense": {"logit": 0.15, "bm25": 2.0, "cosine": 20.0, "crowd": 10.0},
+    "dense": {"logit": 0.15, "bm25": 3.0, "cosine": 20.0},
     "grouping": {"logit": 1.0, "cosine": 0.0, "constant": 0.0},
 }
 
