@@ -74,6 +74,7 @@ RetrievalMethod = Annotated[
 Retriever = Annotated[
     str | None, Option(help="A sentence encoder's name or folder.", show_default="the model's")
 ]
+Rows = Annotated[int | None, Option(min=1, help="Train on a seeded sample of this many.")]
 DEFAULT_MODEL = Options.out / "model"
 
 
@@ -114,6 +115,10 @@ def run(
     ] = Options.test_prior,
     threads: Threads = None,
     cluster: ClusterAddress = None,
+    rows: Rows = None,
+    name: Annotated[
+        str | None, Option(help="For compare and blend.", show_default="the time")
+    ] = None,
 ) -> None:
     """Train everything, and write submission.csv, report.html and model/."""
     options = Options(**locals())
@@ -171,6 +176,7 @@ def tune(
     seed: Seed = Options.seed,
     threads: Threads = None,
     cluster: ClusterAddress = None,
+    rows: Rows = None,
 ) -> None:
     """Search a model's settings with Optuna, and write best.toml for --config."""
     options = Options(**{key: value for key, value in locals().items() if hasattr(Options, key)})
@@ -190,6 +196,31 @@ def importance(
     from competition.report.tables import print_importance
 
     print_importance(out, stack, by, top)
+
+
+@app.command()
+def compare(
+    names: Annotated[
+        list[str] | None, Argument(help="Two runs' names.", show_default="the last two")
+    ] = None,
+    out: Out = Options.out,
+) -> None:
+    """Show what differs between two runs, and whether the second is better."""
+    from competition.report import experiments
+
+    experiments.compare(out, names or [])
+
+
+@app.command()
+def blend(
+    names: Annotated[list[str], Argument(help="Two or more runs' names.")],
+    output: Annotated[Path, Option(help="The .csv file to write.")],
+    out: Out = Options.out,
+) -> None:
+    """Mix runs' predictions into one submission."""
+    from competition.report import experiments
+
+    experiments.blend(out, names, output)
 
 
 @app.command()

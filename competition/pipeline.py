@@ -19,9 +19,9 @@ def run_pipeline(options: Options) -> None:
     options = with_data(options)
     check_prior(options.test_prior)
     with exclusive(options.out), open_run(options) as (inputs, services):
-        require_room(options.out, with_submission=inputs.test is not None)
+        require_room(options.out, options.name, with_submission=inputs.test is not None)
         outcome = run_stages(inputs, options.test_prior, services)
-        write_outputs(outcome, options.out, services)
+        write_outputs(outcome, options.out, options.name, services)
     print_scores(outcome.scores)
     if outcome.submission:
         say(outcome.submission.correction.reason)

@@ -10,7 +10,7 @@ from competition.errors import InputError
 from competition.kaggle.options import Options
 from competition.kaggle.overlap import grouping_for, warn_of_repeats
 from competition.reading.extra import Extra, read_extra
-from competition.reading.groups import read_training
+from competition.reading.groups import read_training, sampled
 from competition.reading.layout import Reading, parse_columns
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import NoTableError, Source, find_table
@@ -85,6 +85,7 @@ def _read_inputs(options: Options, preset: str, services: Services) -> Inputs:
     if options.extra and not test_source:
         raise InputError("--extra joins the final stack, which needs test pairs. Pass --test.")
     given = read_training(source, reading)
+    given = sampled(given, options.rows, options.seed) if options.rows else given
     test = read_pairs(test_source, reading, "test") if test_source else None
     vectors = find_vectors(options.vectors, options.data)
     choices = Choices(preset, chosen, vectors, options.seed)

@@ -24,3 +24,5 @@ class Options:
     test_prior: str = "auto"
     threads: int | None = None
     cluster: str | None = None
+    name: str | None = None
+    rows: int | None = None

@@ -39,6 +39,15 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
     return grouped
 
 
+def sampled(data: PairTable | Grouped, count: int, seed: int) -> PairTable | Grouped:
+    """At most `count` of the pairs or questions, in their order."""
+    size = len(data) if isinstance(data, PairTable) else len(data.groups)
+    rows = np.sort(np.random.default_rng(seed).permutation(size)[:count])
+    if isinstance(data, PairTable):
+        return data.take(rows)
+    return Grouped(data.questions.take(rows), np.unique(data.groups[rows], return_inverse=True)[1])
+
+
 def linked_groups(pairs: PairTable) -> tuple[Grouped, Array]:
     """The groups that duplicates form, and each pair's two questions as [2, pair]."""
     distinct = pa.concat_arrays([pairs.question1, pairs.question2]).dictionary_encode()

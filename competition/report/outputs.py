@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 
 from competition.features.arrays import Array
 from competition.models.metrics import probability
+from competition.report.analysis import mistakes
+from competition.report.history import keep_run, require_new_name
 from competition.report.metrics import run_metrics
 from competition.report.outcome import Outcome
 from competition.report.page import render_report
@@ -24,12 +26,15 @@ from competition.serving.scores_file import typed_ids, write_scores
 from competition.tuning.history import read_histories
 
 OF_EVERY_RUN = ["metrics.json", "oof.parquet", "importance.csv", "report.html"]
+MISTAKES, MISTAKES_KEPT = "mistakes.csv", 250  # of each label
 OF_A_SUBMISSION = ["submission.csv", "test_predictions.parquet"]
 
 
-def require_room(out: Path, with_submission: bool) -> None:
+def require_room(out: Path, name: str | None, with_submission: bool) -> None:
     """Refuse now, and not after the training, if someone else's file is in the way."""
-    names = [*OF_EVERY_RUN, *OF_A_SUBMISSION * with_submission, "runs.csv", "history/run"]
+    if name is not None:
+        require_new_name(out, name)
+    names = [MISTAKES, *OF_EVERY_RUN, *OF_A_SUBMISSION * with_submission, "runs.csv", "history/run"]
     require_free(out, names, _written_earlier(out))
 
 
@@ -44,28 +49,32 @@ def _written_earlier(out: Path) -> Written:
     if ours:
         names = [*OF_EVERY_RUN, *OF_A_SUBMISSION]
         files = metrics.get("files", dict.fromkeys(names))  # version 0.1 kept no digests
-        written |= {name: files[name] for name in names if name in files} | {"metrics.json": None}
+        written |= {name: files[name] for name in [MISTAKES, *names] if name in files} | {
+            "metrics.json": None
+        }
     return written
 
 
-def write_outputs(outcome: Outcome, out: Path, services: Services) -> None:
+def write_outputs(outcome: Outcome, out: Path, name: str | None, services: Services) -> None:
+    now = datetime.now(UTC)
+    stamp = f"{now:%Y%m%d-%H%M%S-%f}-{outcome.inputs.recipe.preset}"
+    name = name or stamp
     with drafting(out) as draft:
         with services.stopwatch.stage("outputs"):
             _write_tables(outcome, draft)
             outcome.text.model("cpu").save(draft / "model")
-        metrics = run_metrics(outcome, services)
+        metrics = {"name": name, "time": now.isoformat()} | run_metrics(outcome, services)
         page = render_report(outcome, metrics, read_histories(out))
         (draft / "report.html").write_text(page, "utf-8")
-        files = {name: one for name, one in digests_in(draft).items() if "/" not in name}
+        files = {path: one for path, one in digests_in(draft).items() if "/" not in path}
         text = json.dumps(metrics | {"files": files}, indent=2)
         (draft / "metrics.json").write_text(text, "utf-8")
 
-        now, kept = datetime.now(UTC), ""
-        if outcome.submission:
-            kept = f"history/{now:%Y%m%d-%H%M%S-%f}-{outcome.inputs.recipe.preset}.csv"
-            (draft / "history").mkdir()
+        keep_run(draft, name, outcome.submission and outcome.submission.correction.shifts)
+        kept = f"history/{stamp}.csv" if outcome.submission else ""
+        if kept:
             shutil.copyfile(draft / "submission.csv", draft / kept)
-        extend_log(out / "runs.csv", draft / "runs.csv", outcome, now, kept)
+        extend_log(out / "runs.csv", draft / "runs.csv", outcome, name, now, kept)
         publish(draft, out, _written_earlier(out), record="metrics.json")
 
 
@@ -74,6 +83,10 @@ def _write_tables(outcome: Outcome, folder: Path) -> None:
     known = {"id": typed_ids(train.ids), "fold": outcome.text.folds, "is_duplicate": train.labels}
     _write_predictions(folder / "oof.parquet", known, outcome.out_of_fold)
     _importance(outcome).to_csv(folder / "importance.csv", index=False, lineterminator="\n")
+    wrong = mistakes(outcome, MISTAKES_KEPT).round(6)
+    for side in ("question1", "question2"):
+        wrong[side] = wrong[side].map(as_spreadsheet_text)
+    wrong.to_csv(folder / MISTAKES, index=False, lineterminator="\n")
     if submission:
         with text_output(folder / "submission.csv") as file:
             write_scores(file, [(submission.test.ids, submission.probabilities)])

@@ -9,8 +9,8 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
-from competition.models.metrics import probability, row_losses
 from competition.report import charts
+from competition.report.analysis import loss_by_slice, mistakes
 from competition.report.outcome import Outcome
 
 FEATURES_SHOWN = 15
@@ -48,6 +48,7 @@ def render_report(
                 {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base}
             ).corr(),
             distributions=_distributions(outcome),
+            slices=loss_by_slice(outcome),
             mistakes=_mistakes(outcome),
             studies=[
                 (
@@ -98,19 +99,9 @@ def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     ]
 
 
-def _mistakes(outcome: Outcome) -> dict[str, list[dict[str, Any]]]:
-    train, logits = outcome.inputs.train, outcome.out_of_fold
-    *_, best = logits.values()
-    worst = np.argsort(-row_losses(train.labels, best), kind="stable")
-    wrong = worst[((best > 0) != train.labels)[worst]]
+def _mistakes(outcome: Outcome) -> dict[str, list[dict[Any, Any]]]:
+    rows = mistakes(outcome, MISTAKES_SHOWN)
     return {
-        heading: [
-            {
-                "id": train.ids[row].as_py(),
-                "questions": [train.question1[row].as_py(), train.question2[row].as_py()],
-                **{name: probability(logits[name][row]) for name in outcome.stacks},
-            }
-            for row in wrong[train.labels[wrong] == label][:MISTAKES_SHOWN]
-        ]
+        heading: rows[rows["is_duplicate"] == label].to_dict("records")
         for label, heading in enumerate(("Labelled different", "Labelled duplicate"))
     }

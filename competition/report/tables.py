@@ -25,6 +25,8 @@ def print_scores(scores: dict[str, dict[str, Any]]) -> None:
             name, *(f"{one[key]:.4f}" for one in parts for key in ("log_loss", "accuracy"))
         )
     results.print(table)
+    submits = ", and final_stack writes the submission" * ("final_stack" in scores)
+    results.print(f"predict and search use text_stack{submits}.")
 
 
 def print_importance(out: Path, chosen: str | None, by: str, top: int) -> None:

@@ -10,21 +10,21 @@ from competition.runtime.folders import require_free
 COLUMNS = ["trial", "state", "log_loss"]
 
 
-def require_history_room(out: Path, section: str) -> None:
-    name = f"tuning/{section}.csv"
+def require_history_room(out: Path, study: str) -> None:
+    name = f"tuning/{study}.csv"
     ours = (out / name).is_file() and (out / name).read_bytes().startswith(
         ",".join(COLUMNS).encode()
     )
     require_free(out, [name], {name: None} if ours else {})
 
 
-def write_history(out: Path, section: str, trials: list[tuple[int, str, float | None]]) -> None:
-    with whole(out / "tuning" / f"{section}.csv") as draft:
+def write_history(out: Path, study: str, trials: list[tuple[int, str, float | None]]) -> None:
+    with whole(out / "tuning" / f"{study}.csv") as draft:
         pd.DataFrame(trials, columns=COLUMNS).to_csv(draft, index=False)
 
 
 def read_histories(out: Path) -> dict[str, pd.DataFrame]:
-    """The latest study of each model. A table that someone has spoiled must not fail a run."""
+    """Each study's, by name. A table that someone has spoiled must not fail a run."""
     histories = {}
     for path in sorted((out / "tuning").glob("*.csv")):
         try:

@@ -31,6 +31,17 @@ RANDOM_TRIALS = 6  # before TPE takes over
 UNPRUNED_TRIALS = 2
 
 
+class RunningMeanPruner(optuna.pruners.BasePruner):
+    """Optuna's `MedianPruner` takes a trial's best step, so an easy fold would save it."""
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        step, complete = trial.last_step, study.get_trials(states=[TrialState.COMPLETE])
+        if step is None or len(complete) < UNPRUNED_TRIALS:
+            return False
+        median = np.median([one.intermediate_values.get(step, np.inf) for one in complete])
+        return bool(trial.intermediate_values[step] > median)
+
+
 def tune_model(
     options: Options,
     model: str,
@@ -52,8 +63,8 @@ def tune_model(
             if model in BOOSTERS
             else base_model_target(model, inputs, services)
         )
-        require_history_room(out, target.section)
         study = _open_study(storage, target, options.seed, shared=url is not None)
+        require_history_room(out, study.study_name)
 
         def save(*_: object) -> None:
             complete = study.get_trials(states=[TrialState.COMPLETE])
@@ -61,7 +72,7 @@ def tune_model(
                 write_best(
                     out, config, target.section, target.settings.model_dump() | study.best_params
                 )
-            write_history(out, target.section, [_summary(trial) for trial in study.trials])
+            write_history(out, study.study_name, [_summary(trial) for trial in study.trials])
 
         deadline = np.inf if timeout is None else time.monotonic() + timeout
         study.optimize(
@@ -86,7 +97,7 @@ def _open_study(
         optuna.create_study,
         storage=storage,
         direction="minimize",
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS),
+        pruner=RunningMeanPruner(),
         load_if_exists=True,
     )
     study = create(study_name=name)

@@ -119,5 +119,5 @@ def test_tune_keeps_what_someone_else_wrote(qqp, rerun):
     (out / "best.toml").write_text("# my reasons\nseeds = 2\n")
     qqp(*tune)
     assert [path.read_text() for path in out.glob("best.edited*")] == ["# my reasons\nseeds = 2\n"]
-    (out / "tuning" / "ngram.csv").write_text("mine")
+    next(out.glob("tuning/ngram-*.csv")).write_text("mine")
     assert "would be lost" in qqp(*tune, status=2).err

@@ -161,7 +161,7 @@ def test_training_alone_writes_a_model_and_a_report(qqp, rerun, monkeypatch):
     assert metrics_of(rerun)["fold_grouping"] == "questions"
     assert "no test pairs" in (out / "report.html").read_text("utf-8")
     assert not (out / "submission.csv").exists()  # the earlier run's, which history/ still has
-    assert len(list((out / "history").iterdir())) == 1
+    assert len(list(out.glob("history/*.csv"))) == 1
     assert 0 < float(qqp("predict", "--pair", "a", "b", "--model", out / "model").out) < 1
     assert "text_stack" in qqp("importance", "--out", out).out
     assert "text_stack.lightgbm" in qqp("tune", "--model", "lightgbm", "--trials", 1, *options).out

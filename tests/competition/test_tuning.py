@@ -17,7 +17,8 @@ from competition.models.boosters import BOOSTERS
 from competition.models.registry import BASE_MODELS
 from competition.runtime.digests import digest
 from competition.settings import build_settings, preset_layer
-from competition.tuning.search import _open_study, _searched_values
+from competition.tuning.history import read_histories
+from competition.tuning.search import RunningMeanPruner, _open_study, _searched_values
 from competition.tuning.targets import Target
 from tests.support import ROOT, config_with, contents, run_options, start, wait_until
 
@@ -75,6 +76,7 @@ def test_other_rows_or_folds_make_another_study(qqp, rerun):
     for line in ("tune_share = 0.5", 'fold_grouping = "questions"'):
         qqp(*tune(rerun, "ngram", 1, config=config_with(rerun, line)))
     assert len({study.best_value for study in studies(rerun)}) == 3
+    assert len(read_histories(rerun / "out")) == 3
 
 
 def test_a_study_of_version_0_1_continues_with_its_trials(qqp, tmp_path):
@@ -90,7 +92,9 @@ def test_a_study_of_version_0_1_continues_with_its_trials(qqp, tmp_path):
     (study,) = studies(tmp_path)
     assert [trial.params for trial in study.trials[:-1]] == before
     qqp(*run_options(tmp_path, config=stored / "best.toml", **options))
-    assert (stored / "runs.csv").read_bytes().startswith(log)
+    header, line, _ = (stored / "runs.csv").read_bytes().splitlines()
+    assert header.startswith(log.splitlines()[0])
+    assert line == log.splitlines()[1]
 
 
 def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
@@ -104,6 +108,17 @@ def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
     released = name("")
     assert name("weights") == released != name("others")
     assert name("weights") == released
+
+
+def test_an_easy_first_fold_does_not_save_a_trial():
+    study = optuna.create_study(pruner=RunningMeanPruner())
+    for means in ([0.3, 0.5], [0.3, 0.5], [0.2, 0.6]):
+        trial, pruned = study.ask(), []
+        for step, mean in enumerate(means):
+            trial.report(mean, step)
+            pruned.append(trial.should_prune())
+        study.tell(trial, means[-1])
+    assert pruned == [False, True]
 
 
 def test_a_timeout_bounds_the_search(qqp, rerun):

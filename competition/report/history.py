@@ -1,0 +1,89 @@
+"""`history/`: each run's predictions and settings, under its name."""
+
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from competition.errors import InputError
+from competition.models.interface import Array
+
+KEPT = ("oof.parquet", "test_predictions.parquet", "metrics.json")
+SHIFTS = "prior_shifts.npy"
+
+
+def require_new_name(out: Path, name: str) -> None:
+    if not re.fullmatch(r"\w([\w.+-]{0,78}\w)?", name):
+        raise InputError(f"--name {name}: use up to 80 letters and digits, with . + - _ between.")
+    if (out / "history" / name).exists():
+        raise InputError(f"{out / 'history' / name}: a run has this name already. Choose another.")
+
+
+def keep_run(draft: Path, name: str, shifts: Array | float | None) -> None:
+    folder = draft / "history" / name
+    folder.mkdir(parents=True)
+    for kept in filter(lambda kept: (draft / kept).exists(), KEPT):
+        shutil.copyfile(draft / kept, folder / kept)
+    if shifts is not None:
+        np.save(folder / SHIFTS, np.asarray(shifts, np.float32))
+
+
+@dataclass(frozen=True)
+class PastRun:
+    folder: Path
+    metrics: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def best_stack(self) -> str:
+        return str(list(self.metrics["stacks"])[-1])
+
+    def table(self, name: str) -> pd.DataFrame:
+        try:
+            return pd.read_parquet(self.folder / name)
+        except ValueError as error:
+            raise InputError(f"{self.folder / name}: damaged. Run {self.name} again.") from error
+
+    def logits(self, name: str, model: str) -> Array:
+        return np.asarray(logit(self.table(name)[model].to_numpy()))
+
+
+def past_runs(out: Path, names: list[str]) -> list[PastRun]:
+    """The named runs, or with no names the last two. All must have the same training rows."""
+    runs = {}
+    for path in (out / "history").glob("*/metrics.json"):
+        try:
+            metrics = json.loads(path.read_bytes())
+            runs[path.parent.name] = metrics["time"], PastRun(path.parent, metrics)
+        except (ValueError, KeyError, TypeError):
+            continue  # someone else's, or spoiled
+    known = sorted(runs, key=lambda name: runs[name][0])
+    for name in set(names) - set(known):
+        latest = ", ".join(known[-10:]) or "none"
+        raise InputError(f"{out}: no run is named {name!r}. The latest are: {latest}.")
+    chosen = [runs[name][1] for name in names or known[-2:]]
+    if len(chosen) < 2:
+        raise InputError(
+            f"{out}: this needs two runs from its history/. Check --out and the names."
+        )
+    require_same(chosen, "train")
+    return chosen
+
+
+def require_same(runs: list[PastRun], role: str) -> None:
+    for run in runs[1:]:
+        if run.metrics["inputs"][role] != runs[0].metrics["inputs"][role]:
+            kind = "training" if role == "train" else role
+            raise InputError(
+                f"{runs[0].name} and {run.name} have different {kind} rows, so their "
+                "predictions do not line up."
+            )
