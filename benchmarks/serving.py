@@ -1,9 +1,11 @@
 """The saved model in --out: agreement with its run, easy cases, and time for one pair."""
 
 import time
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 
 from benchmarks.common import parser, print_table
 from competition import Model
@@ -31,6 +33,13 @@ def main() -> None:
         started = time.perf_counter()
         model.predict([pair])
         seconds.append(time.perf_counter() - started)
+    # The CPU's autocast stands in for a GPU's.
+    autocast, gaps = torch.autocast, {}
+    for half in (torch.float16, torch.bfloat16):
+        with mock.patch("torch.autocast", lambda *_, half=half, **__: autocast("cpu", half)):
+            gaps[half] = abs(
+                model.predict(zip(first[:1000], second, strict=False)) - swapped[:1000]
+            )
     median, slow = 1000 * np.quantile(seconds, [0.5, 0.95])
     print_table(
         ["Measure", "Result"],
@@ -43,6 +52,13 @@ def main() -> None:
             ["Unrelated questions called duplicates", f"{np.mean(unrelated > 0.5):.2%}"],
             ["One pair: median, 95th percentile", f"{median:.0f} ms, {slow:.0f} ms"],
             ["Pairs a second in bulk", f"{rate:,.0f}"],
+            *(
+                [
+                    f"Change with networks in {half}: mean, most",
+                    f"{gap.mean():.4f}, {gap.max():.4f}",
+                ]
+                for half, gap in gaps.items()
+            ),
         ],
     )
 

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from competition.errors import InputError
 from competition.features.arrays import offsets_of, row_sums
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Block, block_of_rows
-from competition.reading.layout import HEADER_SEARCH_ROWS, Layout, Row
+from competition.reading.layout import HEADER_SEARCH_ROWS, NONE, Layout, Row
 from competition.reading.sources import Source
 from competition.reading.text import read_lines
 from competition.runtime.terminal import say
@@ -132,7 +132,10 @@ def _as_list(top: list[str], header: Header, source: Source, layout: Layout) -> 
             return None
     if heading and not source.suffix and any(line[0] == line[-1] == '"' for line in filled):
         return None  # a CSV of one column, through a pipe
-    if not heading and ("question" in layout.reading.columns or all("\t" in one for one in filled)):
+    named = {role for role, name in layout.reading.columns.items() if name != NONE}
+    if "id" in named or (
+        not heading and ("question" in named or all("\t" in one for one in filled))
+    ):
         return None
     first = int(np.argmax([bool(line.strip()) for line in top])) + 1
     return Header(WHOLE_LINE, first, filled[:1]) if heading else Header(WHOLE_LINE, 0, ["\0"])

@@ -14,7 +14,7 @@ from competition.reading.parquet import read_parquet
 from competition.reading.records import read_json
 from competition.reading.sources import Source, check_size
 from competition.reading.workbook import read_workbook
-from competition.runtime.terminal import say
+from competition.runtime.terminal import say, warn
 
 UNSUPPORTED = ".xls .xlsb .ods .numbers .7z .tar .feather .pkl .xml .html .docx .pdf".split()
 READERS = {
@@ -50,6 +50,8 @@ def read_table(
 
 
 def _read(source: Source, layout: Layout) -> Iterator[Block]:
+    for role in layout.reading.columns.keys() - {*layout.required, *layout.optional}:
+        warn(f"--columns names a {role} column, which is not read from {source}.")
     with source.unpacked() as plain:
         if plain.suffix in UNSUPPORTED:
             kind = plain.suffix[1:].upper()

@@ -33,6 +33,7 @@ from competition.serving.retrieval import Method
 MIN_CLOSENESS = 0.6  # of a pair worth scoring
 MIN_SLOPE = 20  # how fast the logit falls with closeness, where nothing says that it falls faster
 THRESHOLD = 0.5
+QUERIES_AT_ONCE = 2000
 
 
 def dedupe(
@@ -105,16 +106,8 @@ def _groups(
 def scored_links(questions: pa.Array, model: Model, dense: Dense | None) -> Links:
     """Each question with its nearest others, every such pair once, and the model's logits."""
     count = len(questions)
-    if dense:
-        rows = dense.nearest(dense.vectors, NEIGHBOURS + 1)
-        near = np.ones_like(rows, bool)
-    else:
-        rows, near, _ = Finder(Bm25.build(questions), None).find(questions, NEIGHBOURS + 1)
-    ends = np.sort([np.nonzero(near)[0], rows[near]], axis=0)
+    ends = np.sort(_neighbours(questions, dense), axis=0)
     first, second = np.divmod(np.unique((ends[0] * count + ends[1])[ends[0] != ends[1]]), count)
-    if dense:
-        close = dense.closeness(row_dots(dense.vectors, first, second)) >= MIN_CLOSENESS
-        first, second = first[close], second[close]
     # Neighbours side by side share a block, in which each question is read once.
     graph = sparse.csr_array((np.ones(len(first), bool), (first, second)), (count, count))
     order = np.argsort(np.argsort(csgraph.reverse_cuthill_mckee(graph))[first], kind="stable")
@@ -127,6 +120,21 @@ def scored_links(questions: pa.Array, model: Model, dense: Dense | None) -> Link
             )
             advance(len(logits[block]))
     return Links(first, second, logits)
+
+
+def _neighbours(questions: pa.Array, dense: Dense | None) -> Array:
+    """Pairs as [2, pair]. Each question is among its own neighbours."""
+    finder, parts = Finder(None if dense else Bm25.build(questions), dense), []
+    with progress("finding candidates", len(questions)) as advance:
+        for start in range(0, len(questions), QUERIES_AT_ONCE):
+            rows = slice(start, start + QUERIES_AT_ONCE)
+            found = finder.find(
+                questions[rows], NEIGHBOURS + 1, dense.vectors[rows] if dense else None
+            )
+            near = found.signals["cosine"] >= MIN_CLOSENESS if dense else found.supported
+            parts.append([start + np.nonzero(near)[0], found.rows[near]])
+            advance(len(near))
+    return np.hstack(parts)
 
 
 def groups_at(

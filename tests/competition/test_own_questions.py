@@ -1,9 +1,11 @@
 """Encoders, training on groups, dense retrieval, `dedupe` and `evaluate`."""
 
 import json
+import multiprocessing
 import pickle
 import re
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -227,6 +229,20 @@ def test_adding_and_removing_equal_building_afresh(
     ):
         with pytest.raises(InputError):
             mistake()
+
+
+def answers(index):
+    return [(one.question, round(one.probability, 4)) for one in index.search(["rain why"] * 9)[8]]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_encoders_serve_threads_and_forks(trained):
+    index = Index.build(in_groups(4, 0), model=trained)
+    expected = [answers(index)] * 8
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(answers, [index] * 8)) == expected
+    with multiprocessing.get_context("fork").Pool(1) as processes:
+        assert processes.apply_async(answers, [index]).get(60) == expected[0]
 
 
 def test_encoding_resumes(plain_model, tiny_encoder, tmp_path, monkeypatch):

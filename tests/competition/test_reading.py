@@ -201,6 +201,10 @@ def test_a_named_column_is_used_or_reported(saved, caplog):
     # A run's test file may lack what its training file has.
     read_pairs(source, Reading(columns={"id": "key", "label": "same", "question1": "left"}), "test")
     assert all(f"no {name} column" in caplog.text for name in ("key", "same", "left"))
+    read_pairs(source, Reading(columns={"question": "q1"}))
+    assert "names a question column" in caplog.text
+    with pytest.raises(InputError, match="no ref column"):
+        read_questions(saved("Question\nWhy?", "a.txt"), Reading(columns={"id": "ref"}))
     source = saved("id,q1,q2\nT1,a,b\nT1,c,d\n")
     with pytest.raises(InputError, match="--columns id=none"):
         read_pairs(source, Reading())
