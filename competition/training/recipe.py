@@ -60,28 +60,14 @@ def prepare(
     else:
         questions, rows = pa.concat_arrays([data.question1, data.question2]).unique(), len(data)
     # Which pairs were drawn says nothing about any others, so groups get no graph.
-    layer = preset_layer(choices.preset, rows) | ({"graph": False} if is_grouped else {})
-    settings = build_settings(layer, choices.settings | ({"graph": False} if is_grouped else {}))
+    fixed = {"graph": False} if is_grouped else {}
+    layer = preset_layer(choices.preset, rows) | fixed
+    settings = build_settings(layer, choices.settings, fixed)
     if isinstance(data, PairTable):
         _check_size(data, settings.folds, source)
     settings = _with_usable_models(settings, named="models" in choices.settings)
 
-    on_gpu = "cuda" in (services.device, services.worker_device)
-    affordable = on_gpu or len(questions) + 2 * test_rows <= QUESTIONS_A_CPU_ENCODES
-    encoder, retriever = (
-        choose_encoder(role, setting, questions) if affordable or setting != AUTO else None
-        for role, setting in (
-            ("encoder", settings.encoder),
-            ("retriever", settings.retriever.backbone),
-        )
-    )
-    if settings.encoder == AUTO and not affordable:
-        say("No encoder reads the questions: on a CPU, so many would take long. See `encoder`.")
-    for name in [
-        settings.encoder,
-        *(getattr(one, "backbone", "") for one in settings.of_models().values()),
-    ]:
-        warn_if_it_has_seen_quora(name)
+    encoder, retriever = _encoders(settings, questions, 2 * test_rows, services)
 
     if isinstance(data, Grouped):
         data = draw_pairs(data, retriever, settings.folds, choices.seed, services)
@@ -93,19 +79,36 @@ def prepare(
             )
     usual = flattened(build_settings(layer).model_dump())
     values = flattened(settings.model_dump())
+    # Unless test pairs show otherwise, the model will meet questions that it has not seen.
+    by_rows = settings.fold_grouping == "rows" and not is_grouped
     return data, Recipe(
         preset=choices.preset,
         settings=settings,
         changed_settings={name: value for name, value in values.items() if usual[name] != value},
         vectors=choices.vectors,
         seed=choices.seed,
-        # Unless test pairs show otherwise, the model will meet questions that it has not seen.
-        fold_grouping="rows"
-        if settings.fold_grouping == "rows" and not is_grouped
-        else "questions",
+        fold_grouping="rows" if by_rows else "questions",
         encoder=encoder,
         retriever=retriever,
     )
+
+
+def _encoders(
+    settings: Settings, questions: pa.Array, more: int, services: Services
+) -> tuple[Pretrained | None, Pretrained | None]:
+    """The encoder and the retriever, given that `more` questions will be read besides these."""
+    on_gpu = "cuda" in (services.device, services.worker_device)
+    affordable = on_gpu or len(questions) + more <= QUESTIONS_A_CPU_ENCODES
+    if settings.encoder == AUTO and not affordable:
+        say("No encoder, as it is slow on a CPU with this many questions. Set `encoder` for one.")
+    warn_if_it_has_seen_quora(settings.encoder)
+    for model in settings.of_models().values():
+        warn_if_it_has_seen_quora(getattr(model, "backbone", ""))
+
+    def chosen(role: str, setting: str) -> Pretrained | None:
+        return choose_encoder(role, setting, questions) if affordable or setting != AUTO else None
+
+    return chosen("encoder", settings.encoder), chosen("retriever", settings.retriever.backbone)
 
 
 def _check_size(train: PairTable, folds: int, source: object) -> None:

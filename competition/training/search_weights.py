@@ -11,7 +11,7 @@ from competition.features.arrays import Array
 from competition.models.linkage import pair_f1, row_dots
 from competition.reading.groups import Grouped
 from competition.serving.bm25 import Bm25
-from competition.serving.candidates import CANDIDATES, Candidates, Finder
+from competition.serving.candidates import Candidates, Finder
 from competition.serving.dense import Dense
 from competition.serving.grouping import groups_at, scored_links
 from competition.serving.model import Model
@@ -19,6 +19,7 @@ from competition.serving.retrieval import USUAL_WEIGHTS
 
 CUTS = np.arange(-8, 4.1, 0.5)
 GROUPED_ROWS = 3000
+RIVALS = 24  # candidates for each query. Those further down hardly bear on the weights
 
 
 class Trial(NamedTuple):
@@ -34,23 +35,20 @@ def ranking_weights(trial: Trial, count: int, dense: Dense | None) -> dict[str, 
     """The weights for BM25 alone and, given all the questions' vectors, for both retrievers."""
     questions, groups = trial.grouped.questions, trial.grouped.groups
     answerable = np.flatnonzero(trial.held_out & (np.bincount(groups)[groups] > 1))
+    # A model with an encoder reads every candidate through it, which is a hundred times slower.
+    count = count // 4 if trial.model._scorer.encoder else count
     asked = np.random.default_rng(trial.seed).permutation(answerable)[:count]
     if not len(asked):
         return {}
-    queries, bm25, learned = questions.take(asked), Bm25.build(questions), {}
-    for use, finder in (("bm25", Finder(bm25, None)), ("dense", Finder(bm25, dense)))[
-        : 1 + bool(dense)
-    ]:
-        vectors = finder.dense.vectors[asked] if finder.dense else None
-        # One more of each, as a query finds itself. Shares are of the best other row's score.
-        found = finder.find(
-            queries, CANDIDATES // (1 + bool(finder.dense)) + 1, vectors, own_rows=asked
-        )
-        found = found.scored(queries, questions, trial.model._logits)
-        learned[use] = fit_ranking(
-            found, groups[found.rows] == groups[asked, None], USUAL_WEIGHTS[use]
-        )
-    return learned
+    queries, vectors = questions.take(asked), dense.vectors[asked] if dense else None
+    each = RIVALS // 2 if dense else RIVALS
+    found = Finder(Bm25.build(questions), dense).find(queries, each, vectors, own_rows=asked)
+    found = found.scored(queries, questions, trial.model._logits)
+    right = groups[found.rows] == groups[asked, None]
+    by_bm25 = (np.arange(right.shape[1]) < each) & (found.signals["bm25"] > 0)  # these come first
+    alone = found._replace(supported=found.supported & by_bm25)
+    learned = {"bm25": fit_ranking(alone, right, USUAL_WEIGHTS["bm25"])}
+    return learned | ({"dense": fit_ranking(found, right, USUAL_WEIGHTS["dense"])} if dense else {})
 
 
 def fit_ranking(found: Candidates, right: Array, usual: dict[str, float]) -> dict[str, float]:
