@@ -89,7 +89,9 @@ class Encoder:
 
     @cached_property
     def unrelated_cosine(self) -> float:
-        """Near 0 for some encoders, and over 0.7 for others."""
+        """Near 0 for some encoders, and over 0.7 for others. Tuning measures it on its own data."""
+        if "unrelated_cosine" in self.weights:
+            return float(self.weights["unrelated_cosine"][0])
         vectors = self.embed(pa.array(UNRELATED))
         return float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean())
 

@@ -16,6 +16,7 @@ from competition.models.neural.batches import Batch
 from competition.models.neural.training import Network, TrainingSettings, train
 
 SHARPNESS = 16  # cosines are multiplied by this to make logits
+PROBES = 300  # questions that show how far apart the tuned encoder puts different groups
 
 
 class Settings(TrainingSettings):
@@ -60,6 +61,11 @@ def tune(
     alone = Pairs(texts, *encoder.tokens(texts), no_words, no_words, no_words, no_words, rows, rows)
     network = NearestCentre(encoder.network, centres)
     trained, _ = train(lambda *_: network, settings, alone, groups, context)
-    return weights | halved(
+    weights = weights | halved(
         {key: trained[f"encoder.{key}"] for key in network.encoder.state_dict()}
     )
+
+    some = np.random.default_rng(context.seed).permutation(rows)[:PROBES]
+    vectors = Encoder(weights, context.device).embed(texts.take(some))
+    cosines = (vectors @ vectors.T)[groups[some, None] != groups[some]]
+    return weights | {"unrelated_cosine": np.array([cosines.sum() / max(len(cosines), 1)])}

@@ -19,6 +19,7 @@ from competition.serving.retrieval import USUAL_WEIGHTS
 
 CUTS = np.arange(-8, 4.1, 0.5)
 GROUPED_ROWS = 3000
+FEWEST_PAIRS = 10  # of a label, to learn anything from
 RIVALS = 24  # candidates for each query. Those further down hardly bear on the weights
 
 
@@ -79,9 +80,9 @@ def grouping_weights(trial: Trial, dense: Dense | None) -> dict[str, dict[str, f
     )
     links = scored_links(trial.grouped.questions.take(rows), trial.model, dense)
     same, weights = groups[links.first] == groups[links.second], USUAL_WEIGHTS["grouping"]
-    if np.bincount(same, minlength=2).min() < 10:
+    if same.sum() < FEWEST_PAIRS:
         return {}
-    if dense:
+    if dense and (~same).sum() >= FEWEST_PAIRS:
         closeness = dense.closeness(row_dots(dense.vectors, links.first, links.second))
         # Closeness is scaled so that the same penalty suits both.
         fitted = LogisticRegression().fit(np.column_stack([links.logits, 10 * closeness]), same)
@@ -91,5 +92,5 @@ def grouping_weights(trial: Trial, dense: Dense | None) -> dict[str, dict[str, f
         ]
         weights = dict(zip(weights, values, strict=True))
     scores = [pair_f1(groups_at(len(rows), links, dense, weights, cut), groups) for cut in CUTS]
-    best = CUTS[np.convolve(scores, [1, 2, 1], "same").argmax()]  # smoothed, against a lucky cut
+    best = np.median(CUTS[np.array(scores) >= max(scores) - 0.01])  # the middle of the plateau
     return {"grouping": weights | {"constant": weights["constant"] - float(best)}}

@@ -215,3 +215,24 @@ def test_format_1_still_opens_and_scores_as_it_did():
     assert inputs == pytest.approx(expected["first_pair_inputs"], abs=1e-3)
     (matches,) = Index.load(STORED / "index-1").search([expected["query"]], top=1)
     assert [matches[0].id, matches[0].question] == expected["match"]
+
+
+def test_format_2_still_opens_and_scores_as_it_did():
+    """Never rebuild these files. They have both encoders, a graph and learned weights."""
+    expected = json.loads((STORED / "expected-2.json").read_bytes())
+    model, index = Model.load(STORED / "index-2" / "model"), Index.load(STORED / "index-2")
+    assert model.predict(expected["pairs"]) == pytest.approx(expected["probabilities"], abs=1e-3)
+    inputs = {one.feature: one.value for one in model.explain(*expected["pairs"][0]).contributions}
+    assert inputs == pytest.approx(expected["first_pair_inputs"], abs=1e-3)
+    assert model.scores["text_stack"]["log_loss"] == expected["log_loss"]
+    (matches,) = index.search([expected["query"]], top=3)
+    assert [[one.id, one.question, one.fields] for one in matches] == expected["matches"]
+
+
+def test_an_index_of_format_1_can_be_extended_and_saved(tmp_path):
+    index, query = Index.load(STORED / "index-1"), ["How do I learn Python?"]
+    before = index.search(query)
+    index.save(tmp_path)
+    assert Index.load(tmp_path).search(query) == before
+    index.add(query, ids=["new"])
+    assert index.search(query)[0][0].id == "new"
