@@ -18,6 +18,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options.add_argument(
         "--data", type=Path, default=Path("data"), help="train, test and labels.csv"
     )
+    options.add_argument("--test", type=Path, help="in place of the one in --data")
     options.add_argument("--vectors")
     options.add_argument("--preset")
     options.add_argument("--config", type=Path)

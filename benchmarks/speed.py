@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,19 +12,29 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.baseline import pairs_a_second
 from benchmarks.common import parser, print_table, run_of
+from competition import Model
+from competition.features.corpus import Corpus
 from competition.models import attention, gru
 from competition.models.interface import Context
-from competition.models.neural.scoring import scorer
 from competition.models.neural.training import train
-from competition.reading.sources import find_table
+from competition.models.shortcut import FirstLook
+from competition.reading.layout import Reading
+from competition.reading.pairs import PairTable, read_pairs
+from competition.reading.sources import Source, find_table
+from competition.reading.vector_files import read_vectors
+from competition.reading.vector_sources import find_vectors
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
+from competition.serving.scorer import FEATURES, model_pairs
 from competition.training.training_set import training_set
 
 Row = list[object]
+CHUNK_ROWS = 25_000
 
 
 def timed(name: str, pairs: int, work: Callable[[], object], baseline: float | None = None) -> Row:
@@ -56,6 +67,50 @@ def features(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
         yield timed("`features`", pq.read_metadata(output).num_rows, work, baseline)
 
 
+def predict(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
+    """The whole process, for the test file's --last rows and then for one pair."""
+    command = [sys.executable, "run_all.py", "predict", "--model", str(arguments.out / "model")]
+    pairs = _last_test_pairs(arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "pairs.parquet")
+        pq.write_table(pa.table({"question1": pairs.question1, "question2": pairs.question2}), path)
+        work = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+        one_pair = partial(work, [*command, "--pair", "Why is the sky blue?", "Is the sea blue?"])
+        one_pair()
+        yield timed("`predict`", len(pairs), partial(work, [*command, str(path)]), baseline)
+    started = sum(os.times()[2:4])
+    one_pair()
+    yield ["`predict --pair`, in CPU-seconds", f"{sum(os.times()[2:4]) - started:.1f}", "", "", ""]
+
+
+def profile(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
+    """What one chunk of test pairs spends where, on one core."""
+    model = Model.load(arguments.out / "model", device="cpu")
+    pairs = _last_test_pairs(arguments)
+    corpus = partial(Corpus, pairs.question1[-CHUNK_ROWS:], pairs.question2[-CHUNK_ROWS:])
+    scorer, count = model._scorer, min(len(pairs), CHUNK_ROWS)
+    columns = model._columns(corpus())
+    encoded = model_pairs(corpus(), scorer.lexicon)
+    look = FirstLook.of(scorer.first_fits(encoded).values(), scorer.shortcut)
+    doubtful = encoded.take(look.in_doubt)
+
+    def read(name: str) -> object:
+        if name not in scorer.quick_models:
+            return scorer._columns(name, doubtful)
+        return scorer._base_model(name, 0, 1)(encoded), scorer._base_model(name, 1)(doubtful)
+
+    yield timed("Profile: tokens and features", count, lambda: scorer.score(corpus(), [FEATURES]))
+    for name in scorer.parts[1:]:
+        yield timed(f"Profile: `{name}`", count, partial(read, name))
+    yield timed("Profile: text stack", count, partial(model._stack.score, columns))
+
+
+def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
+    source = Source(arguments.test) if arguments.test else find_table(arguments.data, "test")
+    pairs = read_pairs(source, Reading())
+    return pairs.take(np.arange(len(pairs))[-arguments.last :])
+
+
 def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """On one core, the preset's networks against full padding."""
     with run_of(arguments) as (inputs, services):
@@ -67,13 +122,11 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
     for name, build in (("gru", gru.SiameseGRU), ("attention", attention.DecomposableAttention)):
         settings = getattr(inputs.recipe.settings, name).model_copy(update={"epochs": 1})
         fit = partial(train, build, settings)
-        weights = fit(pairs.take(rows[:10_000]), labels[:10_000], context).weights  # warms up too
+        fit(pairs.take(rows[:10_000]), labels[:10_000], context)  # warms up
         started = time.perf_counter()
         fit(pairs.take(rows[: len(rows) // 2]), labels[: len(rows) // 2], context, pad_fully=True)
         padded = len(rows) // 2 / (time.perf_counter() - started)
         yield timed(f"`{name}` training", len(rows), partial(fit, pairs, labels, context), padded)
-        score = scorer(build, settings, [weights], vectors, device)
-        yield timed(f"`{name}` scoring, one fit", len(rows), partial(score, pairs))
 
 
 def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
@@ -89,20 +142,18 @@ def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Ro
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, networks, stages)}
+    parts = {part.__name__: part for part in (features, predict, profile, networks, stages)}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    options.add_argument(
-        "--baseline", help="a script that prints a feature baseline's pairs a second"
-    )
+    options.add_argument("--last", type=int, default=500_000, help="test pairs to time")
     arguments = options.parse_args()
-    baseline = None
-    if arguments.baseline:
-        baseline = float(subprocess.check_output([sys.executable, arguments.baseline]))
-        print(f"Baseline: {baseline:,.0f} pairs a second")
+    pairs = read_pairs(find_table(arguments.data, "train"), Reading())
+    source = find_vectors(arguments.vectors, arguments.data)
+    baseline = source and pairs_a_second(pairs, read_vectors(source, []))
+    print(f"Baseline: {baseline:,.0f} pairs a second" if baseline else "No vectors, so no baseline")
     rows: list[Row] = []
     for name in arguments.only:
-        with thread_limit(1 if name == "networks" else None):
+        with thread_limit(1 if name in ("profile", "networks") else None):
             rows += parts[name](arguments, baseline)
     print_table(["Stage", "Seconds", "Pairs a second", "Peak GiB", "Times its baseline"], rows)
 

@@ -14,6 +14,7 @@ from typer import Argument, Option
 from competition import __version__
 from competition.errors import InputError
 from competition.kaggle.options import Options
+from competition.runtime.startup import quick_imports
 from competition.runtime.terminal import showing_log
 
 if TYPE_CHECKING:
@@ -142,7 +143,8 @@ def features(
     threads: Threads = None,
 ) -> None:
     """Write the text features of a file of pairs, one row a pair."""
-    from competition.training.feature_file import write_features
+    with quick_imports():
+        from competition.training.feature_file import write_features
 
     with _prepared(threads, encoding, columns, no_header) as reading:
         write_features(pairs, output, train, vectors, reading, seed)
@@ -241,7 +243,8 @@ def predict(
         raise InputError(
             "Use either: predict PAIRS [--output FILE.csv], or: predict --pair Q1 Q2 [--explain]."
         )
-    from competition.serving import commands
+    with quick_imports():
+        from competition.serving import commands
 
     with _prepared(threads, encoding, columns, no_header) as reading:
         if pair:
@@ -268,7 +271,8 @@ def index(
     """Index a collection of questions for `search`."""
     if add and (retriever or retrieval != "auto"):
         raise InputError("--add keeps the index's own model and retrievers. Leave out the others.")
-    from competition.serving import commands
+    with quick_imports():
+        from competition.serving import commands
 
     chosen = commands.Retrievers(retrieval, retriever, cache)
     with _prepared(threads, encoding, columns, no_header) as reading:
@@ -294,7 +298,8 @@ def dedupe(
     threads: Threads = None,
 ) -> None:
     """Sort questions into groups of duplicates, and mark one to keep from each."""
-    from competition.serving import commands
+    with quick_imports():
+        from competition.serving import commands
 
     chosen = commands.Retrievers(retrieval, retriever, cache)
     with _prepared(threads, encoding, columns, no_header) as reading:
@@ -339,7 +344,8 @@ def search(
     asked = queries if question is None else question
     if asked is None or (queries and question is not None):
         raise InputError("Use either: search QUESTION, or: search --queries FILE.")
-    from competition.serving import commands
+    with quick_imports():
+        from competition.serving import commands
 
     with _prepared(threads, encoding, columns, no_header) as reading:
         commands.search(index, device, asked, output, top, min_probability, reading)

@@ -1,4 +1,4 @@
-"""Settings: the defaults, then a preset, then what suits a small set, then the user's file."""
+"""Settings: the defaults, then a preset fitted to the number of rows, then the user's file."""
 
 import difflib
 import tomllib
@@ -8,7 +8,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, create_model
+import numpy as np
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    create_model,
+)
 
 from competition.errors import InputError
 from competition.models.boosters import LightGBM
@@ -22,8 +30,8 @@ Layer = dict[str, Any]
 PRESETS: dict[str, Layer] = tomllib.loads(
     Path(__file__).with_name("presets.toml").read_text("utf-8")
 )
-PRESET_NAMES = [name for name in PRESETS if name != "small"]
-SMALL_SET_ROWS = 20_000
+BY_ROWS: dict[str, Layer] = PRESETS.pop("rows")
+FULL_ROWS = 200_000  # from here up, a preset stands as it is written
 
 
 class Settings(StrictSettings):
@@ -35,8 +43,12 @@ class Settings(StrictSettings):
     seeds: PositiveInt = 1
     graph: bool = True
     own_vector_dimensions: NonNegativeInt = 64
+    token_vector_dimensions: NonNegativeInt = 128
     chunk_rows: PositiveInt = 25_000
+    shortcut: float = Field(0.03, ge=0, lt=0.5)
+    transformer_folds: int = Field(50, ge=2, le=50)
     tune_share: float = Field(1.0, gt=0, le=1)
+    tune_seconds: PositiveFloat = 60.0
     encoder: str = "auto"
     retriever: RetrieverSettings = RetrieverSettings()
     search_queries: NonNegativeInt = 600
@@ -84,9 +96,30 @@ def chosen_settings(
 
 
 def preset_layer(preset: str, training_rows: int) -> Layer:
-    if preset not in PRESET_NAMES:
-        raise InputError(f"Unknown preset {preset!r}. Choose among {', '.join(PRESET_NAMES)}.")
-    return merged(PRESETS[preset], PRESETS["small"] if training_rows < SMALL_SET_ROWS else {})
+    """Each setting glides from its values for a few sizes of set to the preset's own."""
+    if preset not in PRESETS:
+        raise InputError(f"Unknown preset {preset!r}. Choose among {', '.join(PRESETS)}.")
+    full = flattened(build_settings(PRESETS[preset]).model_dump())
+    sizes = {int(rows): flattened(layer) for rows, layer in BY_ROWS.items()} | {FULL_ROWS: full}
+    glided = []
+    for name in full:
+        known = {rows: values[name] for rows, values in sizes.items() if name in values}
+        if len(known) > 1:
+            glided.append(nested(name, _between(known, training_rows)))
+    return merged(PRESETS[preset], *glided)
+
+
+def _between(known: dict[int, Any], rows: int) -> Any:
+    """Interpolate on logarithmic scales, to two digits. A flag takes the nearest size's value."""
+    values = list(known.values())
+    place = np.interp(np.log(max(rows, 1)), np.log(list(known)), range(len(known)))
+    below, share = divmod(float(place), 1)
+    low, high = values[int(below)], values[int(np.ceil(place))]
+    if low == high or isinstance(low, bool):
+        return values[round(place)]
+    value = low * (high / low) ** share if low and high else low + (high - low) * share
+    value = float(f"{value:.2g}")
+    return round(value) if isinstance(high, int) else value
 
 
 def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
@@ -129,3 +162,8 @@ def flattened(layer: Layer, prefix: str = "") -> Layer:
             else {prefix + key: value}
         )
     return flat
+
+
+def nested(dotted_name: str, value: Any) -> Layer:
+    layer: Layer = reduce(lambda inner, key: {key: inner}, reversed(dotted_name.split(".")), value)
+    return layer

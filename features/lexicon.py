@@ -17,7 +17,7 @@ class Lexicon:
     """Named arrays, so that a cache or a saved model can hold it as it is.
 
     `words`: word hashes, the training words by falling frequency and then common others.
-    `vectors`: their unit vectors, or zeros. `own_vectors`: the same, trained on the questions.
+    `vectors`: their unit vectors, or zeros. `own_vectors`: further kinds, for networks alone.
     `questions`: how many there were. For each view, `VIEW.terms` (sorted hashes),
     `VIEW.counts` (questions holding each) and `VIEW.length` (mean terms a question).
     """
@@ -25,9 +25,7 @@ class Lexicon:
     arrays: dict[str, Array]
 
     @classmethod
-    def learn(
-        cls, corpus: Corpus, vectors: WordVectors, own_vectors: WordVectors | None = None
-    ) -> "Lexicon":
+    def learn(cls, corpus: Corpus, vectors: WordVectors, *others: WordVectors) -> "Lexicon":
         frequency = np.bincount(corpus.tokens, minlength=len(corpus.words))
         trained = corpus.word_hashes[np.lexsort((corpus.word_hashes, -frequency))]
         words = pd.unique(np.concatenate([trained, hash_strings(vectors.words)]))
@@ -35,7 +33,12 @@ class Lexicon:
         arrays = {
             "words": words,
             "vectors": _vectors_of(words, vectors),
-            "own_vectors": _vectors_of(words, own_vectors),
+            "own_vectors": np.hstack(
+                [
+                    np.zeros((len(words), 0), np.float32),
+                    *(_vectors_of(words, one) for one in others),
+                ]
+            ),
             "questions": np.array([len(corpus.texts)]),
         }
         for name, view in VIEWS.items():
@@ -55,7 +58,7 @@ class Lexicon:
 
     @cached_property
     def network_vectors(self) -> Array:
-        """Both kinds of vector side by side."""
+        """Every kind of vector side by side."""
         return np.hstack([self.arrays["vectors"], self.arrays["own_vectors"]])
 
     def rows(self, corpus: Corpus) -> Array:
@@ -76,9 +79,7 @@ class Lexicon:
         return float(self.arrays[f"{view}.length"][0])
 
 
-def _vectors_of(words: Array, vectors: WordVectors | None) -> Array:
-    if vectors is None:
-        return np.zeros((len(words), 0), np.float32)
+def _vectors_of(words: Array, vectors: WordVectors) -> Array:
     known, first_rows = np.unique(hash_strings(vectors.words), return_index=True)
     rows = look_up(known, first_rows, words, -1)
     matrix = np.zeros((len(words), vectors.matrix.shape[1]), np.float32)

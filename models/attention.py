@@ -58,12 +58,12 @@ class DecomposableAttention(Network):
         return logits
 
     def attend(self, batch: Batch) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor], Tensor]:
-        words_a, words_b = self.embedding(batch)
+        words_a, words_b = self.embedding.projected(batch, self.project.weight)
         a, b = self.represent(words_a, batch.a.mask), self.represent(words_b, batch.b.mask)
         return a, b, self.f(a[0]) @ self.f(b[0]).mT  # [batch, 1 + length a, 1 + length b]
 
-    def represent(self, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        a = self.project(words)  # [batch, length, units]
+    def represent(self, a: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """From projected words, [batch, length, units]."""
         if self.settings.window:
             padded = nn.functional.pad(a * mask[..., None], (0, 0, 1, 1))
             a = a + self.neighbours(torch.cat([padded[:, :-2], padded[:, 2:]], dim=2)).relu()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 BINS = 128
+MOST_ROUNDS = 1000  # that a search tries, if time allows
 
 
 class Rows(NamedTuple):
@@ -39,7 +40,8 @@ class BoosterSettings(StrictSettings):
     l2: NonNegativeFloat = 10.0
 
 
-def _suggest_shared(trial: "Trial") -> None:
+def _suggest_shared(trial: "Trial", most_rounds: int) -> None:
+    trial.suggest_int("rounds", max(most_rounds // 10, 1), most_rounds, log=True)
     trial.suggest_float("learning_rate", 0.01, 0.2, log=True)
     trial.suggest_float("feature_share", 0.1, 0.7)
     trial.suggest_float("row_share", 0.5, 1)
@@ -55,10 +57,11 @@ class LightGBM:
         extra_trees: bool = False
 
     @staticmethod
-    def search_space(trial: "Trial") -> None:
-        _suggest_shared(trial)
+    def search_space(trial: "Trial", most_rounds: int = MOST_ROUNDS) -> None:
+        _suggest_shared(trial, most_rounds)
         trial.suggest_int("leaves", 4, 255, log=True)
         trial.suggest_int("min_leaf_rows", 5, 1000, log=True)
+        trial.suggest_categorical("extra_trees", [False, True])
 
     @staticmethod
     def fit(
@@ -119,8 +122,8 @@ class XGBoost:
         min_leaf_weight: NonNegativeFloat = 10.0
 
     @staticmethod
-    def search_space(trial: "Trial") -> None:
-        _suggest_shared(trial)
+    def search_space(trial: "Trial", most_rounds: int = MOST_ROUNDS) -> None:
+        _suggest_shared(trial, most_rounds)
         trial.suggest_int("depth", 2, 10)
         trial.suggest_float("min_leaf_weight", 0.5, 100, log=True)
 

@@ -11,7 +11,7 @@ from competition.models.augmentation import augment
 from competition.models.interface import Array, Context, Fitted, Pairs
 from competition.models.neural.batches import Batch
 from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
-from competition.models.neural.layers import Recurrent, masked_max
+from competition.models.neural.layers import Recurrent, gru_states, masked_max
 from competition.models.neural.scoring import scorer
 from competition.models.neural.training import Network, train
 
@@ -46,14 +46,21 @@ class SiameseGRU(Network):
         self.head = head(settings, self.encoder.width)
 
     def forward(self, batch: Batch) -> Tensor:
-        a, b = self.embedding(batch)  # [batch, length, width]
-        u, v = self.encode(a, batch.a.mask), self.encode(b, batch.b.mask)  # [batch, units]
+        a, b = self.read(batch)  # each direction's states, [batch, length, units]
+        u, v = self.pool(a, batch.a.mask), self.pool(b, batch.b.mask)  # [batch, units]
         swapped = batch.swapped[:, None]
         logits: Tensor = self.head(v.where(swapped, u), u.where(swapped, v))
         return logits
 
-    def encode(self, words: Tensor, mask: Tensor) -> Tensor:
-        directions = self.encoder(words, mask)  # each [batch, length, units]
+    def read(self, batch: Batch) -> list[list[Tensor]]:
+        cell, *backwards = self.encoder.cells
+        if batch.by_word and isinstance(cell, nn.GRU) and not backwards:
+            sides = self.embedding.projected(batch, cell.weight_ih_l0, cell.bias_ih_l0)
+            return [[gru_states(cell, side)] for side in sides]
+        a, b = self.embedding(batch)  # [batch, length, width]
+        return [self.encoder(a, batch.a.mask), self.encoder(b, batch.b.mask)]
+
+    def pool(self, directions: list[Tensor], mask: Tensor) -> Tensor:
         if self.settings.pooling == "max":
             return torch.cat([masked_max(states, mask) for states in directions], dim=1)
         rows, lengths = torch.arange(len(mask), device=mask.device), mask.sum(dim=1)

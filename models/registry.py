@@ -13,3 +13,8 @@ def pretrained_digest(name: str, settings: StrictSettings) -> str:
     """Identify the outside weights that a model starts from, if its module says it has any."""
     identify = getattr(BASE_MODELS[name], "pretrained_digest", None)
     return identify(settings) if identify else ""
+
+
+def is_costly(name: str) -> bool:
+    """A pretrained model reads a pair a hundred times slower than the others."""
+    return hasattr(BASE_MODELS[name], "pretrained_digest")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from competition.models.boosters import BOOSTERS, Booster, LightGBM, XGBoost
 from competition.models.interface import Array, Columns, StrictSettings
@@ -70,6 +69,8 @@ def blend_weights(out_of_fold: dict[str, Array], labels: Array) -> dict[str, flo
 
 
 def _share_to_keep(old: Array, new: Array, labels: Array) -> float:
+    from scipy.optimize import minimize_scalar  # scoring does without it
+
     best = minimize_scalar(
         lambda kept: log_loss(labels, kept * old + (1 - kept) * new), bounds=(0, 1)
     )

@@ -27,12 +27,19 @@ class Settings(TrainingSettings):
     optimiser: Literal["muon", "adam"] = "adam"
     learning_rate: PositiveFloat = 8e-5
     weight_decay: NonNegativeFloat = 0.01
+    dropout: float = Field(0.1, ge=0, lt=1)
+    tune_vectors: bool = True
+    both_orders: bool = True
 
 
 class CrossEncoder(Network):
-    def __init__(self, encoder: Any, tokenizer: Any) -> None:
+    def __init__(self, settings: Settings, encoder: Any, tokenizer: Any) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.settings, self.encoder = settings, encoder
+        encoder.get_input_embeddings().requires_grad_(settings.tune_vectors)
+        for layer in encoder.modules():
+            if isinstance(layer, nn.Dropout):
+                layer.p = settings.dropout
         self.classify = nn.Linear(encoder.config.hidden_size, 1)
         self.uses_types = getattr(encoder.config, "type_vocab_size", 0) > 1
         # Each backbone has its own frame, such as [CLS] a [SEP] b [SEP]. Read it off an example.
@@ -50,7 +57,7 @@ class CrossEncoder(Network):
 
     def forward(self, batch: Batch) -> Tensor:
         forwards, backwards = self.join(batch.a, batch.b), self.join(batch.b, batch.a)
-        if self.training:
+        if self.training or not self.settings.both_orders:
             return self.read(backwards.where(batch.swapped[:, None], forwards))
         return (self.read(forwards) + self.read(backwards)) / 2
 
@@ -85,7 +92,9 @@ class CrossEncoder(Network):
 def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
     backbone = pretrained.fetch(settings.backbone)
     pieces = _in_word_pieces(pairs, backbone.tokenizer, settings)
-    weights, curve = train(lambda *_: CrossEncoder(*backbone), settings, pieces, labels, context)
+    weights, curve = train(
+        lambda *_: CrossEncoder(settings, *backbone), settings, pieces, labels, context
+    )
     return Fitted(weights | backbone.description(), curve)
 
 
@@ -93,7 +102,7 @@ def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -
     tokenizer = pretrained.rebuild_tokenizer(fits[0])
 
     def build(*_: object) -> Network:
-        return CrossEncoder(pretrained.rebuild(fits[0]), tokenizer)
+        return CrossEncoder(settings, pretrained.rebuild(fits[0]), tokenizer)
 
     score = scorer(build, settings, fits, vectors, device)
     return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))

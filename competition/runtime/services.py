@@ -37,6 +37,12 @@ class Services:
         return replace(self, workers=ThisProcess()) if few else self
 
 
+def local_workers(threads: int, device: str) -> Workers:
+    if device == "mps" or threads == 1 or multiprocessing.current_process().daemon:
+        return ThisProcess()
+    return Processes(threads, cards() if device == "cuda" else ())
+
+
 @contextmanager
 def open_services(
     cache: Path | None, device: str, threads: int | None, cluster: str | None = None
@@ -45,13 +51,9 @@ def open_services(
     here = local_device("auto" if cluster and device == "cuda" else device)
     with ExitStack() as stack:
         count = stack.enter_context(thread_limit(threads))
-        workers: Workers
-        if cluster:
-            workers = stack.enter_context(connect(cluster, device))
-        elif here == "mps" or count == 1 or multiprocessing.current_process().daemon:
-            workers = ThisProcess()
-        else:
-            workers = Processes(count, cards() if here == "cuda" else ())
+        workers = (
+            stack.enter_context(connect(cluster, device)) if cluster else local_workers(count, here)
+        )
         yield Services(
             cache=Cache(cache),
             workers=workers,

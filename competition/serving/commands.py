@@ -3,6 +3,8 @@
 import csv
 import pickle
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -19,7 +21,9 @@ from competition.reading.questions import read_questions
 from competition.reading.sources import Source
 from competition.runtime.cache import Cache
 from competition.runtime.files import as_spreadsheet_text, require_output_file, text_output
+from competition.runtime.services import local_workers
 from competition.runtime.terminal import progress, results, say
+from competition.runtime.workers import Advance, ThisProcess
 from competition.serving import dense
 from competition.serving.collection import free_names, other_columns
 from competition.serving.grouping import dedupe_table
@@ -30,6 +34,7 @@ from competition.serving.retrieval import Method
 from competition.serving.scores_file import write_scores
 
 PUSHES_SHOWN = 5
+PAIRS_WORTH_PROCESSES = 80_000
 
 
 def predict_file(
@@ -46,16 +51,35 @@ def predict_file(
             sizes.append(len(block))
         waiting.seek(0)
         count = sum(sizes)
-        with text_output(output) as file, progress("predict", count) as advance:
-
-            def scored(block: PairTable) -> tuple[pa.Array, Array]:
-                logits = model._logits(block.question1, block.question2)
-                advance(len(block))
-                return block.ids, probability(logits)
-
-            write_scores(file, (scored(pickle.load(waiting)) for _ in sizes))
+        worth_processes = count >= PAIRS_WORTH_PROCESSES and model._device == "cpu"
+        workers = local_workers(pa.cpu_count(), "cpu") if worth_processes else ThisProcess()
+        blocks = enumerate(pickle.load(waiting) for _ in sizes)
+        with (
+            text_output(output) as file,
+            progress("predict", count) as advance,
+            closing(workers.map(_score_block, model, blocks, advance)) as finished,
+        ):
+            write_scores(file, _in_order(finished))
     if output:
         say(f"Wrote {count:,} predictions to {output}.")
+
+
+def _score_block(model: Model, numbered: tuple[int, PairTable], advance: Advance) -> Array:
+    _, block = numbered
+    logits = model._logits(block.question1, block.question2)
+    advance(len(block))
+    return probability(logits)
+
+
+def _in_order(
+    finished: Iterable[tuple[tuple[int, PairTable], Array]],
+) -> Iterator[tuple[pa.Array, Array]]:
+    early, wanted = {}, 0
+    for (number, block), probabilities in finished:
+        early[number] = block.ids, probabilities
+        while wanted in early:
+            yield early.pop(wanted)
+            wanted += 1
 
 
 def predict_pair(folder: Path, device: Device, pair: tuple[str, str], explain: bool) -> None:

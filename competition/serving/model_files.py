@@ -50,7 +50,7 @@ def write_model(
         "base_models": base_models,
     }
     content |= {role: chosen and chosen.name for role, chosen in encoders.items()}
-    content |= {"search": retrieval.learned}
+    content |= {"search": retrieval.learned, "shortcut": scorer.shortcut}
     write_manifest(folder, "model", FORMAT, content | {"scores": scores, "stemmer": _stemmer()})
 
 
@@ -84,10 +84,9 @@ def read_model(folder: Path, device: str) -> tuple[InputScorer, Stack, Scores, R
             for name in manifest["weights"]
         }
         stack = Stack(manifest["inputs"], boosters, manifest["weights"])
-        scorer = InputScorer(
-            lexicon, settings, fits, device, _pretrained(folder, manifest, "encoder")
-        )
-        # Format 1 has no encoders, weights for search or scores.
+        # Format 1 has no encoders, shortcut, weights for search or scores.
+        chosen, shortcut = _pretrained(folder, manifest, "encoder"), manifest.get("shortcut", 0)
+        scorer = InputScorer(lexicon, settings, fits, device, chosen, shortcut)
         retrieval = Retrieval(
             _pretrained(folder, manifest, "retriever"), manifest.get("search", {})
         )

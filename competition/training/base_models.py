@@ -2,12 +2,14 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from competition.models import registry
 from competition.models.interface import Array, Fitted, StrictSettings, Weights
+from competition.models.shortcut import FirstLook
 from competition.runtime.digests import code_digest, digest
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
@@ -32,27 +34,53 @@ def fold_data(training: TrainingSet) -> FoldData:
 
 def train_base_models(
     training: TrainingSet, recipe: Recipe, services: Services
+) -> tuple[dict[str, BaseResult], FirstLook | None]:
+    """With a shortcut, costly models predict only the rows that the others leave in doubt."""
+    data, chosen = fold_data(training), recipe.settings.of_models()
+    quick = {name: one for name, one in chosen.items() if not registry.is_costly(name)}
+    results, look = _cross_fit(data, quick, recipe, services), None
+    if quick and recipe.settings.shortcut:
+        look = FirstLook.of((one.out_of_fold for one in results.values()), recipe.settings.shortcut)
+        data = replace(data, predicted=look.filled(True, False) > 0)
+    for name in [name for name in chosen if name not in quick]:
+        shared = replace(data, folds=data.folds % folds_of(recipe, name))
+        results |= _cross_fit(shared, {name: chosen[name]}, recipe, services)
+        if look:
+            logits = look.filled(results[name].out_of_fold[look.in_doubt], look.logits)
+            results[name] = results[name]._replace(out_of_fold=logits)
+    return results, look
+
+
+def _cross_fit(
+    data: FoldData, chosen: dict[str, StrictSettings], recipe: Recipe, services: Services
 ) -> dict[str, BaseResult]:
-    chosen = recipe.settings.of_models()
     fits = [fit for model in chosen.items() for fit in plan_fits(recipe, *model)]
     fits.sort(key=lambda fit: fit.fold)  # so that unlike jobs run side by side
-    results = {
-        name: BaseResult([], np.zeros(len(training.labels), np.float32), []) for name in chosen
-    }
-    for fit, done in zip(fits, fit_in_order(fold_data(training), fits, services), strict=True):
+    results = {name: BaseResult([], np.zeros(len(data.labels), np.float32), []) for name in chosen}
+    for fit, done in zip(fits, fit_in_order(data, fits, services), strict=True):
         result = results[fit.model]
-        result.out_of_fold[training.folds == fit.fold] += done.out_of_fold / recipe.settings.seeds
+        result.out_of_fold[data.held_out(fit.fold)] += done.out_of_fold / recipe.settings.seeds
         result.fits.append(dict(sorted(done.fitted.weights.items())))
         if len(done.fitted.curve):
             result.curves.append(done.fitted.curve)
     return results
 
 
+def folds_of(recipe: Recipe, model: str) -> int:
+    """A costly model may hold out several of the run's folds at once: those equal modulo this."""
+    settings = recipe.settings
+    return (
+        min(settings.folds, settings.transformer_folds)
+        if registry.is_costly(model)
+        else settings.folds
+    )
+
+
 def plan_fits(recipe: Recipe, model: str, settings: StrictSettings) -> list[Fit]:
     def seed(*place: int) -> int:
         return int(np.random.SeedSequence([recipe.seed, *place]).generate_state(1)[0])
 
-    folds, repeats = range(recipe.settings.folds), range(recipe.settings.seeds)
+    folds, repeats = range(folds_of(recipe, model)), range(recipe.settings.seeds)
     return [Fit(model, settings, fold, seed(fold, repeat)) for fold in folds for repeat in repeats]
 
 
@@ -84,7 +112,7 @@ class _StoredFit:
         training_code = code_digest(*modules, without=(registry.__name__, SCORING_CODE))
         backbone = registry.pretrained_digest(fit.model, fit.settings)
         key = digest(training_code, data.key, fit, backbone)
-        scored = digest(key, code_digest(*modules, without=(registry.__name__,)))
+        scored = digest(key, code_digest(*modules, without=(registry.__name__,)), data.predicted)
         self.cache = services.cache
         self.weights_name = f"{fit.model}-fold{fit.fold}-{key}"
         self.logits_name = f"held_out-{fit.model}-fold{fit.fold}-{scored}"

@@ -8,6 +8,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.models.encoder import MEANINGS, Encoder, blocks
 from competition.models.interface import Array, Columns, ModelError, Pairs, Weights
+from competition.models.shortcut import FirstLook
 from competition.runtime.devices import local_device
 from competition.runtime.digests import code_digest, digest
 from competition.runtime.services import Services
@@ -21,7 +22,13 @@ class Block(NamedTuple):
     ends: Array  # [2, pair]
 
 
-def encoder_features(pairs: Pairs, weights: Weights, services: Services) -> Columns:
+def encoder_features(
+    pairs: Pairs, look: FirstLook | None, weights: Weights, services: Services
+) -> Columns:
+    """Values are missing for the pairs that a first look has settled."""
+    if look:
+        columns = encoder_features(pairs.take(look.in_doubt), None, weights, services)
+        return {name: look.filled(values) for name, values in columns.items()}
     key, cache, wanted = digest(code_digest(__name__), weights), services.cache, []
     for rows in blocks(pairs.first, pairs.second):
         used, ends = np.unique([pairs.first[rows], pairs.second[rows]], return_inverse=True)
@@ -34,7 +41,10 @@ def encoder_features(pairs: Pairs, weights: Weights, services: Services) -> Colu
         for block, columns in services.workers.map(compare_block, shared, missing, advance):
             cache.store(block.name, columns)
             done[block.name] = columns
-    return {name: np.concatenate([done[block.name][name] for block in wanted]) for name in MEANINGS}
+    return {
+        name: np.concatenate([[], *(done[block.name][name] for block in wanted)], dtype=np.float32)
+        for name in MEANINGS
+    }
 
 
 def compare_block(shared: tuple[Weights, str], block: Block, advance: Advance) -> Columns:

@@ -1,5 +1,6 @@
 """The `features` verb: the text features of a file of pairs, with no training."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,8 +34,11 @@ def write_features(
     pairs = read_pairs(Source(pairs_file), reading)
     known = read_pairs(Source(train), reading) if train else pairs
     corpus = Corpus(known.question1, known.question2)
-    word_vectors = choose_vectors(corpus, find_vectors(vectors, (train or pairs_file).parent))
-    lexicon = Lexicon.learn(corpus, word_vectors or train_vectors(corpus, TRAINED_DIMENSIONS, seed))
+    source = find_vectors(vectors, (train or pairs_file).parent)
+
+    def learn(corpus: Corpus) -> Lexicon:
+        chosen = choose_vectors(corpus, source) or train_vectors(corpus, TRAINED_DIMENSIONS, seed)
+        return Lexicon.learn(corpus, chosen)
 
     ids = typed_ids(pairs.ids)
     schema = pa.schema({"id": ids.type} | dict.fromkeys(NAMES, pa.float32()))
@@ -42,7 +46,11 @@ def write_features(
         whole(output) as draft,
         pq.ParquetWriter(draft, schema, use_dictionary=False, write_statistics=False) as writer,
         progress("features", len(pairs)) as advance,
+        ThreadPoolExecutor(1) as meanwhile,
     ):
+        lexicon = meanwhile.submit(learn, corpus)
+        if pa.cpu_count() == 1:
+            lexicon.result()
         for start in range(0, len(pairs), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             if train or len(pairs) > CHUNK_ROWS:

@@ -26,16 +26,22 @@ from competition.runtime.workers import Advance, as_shares, sole_use_of_card
 
 @dataclass(frozen=True)
 class FoldData:
-    """What all fits share. Only `trainable` rows are learned from; every row is predicted."""
+    """What all fits share. Only `trainable` rows are learned from."""
 
     pairs: Pairs
     vectors: Array
     labels: Array
     folds: Array
     trainable: Array
+    predicted: Array | bool = True
+
+    def held_out(self, fold: int) -> Array:
+        """The rows that this fold's fits predict."""
+        return np.flatnonzero((self.folds == fold) & self.predicted)
 
     @cached_property
     def key(self) -> str:
+        """Covers all that weights depend on."""
         return digest(vars(self.pairs), self.vectors, self.labels, self.folds, self.trainable)
 
 
@@ -65,8 +71,7 @@ class FoldResult(NamedTuple):
 
 def fit_fold(data: FoldData, job: FoldJob, advance: Advance) -> FoldResult:
     fit, on_progress = job.fit, as_shares(advance, job.fit.cost)
-    model, held_out = BASE_MODELS[fit.model], data.folds == fit.fold
-    rows = np.flatnonzero(data.trainable & ~held_out)
+    model, rows = BASE_MODELS[fit.model], np.flatnonzero(data.trainable & (data.folds != fit.fold))
     context = Context(data.vectors, fit.seed, local_device(job.device), on_progress, job.checkpoint)
     is_network = isinstance(fit.settings, TrainingSettings)
     try:
@@ -75,7 +80,7 @@ def fit_fold(data: FoldData, job: FoldJob, advance: Advance) -> FoldResult:
                 fit.settings, data.pairs.take(rows), data.labels[rows], context
             )
             score = model.load(fit.settings, [fitted.weights], data.vectors, context.device)
-            logits = score(data.pairs.take(np.flatnonzero(held_out)))[0]
+            logits = score(data.pairs.take(data.held_out(fit.fold)))[0]
         if not np.isfinite(logits).all():
             raise ModelError("training diverged: lower its learning_rate")
     except ModelError as error:

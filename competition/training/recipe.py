@@ -14,7 +14,13 @@ from competition.reading.pairs import PairTable
 from competition.reading.sources import Source
 from competition.runtime.services import Services
 from competition.runtime.terminal import say, warn
-from competition.serving.encoders import AUTO, Pretrained, choose_encoder, warn_if_it_has_seen_quora
+from competition.serving.encoders import (
+    AUTO,
+    NONE,
+    Pretrained,
+    choose_encoder,
+    warn_if_it_has_seen_quora,
+)
 from competition.settings import Layer, Settings, build_settings, flattened, preset_layer
 from competition.training.drawn_pairs import PAIRS_A_QUESTION, draw_pairs
 
@@ -38,7 +44,8 @@ class Recipe:
     vectors: Source | None
     seed: int
     fold_grouping: str  # the setting, with `auto` settled
-    encoder: Pretrained | None
+    encoder: Pretrained | None  # reads each question
+    word_encoder: Pretrained | None  # lends its token vectors to the networks
     retriever: Pretrained | None
 
 
@@ -67,7 +74,7 @@ def prepare(
         _check_size(data, settings.folds, source)
     settings = _with_usable_models(settings, named="models" in choices.settings)
 
-    encoder, retriever = _encoders(settings, questions, 2 * test_rows, services)
+    encoder, word_encoder, retriever = _encoders(settings, questions, 2 * test_rows, services)
 
     if isinstance(data, Grouped):
         data = draw_pairs(data, retriever, settings.folds, choices.seed, services)
@@ -89,26 +96,32 @@ def prepare(
         seed=choices.seed,
         fold_grouping="rows" if by_rows else "questions",
         encoder=encoder,
+        word_encoder=word_encoder,
         retriever=retriever,
     )
 
 
 def _encoders(
     settings: Settings, questions: pa.Array, more: int, services: Services
-) -> tuple[Pretrained | None, Pretrained | None]:
-    """The encoder and the retriever, given that `more` questions will be read besides these."""
+) -> tuple[Pretrained | None, ...]:
+    """The recipe's three encoders, given that `more` questions will be read besides these."""
     on_gpu = "cuda" in (services.device, services.worker_device)
     affordable = on_gpu or len(questions) + more <= QUESTIONS_A_CPU_ENCODES
     if settings.encoder == AUTO and not affordable:
-        say("No encoder, as it is slow on a CPU with this many questions. Set `encoder` for one.")
+        say(
+            "With this many questions on a CPU, the encoder reads none. Name an `encoder` for that."
+        )
     warn_if_it_has_seen_quora(settings.encoder)
     for model in settings.of_models().values():
         warn_if_it_has_seen_quora(getattr(model, "backbone", ""))
 
-    def chosen(role: str, setting: str) -> Pretrained | None:
-        return choose_encoder(role, setting, questions) if affordable or setting != AUTO else None
-
-    return chosen("encoder", settings.encoder), chosen("retriever", settings.retriever.backbone)
+    reads, lends = affordable or settings.encoder != AUTO, settings.token_vector_dimensions > 0
+    encoder = choose_encoder("encoder", settings.encoder if reads or lends else NONE, questions)
+    backbone = settings.retriever.backbone
+    retriever = choose_encoder(
+        "retriever", backbone if affordable or backbone != AUTO else NONE, questions
+    )
+    return encoder if reads else None, encoder if lends else None, retriever
 
 
 def _check_size(train: PairTable, folds: int, source: object) -> None:

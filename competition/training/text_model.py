@@ -86,12 +86,12 @@ def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInp
     # The features are computed here while the workers, or a GPU, train.
     with stage("features and base models"), ThreadPoolExecutor(1) as meanwhile:
         computing = meanwhile.submit(training_features, training, services.cache)
-        base = train_base_models(training, recipe, services)
+        base, look = train_base_models(training, recipe, services)
         columns = computing.result() | {name: one.out_of_fold for name, one in base.items()}
 
     if recipe.encoder:
         with stage("encoder"):
-            columns |= encoder_features(training.pairs, recipe.encoder.weights, services)
+            columns |= encoder_features(training.pairs, look, recipe.encoder.weights, services)
 
     features = TEXT_FEATURES + ENCODER_FEATURES * bool(recipe.encoder) + model_features(base)
     names = [feature.name for feature in features]
@@ -100,6 +100,8 @@ def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInp
         names, lambda fold: columns, key, training.labels, training.folds, training.real
     )
     fits = {name: result.fits for name, result in base.items()}
-    settings = recipe.settings.of_models()
-    scorer = InputScorer(training.lexicon, settings, fits, services.worker_device, recipe.encoder)
+    settings, device = recipe.settings, services.worker_device
+    scorer = InputScorer(
+        training.lexicon, settings.of_models(), fits, device, recipe.encoder, settings.shortcut
+    )
     return TextInputs(training, base, scorer, features, data)

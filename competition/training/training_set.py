@@ -45,9 +45,7 @@ def training_set(train: PairTable, recipe: Recipe, cache: Cache) -> TrainingSet:
         pa.concat_arrays([train.question1, questions.take(first)]),
         pa.concat_arrays([train.question2, questions.take(second)]),
     )
-    lexicon, origin = learn_lexicon(
-        corpus, recipe.vectors, settings.own_vector_dimensions, seed, cache
-    )
+    lexicon, origin = learn_lexicon(corpus, recipe, cache)
 
     if isinstance(train, DrawnPairs):
         folds = train.folds

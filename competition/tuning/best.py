@@ -1,6 +1,5 @@
 """`best.toml`: the best settings found so far, for `--config`."""
 
-from functools import reduce
 from pathlib import Path
 
 import tomli_w
@@ -8,7 +7,7 @@ from filelock import FileLock
 
 from competition.runtime.files import whole
 from competition.runtime.folders import keep_copy
-from competition.settings import Layer, merged, read_config
+from competition.settings import Layer, merged, nested, read_config
 
 
 def read_best(out: Path) -> Layer:
@@ -17,11 +16,10 @@ def read_best(out: Path) -> Layer:
 
 def write_best(out: Path, config: Layer, section: str, settings: Layer) -> None:
     """Replace one section. The others stay, over the `--config` that the study ran with."""
-    tuned = reduce(lambda inner, key: {key: inner}, reversed(section.split(".")), settings)
     path = out / "best.toml"
     with FileLock(out / ".qqp-best.lock"), whole(path) as draft:
         earlier = read_best(out)
         # Comments and layout would not survive, so a file that someone has written is kept.
         if path.exists() and path.read_text("utf-8-sig") != tomli_w.dumps(earlier):
             keep_copy(path)
-        draft.write_text(tomli_w.dumps(merged(config, earlier, tuned)), "utf-8")
+        draft.write_text(tomli_w.dumps(merged(config, earlier, nested(section, settings))), "utf-8")

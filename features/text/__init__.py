@@ -3,6 +3,8 @@
 A family is a module with `MEANINGS` (feature name to one line) and `compute(TextPairs)`.
 """
 
+from concurrent.futures import Future
+
 from competition.features.arrays import Columns, as_float32
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
@@ -13,9 +15,10 @@ FAMILIES = {"form": form, "overlap": overlap, "tfidf": tfidf, "fuzzy": fuzzy, "v
 NAMES = [name for family in FAMILIES.values() for name in family.MEANINGS]
 
 
-def text_features(corpus: Corpus, lexicon: Lexicon) -> Columns:
+def text_features(corpus: Corpus, lexicon: Lexicon | Future[Lexicon]) -> Columns:
+    """The lexicon may still be in the making: `fuzzy`, which is half the work, needs none."""
     pairs = TextPairs(corpus, lexicon)
     columns: Columns = {}
-    for family in FAMILIES.values():
+    for family in sorted(FAMILIES.values(), key=lambda family: family is not fuzzy):
         columns |= family.compute(pairs)
     return as_float32({name: columns[name] for name in NAMES})

@@ -1,5 +1,6 @@
 """What every text feature family starts from."""
 
+from concurrent.futures import Future
 from functools import cached_property
 
 from competition.features.arrays import Array, Columns, both_sides
@@ -11,9 +12,13 @@ from competition.features.lexicon import Lexicon
 class TextPairs:
     """A corpus's pairs and the training lexicon, with the work that families share."""
 
-    def __init__(self, corpus: Corpus, lexicon: Lexicon) -> None:
-        self.corpus, self.lexicon = corpus, lexicon
+    def __init__(self, corpus: Corpus, lexicon: Lexicon | Future[Lexicon]) -> None:
+        self.corpus, self._lexicon = corpus, lexicon
         self.first, self.second = corpus.first, corpus.second
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return self._lexicon.result() if isinstance(self._lexicon, Future) else self._lexicon
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from competition.models.interface import Array, Pairs
 
+PAIRS_THAT_REPEAT_WORDS = 5000
+
 
 class Side(NamedTuple):
     words: Tensor  # [batch, length] indices into the word table, padded at the end
@@ -19,6 +21,7 @@ class WordTable(NamedTuple):
     hashes: Tensor
     stems: Tensor
     idf: Tensor
+    derived: dict[Tensor, Tensor]  # a row for each word, under the weights that it came from
 
 
 class Batch(NamedTuple):
@@ -28,6 +31,7 @@ class Batch(NamedTuple):
     b: Side
     swapped: Tensor  # [batch] true where `a` is the pair's second question
     table: WordTable
+    by_word: bool  # does it pay to work on each distinct word once?
 
 
 class Batcher:
@@ -44,6 +48,8 @@ class Batcher:
         step = max_tokens if pad_fully else 1 if device == "cpu" else 8
         self._widths = (-(-lengths[sides].clip(min=1) // step) * step).clip(max=max_tokens)
         self._device = device
+        # A GPU would have to stop to count the distinct words.
+        self.by_word = device == "cpu" and len(pairs) >= PAIRS_THAT_REPEAT_WORDS
         self._starts, self._lengths = on_device(pairs.offsets[sides]), on_device(lengths[sides])
         self._swapped = on_device(swapped)
         self._tokens = on_device(np.append(pairs.tokens, np.int32(0)))  # padding may read the end
@@ -53,6 +59,7 @@ class Batcher:
             on_device(np.append((pairs.word_hashes >> 1).astype(np.int64), 0)),
             on_device(np.append((pairs.word_stems >> 1).astype(np.int64), 0)),
             on_device(np.append(pairs.word_idf, 0).astype(np.float32)),
+            {},
         )
 
     def __len__(self) -> int:
@@ -84,4 +91,4 @@ class Batcher:
             places = (self._starts[index, rows, None] + steps).where(mask, -1)
             return Side(self._tokens[places].long(), mask)
 
-        return Batch(side(0), side(1), self._swapped[rows], self._table)
+        return Batch(side(0), side(1), self._swapped[rows], self._table, self.by_word)

@@ -10,6 +10,7 @@ from competition.models.neural.training import TrainingSettings
 UNKNOWN_BUCKETS = 100
 RARE_BUCKETS = 1000
 TYPICAL_IDF = 6.0
+FLAGS = 3
 
 
 class WordNetworkSettings(TrainingSettings):
@@ -39,35 +40,77 @@ class WordEmbedding(nn.Module):
         rows = self.common + RARE_BUCKETS
         self.offsets = nn.Parameter(torch.zeros(rows, dimensions * settings.tune_vectors))
         self.learned = nn.Parameter(torch.randn(rows, settings.learned_dimensions) * 0.1)
-        self.width = dimensions + settings.learned_dimensions + 3 * settings.match_flags
+        self.width = dimensions + settings.learned_dimensions + FLAGS * settings.match_flags
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return each side's inputs, [batch, length, width]."""
-        a, b, table = batch.a, batch.b, batch.table
-        return self._embed(a, b, table), self._embed(b, a, table)
 
-    def _embed(self, side: Side, other: Side, table: WordTable) -> Tensor:
+        def embed(side: Side, other: Side) -> Tensor:
+            own = self._of_words(side.words, batch.table)
+            return torch.cat([*own, *self._flags(side, other, batch.table)], dim=2)
+
+        return embed(batch.a, batch.b), embed(batch.b, batch.a)
+
+    def projected(self, batch: Batch, weight: Tensor, bias: Tensor | None = None) -> list[Tensor]:
+        """Each side's inputs through a linear layer.
+
+        With `batch.by_word`, each distinct word goes through it once, so wide vectors cost little.
+        """
+        table, a, b, linear = batch.table, batch.a, batch.b, nn.functional.linear
+        if not batch.by_word:
+            return [linear(side, weight, bias) for side in self(batch)]
+        own_width = self.width - FLAGS * self.settings.match_flags
+
+        def through(words: Tensor) -> Tensor:
+            return linear(torch.cat(self._of_words(words, table), 1), weight[:, :own_width], bias)
+
+        if self.training:
+            words, both = torch.cat([a.words, b.words], dim=1).unique(return_inverse=True)
+            rows, places = through(words), both.split([a.words.shape[1], b.words.shape[1]], dim=1)
+        else:
+            if weight not in table.derived:
+                table.derived[weight] = through(torch.arange(len(table.rows)))
+                del table.derived[self.unknown]
+            rows, places = table.derived[weight], (a.words, b.words)
+
+        def project(side: Side, other: Side, chosen: Tensor) -> Tensor:
+            projected = rows.index_select(0, chosen.flatten())
+            if flags := self._flags(side, other, table):
+                inputs, of_flags = torch.cat(flags, dim=2).flatten(0, 1), weight[:, own_width:].T
+                projected.addmm_(inputs.to(projected), of_flags.to(projected))
+            return projected.unflatten(0, chosen.shape)
+
+        return [project(a, b, places[0]), project(b, a, places[1])]
+
+    def _of_words(self, words: Tensor, table: WordTable) -> list[Tensor]:
         embed = nn.functional.embedding
-        rows, hashes, idf = table.rows[side.words], table.hashes[side.words], table.idf[side.words]
-        idf = idf[..., None] / TYPICAL_IDF
-        vectors = embed(rows.clamp(min=0), self.fixed)
-        # A word may have one kind of vector and zeros for the other: fill in only what is missing.
-        known = (rows >= 0)[..., None] & (vectors != 0)
-        vectors = vectors.where(known, embed(hashes % UNKNOWN_BUCKETS, self.unknown))
-        vectors = vectors * (0.35 * vectors.shape[-1] ** 0.5)  # from unit length to GloVe's scale
+        if self.unknown not in table.derived:
+            vectors = embed(table.rows.clamp(min=0), self.fixed)
+            # A word may have one kind of vector and zeros for another: fill in what is missing.
+            known = (table.rows >= 0)[:, None] & (vectors != 0)
+            vectors = vectors.where(known, embed(table.hashes % UNKNOWN_BUCKETS, self.unknown))
+            # From unit length to GloVe's scale.
+            table.derived[self.unknown] = vectors * (0.35 * vectors.shape[-1] ** 0.5)
+        rows, hashes = table.rows[words], table.hashes[words]
+        vectors = embed(words, table.derived[self.unknown])
 
         is_common = (rows >= 0) & (rows < self.common)
         slots = rows.where(is_common, self.common + hashes % RARE_BUCKETS)
         if self.settings.tune_vectors:
             vectors = vectors + embed(slots, self.offsets)
         if self.settings.idf_weighted:
-            vectors = vectors * idf
-        parts = [vectors]
-        if self.settings.learned_dimensions:
-            parts.append(embed(slots, self.learned))
-        if self.settings.match_flags:
-            for key in (table.hashes, table.stems):
-                same = key[side.words][:, :, None] == key[other.words][:, None, :]
-                parts.append((same & other.mask[:, None, :]).any(dim=2, keepdim=True).float())
-            parts.append(idf * (1 - parts[-1]))  # how rare the word is, if it has no match
-        return torch.cat(parts, dim=2)
+            vectors = vectors * (table.idf[words][..., None] / TYPICAL_IDF)
+        return (
+            [vectors, embed(slots, self.learned)] if self.settings.learned_dimensions else [vectors]
+        )
+
+    def _flags(self, side: Side, other: Side, table: WordTable) -> list[Tensor]:
+        if not self.settings.match_flags:
+            return []
+        flags = []
+        for key in (table.hashes, table.stems):
+            others = key[other.words].where(other.mask, -1)  # no key is negative
+            same = key[side.words][:, :, None] == others[:, None, :]
+            flags.append(same.any(dim=2, keepdim=True).float())
+        rarity = table.idf[side.words][..., None] / TYPICAL_IDF
+        return [*flags, rarity * (1 - flags[-1])]  # how rare the word is, if it has no match

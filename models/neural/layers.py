@@ -46,6 +46,19 @@ class Recurrent(nn.Module):
         return states
 
 
+def gru_states(cell: nn.GRU, projected: Tensor) -> Tensor:
+    """The cell's states, given its inputs times its input weights, which `nn.GRU` cannot take."""
+    units, state = cell.hidden_size, projected.new_zeros(len(projected), cell.hidden_size)
+    states, weight = [], cell.weight_hh_l0.T.contiguous()
+    for word in projected.unbind(1):
+        for_gates, for_new = word.split(2 * units, dim=1)
+        past_gates, past_new = torch.addmm(cell.bias_hh_l0, state, weight).split(2 * units, dim=1)
+        reset, update = (for_gates + past_gates).sigmoid_().chunk(2, dim=1)
+        state = torch.addcmul(for_new, reset, past_new).tanh_().lerp(state, update)
+        states.append(state)
+    return torch.stack(states, dim=1)
+
+
 def reverse(states: Tensor, mask: Tensor) -> Tensor:
     """Reverse each row's real tokens, leaving the padding at the end."""
     rows, length = mask.shape

@@ -51,7 +51,7 @@ def scorer(
     def run(batcher: Batcher, precision: torch.dtype | None) -> Tensor:
         logits = torch.empty(len(networks), len(batcher), device=device)
         with torch.autocast(device, precision, enabled=precision is not None):
-            for rows, widths in batcher.plan(batch_size):
+            for rows, widths in batcher.plan(2 * batch_size if batcher.by_word else batch_size):
                 batch = batcher.gather(rows, widths)
                 logits[:, rows] = torch.stack([network(batch) for network in networks]).float()
         return logits

@@ -326,6 +326,18 @@ def test_presets_train_both_networks_and_shrink_for_small_sets(preset):
     assert small.text_stack.lightgbm.leaves < large.text_stack.lightgbm.leaves
 
 
+def test_defaults_follow_the_rows_without_a_cliff():
+    sizes = np.geomspace(100, 400_000, 150).astype(int).tolist()
+    table = pd.DataFrame(
+        [flattened(build_settings(preset_layer("cpu", n)).model_dump()) for n in sizes]
+    )
+    assert table.iloc[-1].to_dict() == flattened(build_settings().model_dump())
+    numbers = table.select_dtypes("number")
+    steps = numbers.diff().abs().max() / numbers.max()
+    assert steps.max() < 0.35
+    assert numbers["gru.units"].nunique() > 20
+
+
 def test_help_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", ROOT / "run_all.py", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

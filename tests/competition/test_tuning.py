@@ -17,8 +17,9 @@ from competition.models.boosters import BOOSTERS
 from competition.models.registry import BASE_MODELS
 from competition.runtime.digests import digest
 from competition.settings import build_settings, preset_layer
+from competition.tuning import targets
 from competition.tuning.history import read_histories
-from competition.tuning.search import RunningMeanPruner, _open_study, _searched_values
+from competition.tuning.study import Pruner, _searched_values, best_values, open_study
 from competition.tuning.targets import Target
 from tests.support import ROOT, config_with, contents, run_options, start, wait_until
 
@@ -103,7 +104,7 @@ def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
 
     def name(backbone):
         target = Target("transformer", model.Settings(), model.search_space, None, 5, "", backbone)
-        return _open_study(storage, target, 0, shared=False).study_name
+        return open_study(storage, target, 0, shared=False).study_name
 
     released = name("")
     assert name("weights") == released != name("others")
@@ -111,7 +112,7 @@ def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
 
 
 def test_an_easy_first_fold_does_not_save_a_trial():
-    study = optuna.create_study(pruner=RunningMeanPruner())
+    study = optuna.create_study(pruner=Pruner())
     for means in ([0.3, 0.5], [0.3, 0.5], [0.2, 0.6]):
         trial, pruned = study.ask(), []
         for step, mean in enumerate(means):
@@ -119,6 +120,37 @@ def test_an_easy_first_fold_does_not_save_a_trial():
             pruned.append(trial.should_prune())
         study.tell(trial, means[-1])
     assert pruned == [False, True]
+
+
+def test_a_boosters_study_that_held_its_rounds_fixed_continues(tmp_path):
+    storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path / 'study.db'}")
+    held = {"rounds": 400, "extra_trees": True}
+    name = f"text_stack.lightgbm-{digest('rows', held, 0)[:12]}"  # as version 0.1 named it
+    stored = optuna.create_study(storage=storage, study_name=name)
+    stored.optimize(lambda trial: trial.suggest_float("l2", 3, 3), n_trials=1)
+    kind = BOOSTERS["lightgbm"]
+    target = Target("text_stack.lightgbm", kind.Settings(), kind.search_space, None, 5, "rows")
+    study = open_study(storage, target, 0, shared=False)
+    assert study.study_name == name
+    assert best_values(study) == held | {"l2": 3}
+
+
+def test_rounds_are_searched_as_far_as_the_time_allows(qqp, rerun):
+    qqp(*tune(rerun, "xgboost", 3, config=config_with(rerun, "tune_seconds = 1e-6")))
+    qqp(*tune(rerun, "xgboost", 1))
+    rounds = [trial.params["rounds"] for trial in studies(rerun)[0].trials]
+    assert rounds[0] == max(rounds[:3]) == 20 < rounds[3]
+
+
+def test_a_poor_network_is_dropped_on_a_part_of_the_rows(qqp, rerun, monkeypatch):
+    monkeypatch.setattr(targets, "ROWS_WORTH_EARLY_TRIES", 1)
+    qqp(*tune(rerun, "attention", 4))
+    preset, *others = studies(rerun)[0].trials
+    assert list(preset.intermediate_values) == [100, 300, 900, 901, 902]
+    dropped = [one for one in others if one.last_step == 100]
+    best = min(one.intermediate_values[100] for one in [preset, *others])
+    assert dropped
+    assert all(one.intermediate_values[100] > best for one in dropped)
 
 
 def test_a_timeout_bounds_the_search(qqp, rerun):

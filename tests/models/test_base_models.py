@@ -116,6 +116,23 @@ def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
     assert fold_zero(flipped=0) == fold_zero(flipped=None) != fold_zero(flipped=1)
 
 
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("flags", [True, False])
+@pytest.mark.parametrize("name", ["gru", "attention"])
+def test_working_word_by_word_gives_what_pytorchs_own_layers_do(name, flags, training):
+    build = {"gru": gru.SiameseGRU, "attention": BASE_MODELS["attention"].DecomposableAttention}
+    chosen = {"dropout": 0.0, "tune_vectors": True, "idf_weighted": True, "match_flags": flags}
+    network = build[name](settings_for(name, None, **chosen), torch.tensor(VECTORS)).train(training)
+    batcher = Batcher(PAIRS, 40, "cpu")
+    batch = batcher.gather(*batcher.plan(50)[1])
+
+    def results(by_word):
+        logits = network(batch._replace(by_word=by_word))
+        return logits, torch.autograd.grad(logits.sum(), list(network.parameters()))
+
+    torch.testing.assert_close(results(True), results(False), atol=1e-4, rtol=1e-3)
+
+
 def test_a_word_with_one_kind_of_vector_keeps_it():
     pairs, _ = encode([("rare", "rare")])
     batcher = Batcher(pairs, 5, "cpu")
@@ -171,7 +188,9 @@ def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
     batcher = Batcher(pairs, 40, "cpu")
     rows, widths = batcher.plan(2)[0]
     batch = batcher.gather(rows, widths)
-    ids, mask, segments = transformer.CrossEncoder(encoder, tokenizer).join(batch.a, batch.b)
+    ids, mask, segments = transformer.CrossEncoder(transformer.Settings(), encoder, tokenizer).join(
+        batch.a, batch.b
+    )
     for place, row in enumerate(rows):
         expected, real = tokenizer.encode(*sorted(texts[row], key=len)), mask[place].bool()
         assert ids[place][real].tolist() == expected.ids

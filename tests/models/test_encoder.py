@@ -18,6 +18,7 @@ from competition.models.boosters import Rows
 from competition.models.linear import Linear
 from competition.models.linkage import Links, link_groups, pair_f1
 from competition.models.stack import blend_weights
+from competition.models.token_vectors import token_vectors
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "refund", "repayment", "", "a " * 500]
 
@@ -134,3 +135,12 @@ def test_thresholds_and_intervals():
         for rows in rng.integers(400, size=(200, 400))
     ]
     assert auc.high - auc.value == pytest.approx(1.96 * np.std(resampled), rel=0.2)
+
+
+def test_token_vectors_keep_the_encoders_synonyms_together(tiny_encoder):
+    words = pa.array(["refund", "repayment", "how", "what", "python", "learn"])
+    vectors = token_vectors(encoder.fetch_weights(tiny_encoder), words, np.arange(6), 3)
+    assert vectors[0] == pytest.approx(vectors[1])
+    assert np.linalg.norm(vectors[2:] - vectors[0], axis=1).min() > 0.1
+    variances = np.linalg.eigvalsh(np.cov(vectors.T))[::-1]
+    assert vectors.var(axis=0, ddof=1) == pytest.approx(variances, rel=1e-3)  # principal axes
