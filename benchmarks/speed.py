@@ -149,7 +149,7 @@ def main() -> None:
     arguments = options.parse_args()
     pairs = read_pairs(find_table(arguments.data, "train"), Reading())
     source = find_vectors(arguments.vectors, arguments.data)
-    baseline = source and pairs_a_second(pairs, read_vectors(source, []))
+    baseline = pairs_a_second(pairs, read_vectors(source, [])) if source else None
     print(f"Baseline: {baseline:,.0f} pairs a second" if baseline else "No vectors, so no baseline")
     rows: list[Row] = []
     for name in arguments.only:

@@ -55,7 +55,9 @@ class SiameseGRU(Network):
     def read(self, batch: Batch) -> list[list[Tensor]]:
         cell, *backwards = self.encoder.cells
         if batch.by_word and isinstance(cell, nn.GRU) and not backwards:
-            sides = self.embedding.projected(batch, cell.weight_ih_l0, cell.bias_ih_l0)
+            sides = self.embedding.projected(
+                batch, *map(cell.get_parameter, ("weight_ih_l0", "bias_ih_l0"))
+            )
             return [[gru_states(cell, side)] for side in sides]
         a, b = self.embedding(batch)  # [batch, length, width]
         return [self.encoder(a, batch.a.mask), self.encoder(b, batch.b.mask)]

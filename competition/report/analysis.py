@@ -1,5 +1,7 @@
 """Where a run goes wrong: its worst mistakes, and its loss on each slice of the pairs."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -47,12 +49,12 @@ def loss_by_slice(outcome: Outcome) -> dict[str, pd.DataFrame]:
     }
 
 
-def _in_ranges(values: Array, edges: list[float]) -> pd.Categorical:
+def _in_ranges(values: Array, edges: list[float]) -> Any:
     names = [f"{low} to under {high}" for low, high in zip([0, *edges], edges, strict=False)]
     return _named(np.searchsorted(edges, values, "right"), [*names, f"{edges[-1]} or more"])
 
 
-def _named(numbers: Array, names: list[str]) -> pd.Categorical:
+def _named(numbers: Array, names: list[str]) -> Any:
     return pd.Categorical.from_codes(numbers, pd.Index(names))
 
 

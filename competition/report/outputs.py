@@ -70,7 +70,7 @@ def write_outputs(outcome: Outcome, out: Path, name: str | None, services: Servi
         text = json.dumps(metrics | {"files": files}, indent=2)
         (draft / "metrics.json").write_text(text, "utf-8")
 
-        keep_run(draft, name, outcome.submission and outcome.submission.correction.shifts)
+        keep_run(draft, name, outcome.submission.correction.shifts if outcome.submission else None)
         kept = f"history/{stamp}.csv" if outcome.submission else ""
         if kept:
             shutil.copyfile(draft / "submission.csv", draft / kept)

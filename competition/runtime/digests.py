@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-import competition
 from competition.features.arrays import hash_strings
 
 PACKAGE = "competition"
-FOLDERS = [Path(folder) for folder in competition.__path__]
+FOLDERS = [Path(folder) for folder in import_module(PACKAGE).__path__]
 # These move results about and never change one, so editing them keeps the cache.
 PLUMBING = ("competition.runtime", "competition.errors")
 

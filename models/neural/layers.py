@@ -1,5 +1,7 @@
 """Small layers that respect padding."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -46,8 +48,8 @@ class Recurrent(nn.Module):
         return states
 
 
-def gru_states(cell: nn.GRU, projected: Tensor) -> Tensor:
-    """The cell's states, given its inputs times its input weights, which `nn.GRU` cannot take."""
+def gru_states(cell: Any, projected: Tensor) -> Tensor:
+    """An `nn.GRU`'s states, given its inputs times its input weights, which it cannot take."""
     units, state = cell.hidden_size, projected.new_zeros(len(projected), cell.hidden_size)
     states, weight = [], cell.weight_hh_l0.T.contiguous()
     for word in projected.unbind(1):
