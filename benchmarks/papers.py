@@ -42,7 +42,9 @@ def main() -> None:
     options.add_argument("--units", type=int, default=64, help="the GRU paper has 250")
     options.add_argument("--epochs", type=int, default=2)
     options.add_argument("--l2", type=float, default=1e-6, help="the paper has 1e-4")
+    options.add_argument("--only", nargs="+", choices=[row[0] for row in ROWS], metavar="ROW")
     arguments = options.parse_args()
+    rows = [row for row in ROWS if row[0] in (arguments.only or [row[0]])]
     wang = part_labels(arguments.data, "wang")
     size = {"units": arguments.units, "epochs": arguments.epochs}
     shared = {"gru": PAPER | size | {"l2": arguments.l2}, "attention": POST | size}
@@ -61,10 +63,10 @@ def main() -> None:
         data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
         fits = [
             Fit(model, BASE_MODELS[model].Settings(**shared[model] | own), fold=0, seed=0)
-            for _, model, own, _ in ROWS
+            for _, model, own, _ in rows
         ]
         table = []
-        for row, fit, done in zip(ROWS, fits, fit_in_order(data, fits, services), strict=True):
+        for row, fit, done in zip(rows, fits, fit_in_order(data, fits, services), strict=True):
             score = BASE_MODELS[fit.model].load(
                 fit.settings, [done.fitted.weights], vectors, services.device
             )

@@ -46,7 +46,7 @@ Extra = Annotated[
     Option(metavar="TRAIN_FILE TEST_FILE", help="Your own feature columns, joined by id."),
 ]
 Preset = Annotated[
-    Literal["quick", "cpu", "gpu"] | None,
+    Literal["quick", "cpu", "overnight", "gpu"] | None,
     Option(help="How much work to do.", show_default="gpu with CUDA, else cpu"),
 ]
 Config = Annotated[Path | None, Option(help="TOML file of settings that override the preset.")]

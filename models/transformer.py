@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from competition.models import pretrained
@@ -30,6 +30,7 @@ class Settings(TrainingSettings):
     dropout: float = Field(0.1, ge=0, lt=1)
     tune_vectors: bool = True
     both_orders: bool = True
+    most_pairs: NonNegativeInt = 0  # 0 for all
 
 
 class CrossEncoder(Network):
@@ -90,6 +91,9 @@ class CrossEncoder(Network):
 
 
 def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
+    if 0 < settings.most_pairs < len(labels):
+        rows = np.random.default_rng(context.seed).permutation(len(labels))[: settings.most_pairs]
+        pairs, labels = pairs.take(rows), labels[rows]
     backbone = pretrained.fetch(settings.backbone)
     pieces = _in_word_pieces(pairs, backbone.tokenizer, settings)
     weights, curve = train(

@@ -139,7 +139,7 @@ class Layout:
             alike = [i for i, name in enumerate(names) if name == plain(named[role])]
             if alike or self.may_lack is None:
                 return exact or alike
-        taken = [plain(name) for name in named.values()]
+        taken = [plain(named[one]) for one in self.required + self.optional if one in named]
         usual = [name for name in USUAL_NAMES[role] if name in names and name not in taken]
         if role in _RANKED:
             usual = usual[:1]

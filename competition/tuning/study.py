@@ -21,7 +21,9 @@ UNPRUNED_TRIALS = 2
 EARLY_STEP, HALVING = 100, 3
 LATE_STEP = EARLY_STEP * HALVING**2
 # Version 0.1 lacked these settings, and acted as if they had these values.
-ADDED = {"transformer": {"dropout": 0.1, "tune_vectors": True, "both_orders": True}}
+ADDED = {
+    "transformer": {"dropout": 0.1, "tune_vectors": True, "both_orders": True, "most_pairs": 0}
+}
 # It searched neither of these, so its boosters' studies hold their values in their names.
 ONCE_FIXED: dict[str, Any] = {"rounds": range(1, 5001), "extra_trees": (False, True)}
 

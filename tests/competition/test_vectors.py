@@ -12,7 +12,9 @@ from competition.reading import vector_files
 from competition.reading.vector_files import FASTTEXT_MAGIC, read_vectors, vector_source
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.cache import Cache
+from competition.settings import build_settings
 from competition.training.lexicon import learn_lexicon
+from competition.training.recipe import Recipe
 from tests.support import corpus_of
 
 EXPECTED = {"the": [0.5, -1.0], '"': [2.0, 0.25], "2017": [1.0, 3.0], "café": [-4.0, 8.0]}
@@ -111,9 +113,9 @@ def test_a_download_has_a_timeout_spoils_nothing_and_is_not_repeated(tmp_path, m
 def test_vectors_that_cover_few_words_are_replaced(tmp_path, caplog):
     (tmp_path / "v.txt").write_bytes(GLOVE)
     corpus = corpus_of([("한국어를 배우는 방법", "the 방법")])
-    lexicon, origin = learn_lexicon(
-        corpus, vector_source(tmp_path / "v.txt"), 0, 0, Cache(tmp_path)
-    )
+    source = vector_source(tmp_path / "v.txt")
+    recipe = Recipe("cpu", build_settings(), {}, source, 0, "rows", None, None, None)
+    lexicon, origin = learn_lexicon(corpus, recipe, Cache(tmp_path))
     assert "covers only 20%" in caplog.text
     assert origin == "trained on the questions"
     assert lexicon.vectors(corpus).any(axis=1).all()

@@ -139,13 +139,11 @@ def main():
     small = {"units": 8, "dropout": 0.0}
     with tempfile.TemporaryDirectory() as folder:
         backbone = save_backbone(Path(folder), width=32, layers=1)
-        config = Path(folder, "config.json")
-        config.write_text(config.read_text().replace('dropout_prob": 0.1', 'dropout_prob": 0.0'))
         networks = {
             "gru": small | {"bidirectional": True},
             "attention": small | {"intra_attention": True},
             "esim": small,
-            "transformer": {"backbone": backbone, "learning_rate": 1e-3},
+            "transformer": {"backbone": backbone, "learning_rate": 1e-3, "dropout": 0.0},
         }
         print(json.dumps({name: compare(name, chosen) for name, chosen in networks.items()}))
 

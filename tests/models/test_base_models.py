@@ -116,6 +116,16 @@ def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
     assert fold_zero(flipped=0) == fold_zero(flipped=None) != fold_zero(flipped=1)
 
 
+def test_a_transformer_on_a_budget_reads_only_that_many_pairs(backbone):
+    def steps(most_pairs):
+        chosen = {"most_pairs": most_pairs, "epochs": 1, "batch_size": 10}
+        settings = settings_for("transformer", backbone, **chosen)
+        pairs, context = PAIRS.take(np.arange(80)), Context(VECTORS, 0, "cpu")
+        return len(BASE_MODELS["transformer"].fit(settings, pairs, LABELS[:80], context).curve)
+
+    assert [steps(30), steps(0), steps(1000)] == [3, 8, 8]
+
+
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("flags", [True, False])
 @pytest.mark.parametrize("name", ["gru", "attention"])
