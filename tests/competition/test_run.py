@@ -18,7 +18,7 @@ from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.serving.catalogue import ENCODER_FEATURES, GRAPH_FEATURES, TEXT_FEATURES
-from competition.settings import build_settings, flattened, preset_layer
+from competition.settings import PRESETS, build_settings, flattened, preset_layer
 from tests.support import (
     ROOT,
     SAMPLE,
@@ -319,7 +319,7 @@ def test_only_a_preset_goes_on_without_the_transformer(qqp, rerun):
     assert "cannot be loaded" in qqp(*run_options(rerun, models="transformer"), status=2).err
 
 
-@pytest.mark.parametrize("preset", ["quick", "cpu", "gpu"])
+@pytest.mark.parametrize("preset", PRESETS)
 def test_presets_train_both_networks_and_shrink_for_small_sets(preset):
     large, small = (build_settings(preset_layer(preset, rows)) for rows in (400_000, 4000))
     assert {"gru", "attention", "ngram"} <= set(large.models)

@@ -16,7 +16,7 @@ from competition.models import gru
 from competition.models.boosters import BOOSTERS
 from competition.models.registry import BASE_MODELS
 from competition.runtime.digests import digest
-from competition.settings import build_settings, preset_layer
+from competition.settings import PRESETS, build_settings, preset_layer
 from competition.tuning import targets
 from competition.tuning.history import read_histories
 from competition.tuning.study import Pruner, _searched_values, best_values, open_study
@@ -181,7 +181,7 @@ def test_a_kill_loses_only_the_trial_in_flight(qqp, rerun):
     assert after[:-1] == [state.replace("RUNNING", "FAIL") for state in before]
 
 
-@pytest.mark.parametrize("preset", ["quick", "cpu", "gpu"])
+@pytest.mark.parametrize("preset", PRESETS)
 def test_every_search_space_names_real_settings(preset):
     settings = build_settings(preset_layer(preset, 400_000))
     sections = [(getattr(settings, name), one) for name, one in BASE_MODELS.items()]
