@@ -58,8 +58,11 @@ class Lexicon:
 
     @cached_property
     def network_vectors(self) -> Array:
-        """Every kind of vector side by side."""
-        return np.hstack([self.arrays["vectors"], self.arrays["own_vectors"]])
+        """Every kind of vector side by side. They are large, so `arrays` then holds views."""
+        main = self.arrays["vectors"]
+        every = np.hstack([main, self.arrays["own_vectors"]])
+        self.arrays["vectors"], self.arrays["own_vectors"] = np.hsplit(every, [main.shape[1]])
+        return every
 
     def rows(self, corpus: Corpus) -> Array:
         """Each corpus word's row in the lexicon, or -1."""

@@ -1,6 +1,8 @@
 """The seam between the pipeline and where its independent jobs run."""
 
+import ctypes
 import os
+import platform
 import signal
 import sys
 import threading
@@ -72,6 +74,7 @@ class Processes:
         self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
     ) -> Generator[tuple[Item, Any]]:
         count = 2 * len(self.cards) or self.threads // -(-self.threads // MAX_PROCESSES)
+        _return_freed_memory()
         context = _Context()  # forking is unsafe beside OpenMP
         lifeline, held_end = context.Pipe(duplex=False)
         steps, started = context.SimpleQueue(), context.Value("i", 0)
@@ -101,6 +104,12 @@ class Processes:
                 pool.shutdown()
             held_end.close()
             pool.shutdown(cancel_futures=True)
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what earlier stages freed, which the workers are about to need."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class _Process(SpawnProcess):

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
-from competition.models.interface import ModelError
+from competition.models.interface import Array, ModelError
 
 # PyTorch and oneDNN each keep 1,024 compiled bfloat16 kernels by default. With batches of many
 # shapes, those take gigabytes and save no time.
@@ -22,6 +23,11 @@ def half_type(device: str) -> torch.dtype | None:
         return torch.bfloat16 if native else torch.float16
     native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else None
+
+
+def shared(array: Array, device: str) -> torch.Tensor:
+    """For a large array that nothing changes. A CPU reads it in place."""
+    return torch.from_numpy(np.require(array, requirements="W")).to(device)
 
 
 def generators(device: str) -> list[Any]:

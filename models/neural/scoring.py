@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,8 +21,7 @@ def restore(
     vectors: Array,
     device: str,
 ) -> list[AnyNetwork]:
-    # On a CPU every network reads the one array, which is the largest that a model holds.
-    shared_vectors = torch.from_numpy(np.require(vectors, requirements="W")).to(device)
+    shared_vectors = hardware.shared(vectors, device)
     with hardware.seeded(0):
         networks = [build(settings, shared_vectors).to(device).eval() for _ in fits]
     for network, weights in zip(networks, fits, strict=True):

@@ -56,7 +56,7 @@ def train(
     device, checkpoint = context.device, context.checkpoint
     rng = np.random.default_rng(context.seed)
     with hardware.explain_memory(), hardware.seeded(context.seed, device):
-        network = build(settings, torch.tensor(context.vectors)).to(device).train()
+        network = build(settings, hardware.shared(context.vectors, device)).to(device).train()
         batcher = Batcher(pairs, settings.max_tokens, device, pad_fully)
         targets = torch.tensor(labels, dtype=torch.float32, device=device)
         plan = [b for _ in range(settings.epochs) for b in batcher.plan(settings.batch_size, rng)]
