@@ -7,7 +7,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -86,8 +92,9 @@ class Processes:
         try:
             while True:
                 for item in islice(waiting, count + 1 - len(running)):
-                    running[pool.submit(_work, job, item)] = item
+                    running[_submit(pool, job, item)] = item
                 if not running:
+                    pool.shutdown()
                     return
                 done, _ = wait(running, timeout=0.5, return_when=FIRST_COMPLETED)
                 while not steps.empty():
@@ -100,10 +107,14 @@ class Processes:
                 "chunk_rows; finished work is cached."
             ) from error
         finally:
-            if not running:
-                pool.shutdown()
             held_end.close()
             pool.shutdown(cancel_futures=True)
+
+
+def _submit(pool: ProcessPoolExecutor, job: Job[Item], item: Item) -> Future[Any]:
+    """Submit from a thread that Ctrl-C cannot reach: a worker left half started would crash."""
+    with ThreadPoolExecutor(1) as sheltered:
+        return sheltered.submit(lambda: pool.submit(_work, job, item)).result()
 
 
 def _return_freed_memory() -> None:

@@ -3,12 +3,15 @@
 import errno
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from competition.report import outputs
 from competition.runtime.files import exclusive
 from tests.support import (
+    ROOT,
     config_with,
     contents,
     run_options,
@@ -121,3 +124,32 @@ def test_tune_keeps_what_someone_else_wrote(qqp, rerun):
     assert [path.read_text() for path in out.glob("best.edited*")] == ["# my reasons\nseeds = 2\n"]
     next(out.glob("tuning/ngram-*.csv")).write_text("mine")
     assert "would be lost" in qqp(*tune, status=2).err
+
+
+STOPPED_WHILE_STARTING = """
+import operator, os, signal, sys, time
+from competition.runtime.workers import Processes
+
+class OnArrival:
+    def __init__(self, function, *arguments):
+        self.call = function, arguments
+
+    def __reduce__(self):
+        return self.call
+
+number = int(sys.argv[1])
+signal.signal(number, signal.default_int_handler)
+# The worker sends the signal while the parent still has more to send than a pipe holds.
+shared = OnArrival(os.kill, os.getpid(), number), OnArrival(time.sleep, 1), bytes(10**7)
+try:
+    list(Processes(1).map(operator.setitem, shared, [0], print))
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_while_a_worker_starts_is_quiet(number):
+    command = [sys.executable, "-c", STOPPED_WHILE_STARTING, str(int(number))]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert (ended.stdout, ended.stderr) == ("stopped\n", "")
