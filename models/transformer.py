@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from competition.models import pretrained
 from competition.models.interface import Array, Context, Fitted, Pairs, Scorer, Weights
 from competition.models.neural.batches import Batch, Side
+from competition.models.neural.hardware import seeded
 from competition.models.neural.layers import masked_sum
 from competition.models.neural.scoring import scorer
 from competition.models.neural.training import Network, TrainingSettings, train
@@ -41,7 +42,8 @@ class CrossEncoder(Network):
         for layer in encoder.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = settings.dropout
-        self.classify = nn.Linear(encoder.config.hidden_size, 1)
+        with seeded(0):  # every fit starts from one head, so their weights stay comparable
+            self.classify = nn.Linear(encoder.config.hidden_size, 1)
         self.uses_types = getattr(encoder.config, "type_vocab_size", 0) > 1
         # Each backbone has its own frame, such as [CLS] a [SEP] b [SEP]. Read it off an example.
         example = tokenizer.encode("a", "a")
