@@ -14,6 +14,7 @@ from competition.models import pretrained
 from competition.models.interface import Array, Columns, Weights
 from competition.models.neural.hardware import explain_memory
 from competition.models.neural.layers import masked_sum
+from competition.models.neural.products import speed_up
 
 MAX_TOKENS = 96
 MAX_CHARACTERS = 2000  # more than any tokenizer fits in that many tokens
@@ -64,7 +65,7 @@ class Encoder:
         self.network = pretrained.rebuild(weights).eval()
         state = {key: torch.tensor(weights[key]) for key in self.network.state_dict()}
         self.network.load_state_dict(state)
-        self.network.to(device)
+        speed_up(self.network.to(device))
         self._tokenizer = pretrained.rebuild_tokenizer(weights)
         self._tokenizer.enable_truncation(MAX_TOKENS)
         self._prefix = weights["prefix"].tobytes().decode()

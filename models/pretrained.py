@@ -93,6 +93,13 @@ def word_pieces(
     return ids.flatten().to_numpy(), ids.offsets.to_numpy()
 
 
+def prepare_to_train(network: Any, device: str) -> None:
+    """On a CPU, fused attention in bfloat16 makes a slow library call for each head of each row."""
+    if device == "cpu":
+        with _library():
+            network.set_attn_implementation("eager")
+
+
 def attention_mask(network: Any, mask: Tensor) -> Tensor:
     """The mask in a form that transformers takes as it is.
 

@@ -59,6 +59,7 @@ def tune(
     centres /= np.linalg.norm(centres, axis=1, keepdims=True)
     no_words = np.empty(0, np.int64)
     alone = Pairs(texts, *encoder.tokens(texts), no_words, no_words, no_words, no_words, rows, rows)
+    pretrained.prepare_to_train(encoder.network, context.device)
     network = NearestCentre(encoder.network, centres)
     trained, _ = train(lambda *_: network, settings, alone, groups, context)
     weights = weights | halved(

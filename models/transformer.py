@@ -97,6 +97,7 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fi
         rows = np.random.default_rng(context.seed).permutation(len(labels))[: settings.most_pairs]
         pairs, labels = pairs.take(rows), labels[rows]
     backbone = pretrained.fetch(settings.backbone)
+    pretrained.prepare_to_train(backbone.network, context.device)
     pieces = _in_word_pieces(pairs, backbone.tokenizer, settings)
     weights, curve = train(
         lambda *_: CrossEncoder(settings, *backbone), settings, pieces, labels, context
