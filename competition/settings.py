@@ -47,6 +47,7 @@ class Settings(StrictSettings):
     chunk_rows: PositiveInt = 25_000
     shortcut: float = Field(0.03, ge=0, lt=0.5)
     transformer_folds: int = Field(50, ge=2, le=50)
+    average_transformers: bool = False
     tune_share: float = Field(1.0, gt=0, le=1)
     tune_seconds: PositiveFloat = 60.0
     encoder: str = "auto"

@@ -76,6 +76,14 @@ def folds_of(recipe: Recipe, model: str) -> int:
     )
 
 
+def scoring_fits(recipe: Recipe, model: str, fits: list[Weights]) -> list[Weights]:
+    """Those that score new pairs. Fits tuned from one checkpoint stay near enough to average."""
+    if not (registry.is_costly(model) and recipe.settings.average_transformers):
+        return fits
+    learned = [key for key, values in fits[0].items() if values.dtype.kind == "f"]
+    return [fits[0] | {key: np.mean([fit[key] for fit in fits], axis=0) for key in learned}]
+
+
 def plan_fits(recipe: Recipe, model: str, settings: StrictSettings) -> list[Fit]:
     def seed(*place: int) -> int:
         return int(np.random.SeedSequence([recipe.seed, *place]).generate_state(1)[0])

@@ -14,7 +14,7 @@ from competition.serving.catalogue import ENCODER_FEATURES, TEXT_FEATURES, Featu
 from competition.serving.model import Model
 from competition.serving.retrieval import Retrieval
 from competition.serving.scorer import InputScorer
-from competition.training.base_models import BaseResult, train_base_models
+from competition.training.base_models import BaseResult, scoring_fits, train_base_models
 from competition.training.booster_fit import StackData
 from competition.training.encoder_features import encoder_features
 from competition.training.recipe import Recipe
@@ -66,7 +66,7 @@ def train_text_model(pairs: PairTable, recipe: Recipe, services: Services) -> Te
         stack = fit_stack(inputs.data, inputs.features, settings, recipe.seed, services)
     with services.stopwatch.stage("retrieval"):
         # Fits are in the order of their folds.
-        fits = {name: some[: recipe.settings.seeds] for name, some in inputs.scorer.fits.items()}
+        fits = {name: one.fits[: recipe.settings.seeds] for name, one in inputs.base.items()}
         scorer, blind = (
             replace(inputs.scorer, fits=fits, device=services.device),
             stack.fold_stacks[0],
@@ -99,7 +99,7 @@ def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInp
     data = StackData(
         names, lambda fold: columns, key, training.labels, training.folds, training.real
     )
-    fits = {name: result.fits for name, result in base.items()}
+    fits = {name: scoring_fits(recipe, name, result.fits) for name, result in base.items()}
     settings, device = recipe.settings, services.worker_device
     scorer = InputScorer(
         training.lexicon, settings.of_models(), fits, device, recipe.encoder, settings.shortcut

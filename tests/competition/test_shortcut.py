@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 from scipy.special import logit
 
 from competition import Model
@@ -86,6 +87,20 @@ def test_folds_that_share_a_transformer_never_see_their_own_labels(
     assert fold_two(flipped=1) != usual
     saved = json.loads((tmp_path / "out/model/model.json").read_bytes())["base_models"]
     assert (saved["transformer"]["fits"], saved["gru"]["fits"]) == (2, 3)
+
+
+def test_averaged_transformers_are_saved_as_their_mean(qqp, tmp_path, tiny_encoder):
+    def saved(*settings):
+        qqp(*run_options(tmp_path, config=config_with(tmp_path, *costly(tiny_encoder), *settings)))
+        files = sorted((tmp_path / "out/model").glob("transformer-*"))
+        oof = pd.read_parquet(tmp_path / "out/oof.parquet")["transformer"].tolist()
+        return [load_file(path)["classify.weight"] for path in files], oof
+
+    (one, other), oof = saved()
+    (mean,), oof_beside_mean = saved("average_transformers = true")
+    assert not np.allclose(one, other)
+    assert mean == pytest.approx((one + other) / 2)
+    assert oof_beside_mean == oof, "the mean has seen every label"
 
 
 def test_predict_keeps_the_order_when_processes_share_the_file(
