@@ -1,7 +1,7 @@
 """Tables of question pairs."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,7 @@ import regex
 from competition.errors import InputError
 from competition.features.arrays import Array, combine_hashes, hash_strings, look_up
 from competition.features.tokens import flags
-from competition.reading.block import Block
+from competition.reading.block import BLOCK_ROWS, Block
 from competition.reading.layout import Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.sources import Source
@@ -43,7 +43,22 @@ class PairTable:
 
 
 def read_pairs(source: Source | Frame, reading: Reading, role: str = "new") -> PairTable:
-    parts = list(stream_pairs(source, reading, role))
+    return _joined(list(stream_pairs(source, reading, role)))
+
+
+def in_full_blocks(parts: Iterable[PairTable]) -> Iterator[PairTable]:
+    """Join short blocks, such as Parquet's, as networks score a long one twice as fast."""
+    waiting: list[PairTable] = []
+    for part in parts:
+        waiting.append(part)
+        if sum(map(len, waiting)) > 0.9 * BLOCK_ROWS:  # a full one may have lost some repeats
+            yield _joined(waiting)
+            waiting = []
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(parts: list[PairTable]) -> PairTable:
     return PairTable(
         pa.concat_arrays([part.ids for part in parts]),
         pa.concat_arrays([part.question1 for part in parts]),

@@ -16,7 +16,7 @@ from competition.features.arrays import Array
 from competition.models.metrics import probability
 from competition.reading.arguments import checked_texts
 from competition.reading.layout import Reading
-from competition.reading.pairs import PairTable, stream_pairs
+from competition.reading.pairs import PairTable, in_full_blocks, stream_pairs
 from competition.reading.questions import read_questions
 from competition.reading.sources import Source
 from competition.runtime.cache import Cache
@@ -46,7 +46,7 @@ def predict_file(
     # Reading is quick beside scoring, so find any bad row first. Until scored, blocks wait on disk.
     with tempfile.TemporaryFile() as waiting:
         sizes = []
-        for block in stream_pairs(Source(pairs), reading):
+        for block in in_full_blocks(stream_pairs(Source(pairs), reading)):
             pickle.dump(block, waiting)
             sizes.append(len(block))
         waiting.seek(0)

@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from competition import InputError
 from competition.reading import delimited, sources
 from competition.reading.layout import Reading, parse_columns
-from competition.reading.pairs import clean_questions, read_pairs, stream_pairs
+from competition.reading.pairs import clean_questions, in_full_blocks, read_pairs, stream_pairs
 from competition.reading.questions import read_questions
 from competition.reading.sources import Source, find_table
 
@@ -402,3 +402,11 @@ def test_a_cell_that_says_text_is_no_header_and_a_comma_makes_no_table(saved):
     assert (
         read_questions(saved("\n".join(lines), "a.txt"), Reading())["question"].to_pylist() == lines
     )
+
+
+def test_parquet_is_scored_in_blocks_as_long_as_a_csv_gives(tmp_path):
+    texts = [f"q{number}" for number in range(60_000)]
+    pd.DataFrame({"question1": texts, "question2": "a"}).to_parquet(tmp_path / "a.parquet")
+    blocks = list(in_full_blocks(stream_pairs(Source(tmp_path / "a.parquet"), Reading())))
+    assert list(map(len, blocks)) == [25_000, 25_000, 10_000]
+    assert [text for block in blocks for text in block.question1.to_pylist()] == texts
