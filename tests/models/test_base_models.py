@@ -96,7 +96,7 @@ def test_learns_synonyms_which_word_overlap_cannot(name, backbone):
         for one, two in zip(meaning, other, strict=True)
     ]
     pairs, lexicon = encode(texts)
-    longer = {"ngram": {}, "transformer": {"epochs": 25, "learning_rate": 3e-3}}
+    longer = {"ngram": {}, "transformer": {"epochs": 25, "learning_rate": 3e-3, "dropout": 0.0}}
     settings = settings_for(name, backbone, **longer.get(name, {"epochs": 5}))
     rows = np.arange(1500)
     score = trained(name, settings, pairs.take(rows[:1200]), labels[:1200], lexicon.network_vectors)
