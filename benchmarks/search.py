@@ -69,7 +69,8 @@ def main() -> None:
         texts = [[*(match.question for match in matches), *[None] * 10][:10] for matches in found]
         hits = np.array(texts, object) == answers
         retrieved = Finder(index._contents.finder.bm25, None).find(pairs.question1, 100).rows
-        bm25_hits = collection.to_numpy(zero_copy_only=False)[retrieved] == answers
+        indexed = index._contents.collection["question"]  # less any empty one
+        bm25_hits = indexed.to_numpy()[retrieved] == answers
         building, searching = stopwatch.laps.values()
         rows.append(
             [
