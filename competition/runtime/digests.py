@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import threading
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -20,6 +21,8 @@ PACKAGE = "competition"
 FOLDERS = [Path(folder) for folder in import_module(PACKAGE).__path__]
 # These move results about and never change one, so editing them keeps the cache.
 PLUMBING = ("competition.runtime", "competition.errors")
+# Before Python 3.11.8, two threads in `ast.parse` can raise SystemError (CPython issue 106905).
+_parsing = threading.Lock()
 
 
 def digest(*parts: object) -> str:
@@ -62,7 +65,8 @@ def _digest_modules(modules: tuple[str, ...], without: tuple[str, ...]) -> str:
             path = _source_of(name)
             if path is None:
                 raise ModuleNotFoundError(f"No source of {name} to digest.")
-            tree = ast.parse(path.read_bytes())
+            with _parsing:
+                tree = ast.parse(path.read_bytes())
             sources[name] = ast.unparse(tree)
             package = name if path.name == "__init__.py" else name.rpartition(".")[0]
             waiting += [

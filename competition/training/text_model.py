@@ -1,6 +1,5 @@
 """The stages that turn labelled pairs into a model, in order."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -83,11 +82,11 @@ def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInp
     stage = services.stopwatch.stage
     with stage("corpus and vectors"):
         training = training_set(pairs, recipe, services.cache)
-    # The features are computed here while the workers, or a GPU, train.
-    with stage("features and base models"), ThreadPoolExecutor(1) as meanwhile:
-        computing = meanwhile.submit(training_features, training, services.cache)
+    with stage("features and base models"):
+        # Not on a thread: their key parses source, as PyTorch does outside the digests' lock.
+        columns = training_features(training, services.cache)
         base, look = train_base_models(training, recipe, services)
-        columns = computing.result() | {name: one.out_of_fold for name, one in base.items()}
+        columns = columns | {name: one.out_of_fold for name, one in base.items()}
 
     if recipe.encoder:
         with stage("encoder"):

@@ -1,8 +1,11 @@
 """Whatever can change a result changes its key."""
 
 import ast
+import gc
 import importlib
 import pkgutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -98,3 +101,22 @@ def test_compiled_loops_use_nothing_from_another_file():
 def test_digests_are_those_that_stored_manifests_and_studies_hold():
     parts = np.arange(6, dtype=np.int8).reshape(2, 3), pa.array(["Où?", ""]), {"a": 0.5}, None
     assert digests.digest(*parts) == "a8e5a719315cf76f877d7164"
+
+
+def test_threads_may_digest_code_at_once():
+    """A collection in the middle of one thread's parse can hand over to another's."""
+
+    def from_depth(depth):
+        return from_depth(depth - 1) if depth else digests.code_digest("competition.models.gru")
+
+    def hand_over(phase, info):
+        time.sleep(1e-4)
+
+    expected = from_depth(0)
+    digests._digest_modules.cache_clear()
+    gc.callbacks.append(hand_over)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(from_depth, range(4))) == {expected}
+    finally:
+        gc.callbacks.remove(hand_over)
