@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import pickle
 import platform
 import signal
 import sys
@@ -20,6 +21,7 @@ from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.connection import Connection
 from multiprocessing.context import SpawnContext, SpawnProcess
+from multiprocessing.reduction import ForkingPickler
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -135,6 +137,12 @@ class _Process(SpawnProcess):
         finally:
             mask(getattr(signal, "SIG_SETMASK", 0), earlier)
             sys.modules["__main__"] = script
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel as plain bytes, or the next worker would wait while this one imports PyTorch."""
+        plain = SpawnProcess.__new__(SpawnProcess)
+        vars(plain).update(vars(self))
+        return pickle.loads, (bytes(ForkingPickler.dumps(plain)),)
 
 
 class _Context(SpawnContext):

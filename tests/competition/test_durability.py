@@ -127,29 +127,31 @@ def test_tune_keeps_what_someone_else_wrote(qqp, rerun):
 
 
 STOPPED_WHILE_STARTING = """
-import operator, os, signal, sys, time
+import operator, signal, sys
 from competition.runtime.workers import Processes
 
-class OnArrival:
-    def __init__(self, function, *arguments):
-        self.call = function, arguments
-
-    def __reduce__(self):
-        return self.call
-
-number = int(sys.argv[1])
-signal.signal(number, signal.default_int_handler)
-# The worker sends the signal while the parent still has more to send than a pipe holds.
-shared = OnArrival(os.kill, os.getpid(), number), OnArrival(time.sleep, 1), bytes(10**7)
+signal.signal(int(sys.argv[1]), signal.default_int_handler)
 try:
-    list(Processes(1).map(operator.setitem, shared, [0], print))
+    list(Processes(1).map(operator.setitem, bytes(10**7), [0], print))
 except KeyboardInterrupt:
     print("stopped")
+"""
+# The worker sends the signal while the parent still has more to send than a pipe holds.
+AS_PYTHON_STARTS = """
+import os, sys, time
+
+if "--multiprocessing-fork" in sys.orig_argv:
+    os.kill(os.getppid(), {number:d})
+    time.sleep(1)
 """
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stop_while_a_worker_starts_is_quiet(number):
+def test_a_stop_while_a_worker_starts_is_quiet(number, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(AS_PYTHON_STARTS.format(number=number))
     command = [sys.executable, "-c", STOPPED_WHILE_STARTING, str(int(number))]
-    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    ended = subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=120
+    )
     assert (ended.stdout, ended.stderr) == ("stopped\n", "")
