@@ -7,7 +7,7 @@ it also ships, is twice as fast there.
 import torch
 from torch import Tensor, nn
 
-LEAST_WORK = 10_000_000  # multiplications; below this, preparing oneDNN's kernel does not pay
+LEAST_WORK = 10_000_000  # multiplications; a guess at what repays preparing oneDNN's kernel
 
 
 class _OneDnnLinear(nn.Linear):
