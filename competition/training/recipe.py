@@ -107,15 +107,14 @@ def _encoders(
     """The recipe's three encoders, given that `more` questions will be read besides these."""
     on_gpu = "cuda" in (services.device, services.worker_device)
     affordable = on_gpu or len(questions) + more <= QUESTIONS_A_CPU_ENCODES
-    if settings.encoder == AUTO and not affordable:
-        say(
-            "With this many questions on a CPU, the encoder reads none. Name an `encoder` for that."
-        )
+    reads = affordable or settings.always_encode or settings.encoder != AUTO
+    if not reads:
+        say("With this many questions on a CPU, the encoder reads none. See `always_encode`.")
     warn_if_it_has_seen_quora(settings.encoder)
     for model in settings.of_models().values():
         warn_if_it_has_seen_quora(getattr(model, "backbone", ""))
 
-    reads, lends = affordable or settings.encoder != AUTO, settings.token_vector_dimensions > 0
+    lends = settings.token_vector_dimensions > 0
     encoder = choose_encoder("encoder", settings.encoder if reads or lends else NONE, questions)
     backbone = settings.retriever.backbone
     retriever = choose_encoder(

@@ -15,6 +15,10 @@ from sklearn import metrics
 
 from competition import Index, InputError, Model, dedupe, train
 from competition.models.encoder import Encoder
+from competition.reading.arguments import table_source
+from competition.reading.layout import Reading
+from competition.reading.pairs import read_pairs
+from competition.runtime.services import open_services
 from competition.serving import dense, encoders, retrieval
 from competition.training import recipe
 from tests.support import (
@@ -99,6 +103,18 @@ def test_the_default_encoder_is_on_where_affordable_and_missed_aloud(
     assert "encoder_cosine" in inputs()
     monkeypatch.setattr(recipe, "QUESTIONS_A_CPU_ENCODES", 100)
     assert "encoder_cosine" not in inputs()
+    assert "encoder_cosine" in inputs(always_encode=True)
+
+
+@pytest.mark.parametrize("preset", ["cpu", "overnight", "gpu"])
+def test_every_preset_goes_on_offline(preset, caplog):
+    choices = recipe.Choices(preset, {}, None, 0)
+    pairs = read_pairs(table_source(SAMPLE / "train.csv", Reading()), Reading())
+    with open_services(None, "cpu", 1) as services:
+        _, settled = recipe.prepare(pairs, "sample", choices, services)
+    assert settled.encoder is None
+    assert "transformer" not in settled.settings.models
+    assert "Going on without the encoder" in caplog.text
 
 
 def test_an_encoder_that_has_seen_quora_is_warned_of(settings, tiny_encoder, tmp_path, caplog):
