@@ -1,4 +1,4 @@
-"""Retrain the GRU paper's and the attention post's models, and score them on `wang`."""
+"""Retrain the GRU paper's and the attention post's models, and score them on the test pairs."""
 
 from dataclasses import replace
 from typing import Any
@@ -45,18 +45,18 @@ def main() -> None:
     options.add_argument("--only", nargs="+", choices=[row[0] for row in ROWS], metavar="ROW")
     arguments = options.parse_args()
     rows = [row for row in ROWS if row[0] in (arguments.only or [row[0]])]
-    wang = part_labels(arguments.data, "wang")
+    parts = [part_labels(arguments.data, part) for part in ("wang", "public")]
     size = {"units": arguments.units, "epochs": arguments.epochs}
     shared = {"gru": PAPER | size | {"l2": arguments.l2}, "attention": POST | size}
 
-    def scored(logits: np.ndarray) -> str:
-        figures = measure(wang["is_duplicate"].to_numpy(), logits)
-        return f"{figures['accuracy']:.4f} / {figures['f1']:.4f}"
+    def scored(logits: np.ndarray) -> list[str]:
+        figures = [measure(one["is_duplicate"].to_numpy(), logits[one["test_id"]]) for one in parts]
+        return [f"{one['accuracy']:.4f} / {one['f1']:.4f}" for one in figures]
 
     with run_of(arguments) as (inputs, services):
         assert inputs.test
         training = training_set(inputs.train, inputs.recipe, services.cache)
-        lexicon, test = training.lexicon, inputs.test.take(wang["test_id"].to_numpy())
+        lexicon, test = training.lexicon, inputs.test
         corpus, vectors = Corpus(test.question1, test.question2), lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
         data = fold_data(training)
@@ -70,7 +70,7 @@ def main() -> None:
             score = BASE_MODELS[fit.model].load(
                 fit.settings, [done.fitted.weights], vectors, services.device
             )
-            table.append([row[0], scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
+            table.append([row[0], *scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
 
         overlap = training_features(training, services.cache)["overlap_score"][
             : training.real, None
@@ -80,9 +80,9 @@ def main() -> None:
             text_features(corpus, lexicon)["overlap_score"][:, None]
         )
         table.append(
-            ["Logistic regression on `overlap_score`", scored(logits), "a little above chance"]
+            ["Logistic regression on `overlap_score`", *scored(logits), "a little above chance"]
         )
-    print_table(["Model", "Ours: accuracy / F1", "Published"], table)
+    print_table(["Model", "`wang`: accuracy / F1", "`public`", "Published"], table)
 
 
 if __name__ == "__main__":
