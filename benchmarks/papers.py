@@ -42,6 +42,7 @@ def main() -> None:
     options.add_argument("--units", type=int, default=64, help="the GRU paper has 250")
     options.add_argument("--epochs", type=int, default=2)
     options.add_argument("--l2", type=float, default=1e-6, help="the paper has 1e-4")
+    options.add_argument("--all-vectors", action="store_true", help="as a run's networks read")
     options.add_argument("--only", nargs="+", choices=[row[0] for row in ROWS], metavar="ROW")
     arguments = options.parse_args()
     rows = [row for row in ROWS if row[0] in (arguments.only or [row[0]])]
@@ -57,7 +58,8 @@ def main() -> None:
         assert inputs.test
         training = training_set(inputs.train, inputs.recipe, services.cache)
         lexicon, test = training.lexicon, inputs.test
-        corpus, vectors = Corpus(test.question1, test.question2), lexicon.arrays["vectors"]
+        corpus = Corpus(test.question1, test.question2)
+        vectors = lexicon.network_vectors if arguments.all_vectors else lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
         data = fold_data(training)
         data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
