@@ -103,4 +103,5 @@ def both_meanings(meanings: dict[str, str]) -> dict[str, str]:
 
 
 def as_float32(columns: Columns) -> Columns:
-    return {name: np.ascontiguousarray(values, np.float32) for name, values in columns.items()}
+    """Copies, as a view would keep the whole of a larger array in memory."""
+    return {name: np.array(values, np.float32) for name, values in columns.items()}

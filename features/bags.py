@@ -29,19 +29,25 @@ class Bag(NamedTuple):
 
 View = Callable[[Corpus], Bag]
 VIEWS: dict[str, View] = {}
+_built: WeakKeyDictionary[Corpus, dict[View, Bag]] = WeakKeyDictionary()
 
 
 def _view(build: View) -> View:
     """Register a view, and build it at most once for each corpus."""
-    built: WeakKeyDictionary[Corpus, Bag] = WeakKeyDictionary()
 
     def view(corpus: Corpus) -> Bag:
-        if corpus not in built:
-            built[corpus] = build(corpus)
-        return built[corpus]
+        built = _built.setdefault(corpus, {})
+        if build not in built:
+            built[build] = build(corpus)
+        return built[build]
 
     VIEWS[build.__name__] = view
     return view
+
+
+def forget_views(corpus: Corpus) -> None:
+    """Free the views of a corpus that outlives its use of them."""
+    _built.pop(corpus, None)
 
 
 def _tokens_where(corpus: Corpus, keep: Array) -> Bag:

@@ -25,6 +25,7 @@ from multiprocessing.reduction import ForkingPickler
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import pyarrow as pa
 import torch
 
 from competition.errors import InputError
@@ -120,7 +121,8 @@ def _submit(pool: ProcessPoolExecutor, job: Job[Item], item: Item) -> Future[Any
 
 
 def _return_freed_memory() -> None:
-    """glibc keeps what earlier stages freed, which the workers are about to need."""
+    """Arrow and glibc keep what earlier stages freed, which the workers are about to need."""
+    pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from competition.features import text
 from competition.features.arrays import Array, Columns
+from competition.features.bags import forget_views
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.models.easy_pairs import easy_pairs
@@ -65,4 +66,6 @@ def training_features(training: TrainingSet, cache: Cache) -> Columns:
     corpus, lexicon = training.corpus, training.lexicon
     code = code_digest(text.__name__)
     key = digest(code, corpus.texts, corpus.first, corpus.second, lexicon.arrays)
-    return cache.fetch(f"features-{key}", lambda: text.text_features(corpus, lexicon))
+    columns = cache.fetch(f"features-{key}", lambda: text.text_features(corpus, lexicon))
+    forget_views(corpus)
+    return columns

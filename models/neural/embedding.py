@@ -11,6 +11,7 @@ UNKNOWN_BUCKETS = 100
 RARE_BUCKETS = 1000
 TYPICAL_IDF = 6.0
 FLAGS = 3
+BLOCK_WORDS = 4096  # a whole vocabulary at once would take several times its table in memory
 
 
 class WordNetworkSettings(TrainingSettings):
@@ -69,7 +70,7 @@ class WordEmbedding(nn.Module):
             rows, places = through(words), both.split([a.words.shape[1], b.words.shape[1]], dim=1)
         else:
             if weight not in table.derived:
-                table.derived[weight] = through(torch.arange(len(table.rows)))
+                table.derived[weight] = torch.cat([*map(through, _blocks(table))])
                 del table.derived[self.unknown]
             rows, places = table.derived[weight], (a.words, b.words)
 
@@ -85,12 +86,7 @@ class WordEmbedding(nn.Module):
     def _of_words(self, words: Tensor, table: WordTable) -> list[Tensor]:
         embed = nn.functional.embedding
         if self.unknown not in table.derived:
-            vectors = embed(table.rows.clamp(min=0), self.fixed)
-            # A word may have one kind of vector and zeros for another: fill in what is missing.
-            known = (table.rows >= 0)[:, None] & (vectors != 0)
-            vectors = vectors.where(known, embed(table.hashes % UNKNOWN_BUCKETS, self.unknown))
-            # From unit length to GloVe's scale.
-            table.derived[self.unknown] = vectors * (0.35 * vectors.shape[-1] ** 0.5)
+            table.derived[self.unknown] = self._fixed_vectors(table)
         rows, hashes = table.rows[words], table.hashes[words]
         vectors = embed(words, table.derived[self.unknown])
 
@@ -104,6 +100,17 @@ class WordEmbedding(nn.Module):
             [vectors, embed(slots, self.learned)] if self.settings.learned_dimensions else [vectors]
         )
 
+    def _fixed_vectors(self, table: WordTable) -> Tensor:
+        embed, dimensions = nn.functional.embedding, self.fixed.shape[1]
+        every = self.fixed.new_empty(len(table.rows), dimensions)
+        for words in _blocks(table):
+            rows, buckets = table.rows[words], table.hashes[words] % UNKNOWN_BUCKETS
+            vectors = embed(rows.clamp(min=0), self.fixed)
+            # A word may have one kind of vector and zeros for another: fill in what is missing.
+            known = (rows >= 0)[:, None] & (vectors != 0)
+            every.index_copy_(0, words, vectors.where(known, embed(buckets, self.unknown)))
+        return every.mul_(0.35 * dimensions**0.5)  # from unit length to GloVe's scale
+
     def _flags(self, side: Side, other: Side, table: WordTable) -> list[Tensor]:
         if not self.settings.match_flags:
             return []
@@ -114,3 +121,7 @@ class WordEmbedding(nn.Module):
             flags.append(same.any(dim=2, keepdim=True).float())
         rarity = table.idf[side.words][..., None] / TYPICAL_IDF
         return [*flags, rarity * (1 - flags[-1])]  # how rare the word is, if it has no match
+
+
+def _blocks(table: WordTable) -> tuple[Tensor, ...]:
+    return torch.arange(len(table.rows), device=table.rows.device).split(BLOCK_WORDS)

@@ -143,6 +143,18 @@ def test_working_word_by_word_gives_what_pytorchs_own_layers_do(name, flags, tra
     torch.testing.assert_close(results(True), results(False), atol=1e-4, rtol=1e-3)
 
 
+def test_a_vocabulary_taken_in_blocks_scores_as_a_whole_one(monkeypatch):
+    network = gru.SiameseGRU(settings_for("gru", None), torch.tensor(VECTORS)).eval()
+
+    def logits():
+        batcher = Batcher(PAIRS, 40, "cpu")
+        return network(batcher.gather(*batcher.plan(50)[1])._replace(by_word=True))
+
+    whole = logits()
+    monkeypatch.setattr("competition.models.neural.embedding.BLOCK_WORDS", 3)
+    torch.testing.assert_close(logits(), whole, atol=1e-5, rtol=1e-4)
+
+
 def test_a_word_with_one_kind_of_vector_keeps_it():
     pairs, _ = encode([("rare", "rare")])
     batcher = Batcher(pairs, 5, "cpu")
