@@ -7,8 +7,9 @@ BIN := .venv/bin
 run: .venv/.installed
 	$(BIN)/python run_all.py $(ARGS)
 
+# Idle OpenMP threads spin by default, which starves the other process.
 test: check
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The tests again, with the oldest release of each dependency that pyproject.toml admits.
 test-oldest: .venv/.dev-installed
