@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -31,6 +32,13 @@ def thread_limit(wanted: int | None) -> Iterator[int]:
 _forked = False
 
 
+def _before_fork() -> None:
+    """Let ending threads finish. One that Python has joined still frees its MKL buffers under a
+    lock, and a child that inherits the lock hangs in its first matrix product.
+    """
+    time.sleep(0.05)
+
+
 def _after_fork() -> None:
     """GNU OpenMP's threads do not survive a fork, and a child that waits for them hangs."""
     global _forked
@@ -41,4 +49,4 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -139,6 +139,25 @@ def test_a_script_trains_with_no_main_guard_and_then_forks(tmp_path):
     assert python(script, tmp_path).split() == ["started", "True"]
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
+def test_a_child_forked_as_threads_end_can_multiply(tmp_path):
+    script = """
+        import os, signal, threading, torch
+        import competition.runtime.threads
+
+        square = torch.ones(200, 200)
+        for _ in range(40):
+            threads = [threading.Thread(target=square.mm, args=[square]) for _ in range(4)]
+            for step in (threading.Thread.start, threading.Thread.join):
+                list(map(step, threads))
+            if not os.fork():
+                signal.alarm(20)
+                os._exit(int(square.mm(square)[0, 0]))
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert python(script, tmp_path).split() == ["200"] * 40
+
+
 def test_the_wheel_adds_one_name_and_needs_nowhere_to_write(tmp_path):
     source = tmp_path / "source"
     for name in ("competition", "features", "models"):
