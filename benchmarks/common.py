@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -39,7 +40,7 @@ def part_labels(data: Path, part: str) -> pd.DataFrame:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in [headings, ["---"] * len(headings), *rows]:
+    for row in chain([headings, ["---"] * len(headings)], rows):
         cells = (f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
     print()
