@@ -331,7 +331,7 @@ def test_defaults_follow_the_rows_without_a_cliff():
     table = pd.DataFrame(
         [flattened(build_settings(preset_layer("cpu", n)).model_dump()) for n in sizes]
     )
-    assert table.iloc[-1].to_dict() == flattened(build_settings().model_dump())
+    assert table.iloc[-1].to_dict() == flattened(build_settings(PRESETS["cpu"]).model_dump())
     numbers = table.select_dtypes("number")
     steps = numbers.diff().abs().max() / numbers.max()
     assert steps.max() < 0.35
