@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.common import parser, print_table, run_of
 from competition.features import graph, text
-from competition.models.metrics import row_losses
+from competition.models.metrics import log_loss, loss_change
 from competition.runtime.services import Services
 from competition.serving.catalogue import GRAPH_FEATURES, TEXT_FEATURES
 from competition.training.booster_fit import StackData, fit_booster
@@ -26,17 +26,17 @@ def without(data: StackData, *families: str) -> StackData:
 def compare(
     recipe: Recipe, services: Services, stack: str, whole: StackData, reduced: dict[str, StackData]
 ) -> Iterator[list[object]]:
-    def losses(data: StackData) -> np.ndarray:
+    def logits(data: StackData) -> np.ndarray:
         settings = getattr(recipe.settings, stack).lightgbm
         fit = fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, services.cache, "cpu")
-        return row_losses(data.labels[data.measured(FOLD)], fit.out_of_fold)
+        return fit.out_of_fold
 
-    full = losses(whole)
-    yield [f"`{stack}`", "nothing", full.mean(), ""]
+    labels, full = whole.labels[whole.measured(FOLD)], logits(whole)
+    yield [f"`{stack}`", "nothing", log_loss(labels, full), ""]
     for name, data in reduced.items():
-        rise = losses(data) - full
-        error = rise.std() / len(rise) ** 0.5
-        yield [f"`{stack}`", name, full.mean() + rise.mean(), f"{rise.mean():+.4f} ± {error:.4f}"]
+        rest = logits(data)
+        rise, error = loss_change(labels, full, rest)
+        yield [f"`{stack}`", name, log_loss(labels, rest), f"{rise:+.4f} ± {error:.4f}"]
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_predict
 from benchmarks.common import parser, print_table, run_of
 from competition.models import esim, transformer
 from competition.models.interface import Array, Context
-from competition.models.metrics import log_loss, row_losses
+from competition.models.metrics import log_loss, loss_change
 from competition.models.registry import BASE_MODELS
 from competition.runtime.threads import thread_limit
 from competition.settings import PRESETS
@@ -64,13 +64,12 @@ def core_minutes(data: FoldData, fit: Fit) -> float:
 def change(labels: Array, stack: Array, added: Array) -> str:
     """In log loss, when a cross-validated logistic regression joins a stack's logit and another."""
 
-    def losses(*columns: Array) -> Array:
+    def joined(*columns: Array) -> Array:
         inputs = np.column_stack([logit(stack.clip(1e-7, 1 - 1e-7)), *columns])
-        joined = cross_val_predict(LogisticRegression(), inputs, labels, method="decision_function")
-        return row_losses(labels, joined)
+        return cross_val_predict(LogisticRegression(), inputs, labels, method="decision_function")
 
-    rise = losses(added) - losses()
-    return f"{rise.mean():+.4f} ± {rise.std() / len(rise) ** 0.5:.4f}"
+    rise, error = loss_change(labels, joined(), joined(added))
+    return f"{rise:+.4f} ± {error:.4f}"
 
 
 def main() -> None:

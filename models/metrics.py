@@ -23,6 +23,12 @@ def log_loss(labels: Array, logits: Array) -> float:
     return float(row_losses(labels, logits).mean())
 
 
+def loss_change(labels: Array, old: Array, new: Array) -> tuple[float, float]:
+    """The mean change in each row's loss, and its standard error. Pairing cancels most noise."""
+    changes = row_losses(labels, new) - row_losses(labels, old)
+    return float(changes.mean()), float(changes.std(ddof=1) / len(changes) ** 0.5)
+
+
 def measure(labels: Array, logits: Array) -> dict[str, float | None]:
     """Log loss, accuracy and F1 at a probability of 0.5, and AUC where both classes occur."""
     from sklearn.metrics import f1_score, roc_auc_score  # scoring does without it

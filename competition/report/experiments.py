@@ -9,8 +9,7 @@ from rich.table import Table
 
 from competition.errors import InputError
 from competition.models.blend import held_out_blend, mixing_weights
-from competition.models.interface import Array
-from competition.models.metrics import log_loss, probability, row_losses
+from competition.models.metrics import log_loss, loss_change, probability
 from competition.report.history import SHIFTS, PastRun, past_runs, require_same
 from competition.runtime.files import require_output_file, text_output
 from competition.runtime.terminal import results, say
@@ -36,7 +35,7 @@ def compare(out: Path, names: list[str]) -> None:
     table = Table("CV log loss", old.name, new.name, "change", box=box.SIMPLE_HEAD)
     for model in [name for name in old.metrics["models"] if name in new.metrics["models"]]:
         logits = [run.logits("oof.parquet", model) for run in (old, new)]
-        change, error = _change(labels, *logits)
+        change, error = loss_change(labels, *logits)
         losses = (f"{log_loss(labels, one):.5f}" for one in logits)
         table.add_row(model, *losses, f"{change:+.5f} ± {error:.5f}")
     results.print(table)
@@ -57,12 +56,6 @@ def _described(run: PastRun) -> dict[str, object]:
         "test rate": (metrics["prior"] or {}).get("test_rate"),
         "code": metrics["versions"]["code"][:6],
     }
-
-
-def _change(labels: Array, old: Array, new: Array) -> tuple[float, float]:
-    """The mean change in each row's loss, and its standard error. Pairing cancels most noise."""
-    changes = row_losses(labels, new) - row_losses(labels, old)
-    return float(changes.mean()), float(changes.std(ddof=1) / len(changes) ** 0.5)
 
 
 def _verdict(change: float, error: float) -> str:
@@ -101,7 +94,7 @@ def blend(out: Path, names: list[str], output: Path) -> None:
     table.add_row("blend", "", f"{log_loss(labels, blended):.5f}")
     results.print(table)
     best = int(np.argmin(losses))
-    change, error = _change(labels, logits[:, best], blended)
+    change, error = loss_change(labels, logits[:, best], blended)
     print(f"The blend is {_verdict(change, error)} {runs[best].name}: {change:+.5f} ± {error:.5f}.")
     say(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
     say(f"Wrote {output}.")
