@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.common import parser, print_table, run_of
 from competition.features import graph, text
-from competition.models.metrics import log_loss, loss_change
+from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.runtime.services import Services
-from competition.serving.catalogue import GRAPH_FEATURES, TEXT_FEATURES
+from competition.scoring.catalogue import GRAPH_FEATURES, TEXT_FEATURES
 from competition.training.booster_fit import StackData, fit_booster
 from competition.training.recipe import Recipe
 from competition.tuning.targets import stack_data
@@ -45,7 +45,9 @@ def main() -> None:
         reduced = {f"`{name}`": without(data, name) for name in [*text.FAMILIES, *models]}
         reduced["all text features"] = without(data, *text.FAMILIES)
         reduced["all base models"] = without(data, *models)
-        reduced["the easy pairs"] = data.learning_from(np.arange(len(data.labels)) < data.real)
+        reduced["the easy pairs"] = data.learning_from(
+            np.arange(len(data.labels)) < data.labelled_count
+        )
         rows = list(compare(inputs.recipe, services, "text_stack", data, reduced))
 
         data = stack_data("final_stack", inputs, services)

@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 from benchmarks.common import parser, print_table, run_of
-from competition.models import esim, transformer
+from competition.models.base import esim, transformer
+from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.models.interface import Array, Context
-from competition.models.metrics import log_loss, loss_change
 from competition.models.registry import BASE_MODELS
 from competition.runtime.threads import thread_limit
 from competition.settings import PRESETS
@@ -55,7 +55,9 @@ def core_minutes(data: FoldData, fit: Fit) -> float:
     context = Context(data.vectors, 0, "cpu", lambda done: marks.append((done, time.thread_time())))
     with thread_limit(1):
         short = settings.model_copy(update={"epochs": 1})
-        BASE_MODELS[fit.model].fit(short, data.pairs.take(timed), data.labels[timed], context)
+        BASE_MODELS[fit.model].module.fit(
+            short, data.pairs.take(timed), data.labels[timed], context
+        )
     share, seconds = np.subtract(marks[-1], marks[0])
     passed = settings.epochs * min(getattr(settings, "most_pairs", 0) or len(rows), len(rows))
     return float(seconds / share / len(timed) * passed / 60)

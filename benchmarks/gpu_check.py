@@ -13,6 +13,7 @@ import torch
 from scipy.special import expit
 
 from competition.models.interface import Array, Context, Pairs
+from competition.models.pretrained.backbone import read_backbone
 from competition.models.registry import BASE_MODELS
 
 WORDS = 200
@@ -86,8 +87,12 @@ class Result(NamedTuple):
 
 
 def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> Result:
-    model, (pairs, labels, vectors) = BASE_MODELS[name], problem
-    settings, context = model.Settings(**chosen | {"epochs": 1}), Context(vectors, 0, device)
+    model, (pairs, labels, vectors) = BASE_MODELS[name].module, problem
+    backbone = read_backbone(Path(chosen["backbone"])) if "backbone" in chosen else {}
+    settings, context = (
+        model.Settings(**chosen | {"epochs": 1}),
+        Context(vectors, 0, device, backbone=backbone),
+    )
     learned, held_out = np.split(np.arange(len(pairs)), [len(pairs) * 4 // 5])
     model.fit(settings, pairs.take(learned[:200]), labels[:200], context)  # warms the device up
     started = time.perf_counter()

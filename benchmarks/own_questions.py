@@ -16,18 +16,18 @@ from scipy.cluster import hierarchy
 
 from benchmarks.common import parser, print_table
 from competition import Index, Model, dedupe, train
-from competition.models.encoder import Encoder, fetch_weights
-from competition.models.linkage import pair_f1
+from competition.models.pretrained.encoder import Encoder, fetch_weights
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
 from competition.runtime.cache import Cache
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.terminal import showing_log
-from competition.serving.candidates import CANDIDATES
-from competition.serving.dense import encode
-from competition.serving.encoders import ENGLISH
-from competition.serving.retrieval import USUAL_WEIGHTS
+from competition.scoring.encoders import ENGLISH
+from competition.scoring.search_profile import USUAL_WEIGHTS
+from competition.search.candidates import CANDIDATES
+from competition.search.dense import encode
+from competition.search.linkage import pair_f1
 from competition.training.search_weights import fit_ranking
 
 COLUMNS = {"question": "text", "group": "category"}
@@ -124,14 +124,16 @@ def large(bench: Bench) -> Iterator[Row]:
 def choose(bench: Bench) -> Iterator[Row]:
     """Weights for a model that has learned none, from the training file alone."""
     index = Index.build(bench.train, model=bench.arguments.out / "model", cache=bench.cache)
-    collection, finder, _, _, model = index._contents
-    assert finder.dense
+    collection, retrievers, _, _, model = index._contents
+    assert retrievers.dense
     questions, groups = collection["question"].chunk(0), pd.factorize(bench.train["category"])[0]
     asked = np.arange(0, len(groups), 2)
     queries = questions.take(asked)
-    found = finder.find(queries, CANDIDATES // 2 + 1, finder.dense.vectors[asked], own_rows=asked)
+    found = retrievers.find(
+        queries, CANDIDATES // 2 + 1, retrievers.dense.vectors[asked], own_rows=asked
+    )
     found, right = (
-        found.scored(queries, questions, model._logits),
+        found.scored(queries, questions, model.logits),
         groups[found.rows] == groups[asked, None],
     )
 

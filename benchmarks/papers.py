@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.common import parser, part_labels, print_table, run_of
 from competition.features.corpus import Corpus
 from competition.features.text import text_features
-from competition.models.metrics import measure
+from competition.models.evaluation.metrics import measure
 from competition.models.registry import BASE_MODELS
-from competition.serving.scorer import model_pairs
+from competition.scoring.scorer import model_pairs
 from competition.training.base_models import fit_in_order, fold_data
 from competition.training.fold_fit import Fit
 from competition.training.training_set import training_features, training_set
@@ -58,24 +58,24 @@ def main() -> None:
         assert inputs.test
         training = training_set(inputs.train, inputs.recipe, services.cache)
         lexicon, test = training.lexicon, inputs.test
-        corpus = Corpus(test.question1, test.question2)
+        corpus = Corpus.of(test.question1, test.question2)
         vectors = lexicon.network_vectors if arguments.all_vectors else lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
         data = fold_data(training)
         data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
         fits = [
-            Fit(model, BASE_MODELS[model].Settings(**shared[model] | own), fold=0, seed=0)
+            Fit(model, BASE_MODELS[model].module.Settings(**shared[model] | own), fold=0, seed=0)
             for _, model, own, _ in rows
         ]
         table = []
         for row, fit, done in zip(rows, fits, fit_in_order(data, fits, services), strict=True):
-            score = BASE_MODELS[fit.model].load(
+            score = BASE_MODELS[fit.model].module.load(
                 fit.settings, [done.fitted.weights], vectors, services.device
             )
             table.append([row[0], *scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
 
         overlap = training_features(training, services.cache)["overlap_score"][
-            : training.real, None
+            : training.labelled_count, None
         ]
         regression = LogisticRegression().fit(overlap, inputs.train.labels)
         logits = regression.decision_function(

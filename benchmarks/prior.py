@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.special import logit
 
 from benchmarks.common import parser, print_table
-from competition.models.metrics import log_loss, probability
-from competition.models.prior import KAGGLE_TEST_RATE, shift
+from competition.models.evaluation.metrics import log_loss, probability
+from competition.models.stacking.prior import KAGGLE_TEST_RATE, shift
 
 
 def main() -> None:

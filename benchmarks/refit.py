@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.common import parser, part_labels, print_table, run_of
 from competition.kaggle.final_stack import score_text
-from competition.models.metrics import log_loss
-from competition.models.stack import assemble
+from competition.models.evaluation.metrics import log_loss
+from competition.models.stacking.stack import assemble
 from competition.training.text_model import train_text_model
 
 

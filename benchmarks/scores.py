@@ -6,7 +6,7 @@ import pandas as pd
 from scipy.special import logit
 
 from benchmarks.common import parser, part_labels, print_table
-from competition.models.metrics import measure
+from competition.models.evaluation.metrics import measure
 
 
 def main() -> None:

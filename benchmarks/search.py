@@ -17,7 +17,7 @@ from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
 from competition.runtime.stopwatch import Stopwatch
-from competition.serving.candidates import Finder
+from competition.search.candidates import Retrievers
 
 
 def mean_reciprocal_rank(hits: np.ndarray) -> float:
@@ -68,7 +68,9 @@ def main() -> None:
             found = index.search(pairs.question1.to_pylist())
         texts = [[*(match.question for match in matches), *[None] * 10][:10] for matches in found]
         hits = np.array(texts, object) == answers
-        retrieved = Finder(index._contents.finder.bm25, None).find(pairs.question1, 100).rows
+        retrieved = (
+            Retrievers(index._contents.retrievers.bm25, None).find(pairs.question1, 100).rows
+        )
         indexed = index._contents.collection["question"]  # less any empty one
         bm25_hits = indexed.to_numpy()[retrieved] == answers
         building, searching = stopwatch.laps.values()

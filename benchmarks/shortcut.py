@@ -11,12 +11,12 @@ from scipy.special import logit
 from benchmarks.common import parser, part_labels, print_table
 from competition import Model
 from competition.features.corpus import Corpus
-from competition.models.metrics import log_loss, row_losses
-from competition.models.shortcut import FirstLook
+from competition.models.evaluation.metrics import log_loss, row_losses
+from competition.models.stacking.cascade import Cascade
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source, find_table
-from competition.serving.scorer import model_pairs
+from competition.scoring.scorer import model_pairs
 
 LAST_ROWS = 20_000
 
@@ -32,7 +32,7 @@ def main() -> None:
     looks = [logit(oof[scorer.quick_models].to_numpy().T)]
     for path in arguments.files:
         pairs = read_pairs(Source(path), Reading())
-        corpus = Corpus(pairs.question1[-LAST_ROWS:], pairs.question2[-LAST_ROWS:])
+        corpus = Corpus.of(pairs.question1[-LAST_ROWS:], pairs.question2[-LAST_ROWS:])
         looks.append([*scorer.first_fits(model_pairs(corpus, scorer.lexicon)).values()])
     public = part_labels(arguments.data, "public")
     test = read_pairs(find_table(arguments.data, "test"), Reading()).take(
@@ -48,9 +48,9 @@ def main() -> None:
 
     rows = [[0, "0%", *["100%"] * len(looks), public_loss(0)]]
     for margin in arguments.margins:
-        doubts = [FirstLook.of(look, margin) for look in looks]
-        settled = np.delete(losses, doubts[0].in_doubt).sum() / losses.sum()
-        shares = [f"{len(one.in_doubt) / len(one.logits):.0%}" for one in doubts]
+        doubts = [Cascade.of(look, margin) for look in looks]
+        settled = np.delete(losses, doubts[0].uncertain_rows).sum() / losses.sum()
+        shares = [f"{len(one.uncertain_rows) / len(one.logits):.0%}" for one in doubts]
         rows.append([str(margin), f"{settled:.0%}", *shares, public_loss(margin)])
     doubt = [f"In doubt: {name}" for name in ["training", *(path.name for path in arguments.files)]]
     print_table(

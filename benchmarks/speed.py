@@ -19,10 +19,10 @@ from benchmarks.baseline import pairs_a_second
 from benchmarks.common import parser, print_table, run_of
 from competition import Model
 from competition.features.corpus import Corpus
-from competition.models import attention, gru
+from competition.models.base import attention, gru
 from competition.models.interface import Context
 from competition.models.neural.training import train
-from competition.models.shortcut import FirstLook
+from competition.models.stacking.cascade import Cascade
 from competition.reading.layout import Reading
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import Source, find_table
@@ -30,7 +30,7 @@ from competition.reading.vector_files import read_vectors
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
-from competition.serving.scorer import FEATURES, model_pairs
+from competition.scoring.scorer import FEATURES, model_pairs
 from competition.training.training_set import training_set
 
 Row = list[object]
@@ -87,12 +87,12 @@ def profile(arguments: argparse.Namespace, baseline: float | None) -> Iterator[R
     """What one chunk of test pairs spends where, on one core."""
     model = Model.load(arguments.out / "model", device="cpu")
     pairs = _last_test_pairs(arguments)
-    corpus = partial(Corpus, pairs.question1[-CHUNK_ROWS:], pairs.question2[-CHUNK_ROWS:])
+    corpus = partial(Corpus.of, pairs.question1[-CHUNK_ROWS:], pairs.question2[-CHUNK_ROWS:])
     scorer, count = model._scorer, min(len(pairs), CHUNK_ROWS)
     columns = model._columns(corpus())
     encoded = model_pairs(corpus(), scorer.lexicon)
-    look = FirstLook.of(scorer.first_fits(encoded).values(), scorer.shortcut)
-    doubtful = encoded.take(look.in_doubt)
+    look = Cascade.of(scorer.first_fits(encoded).values(), scorer.shortcut)
+    doubtful = encoded.take(look.uncertain_rows)
 
     def read(name: str) -> object:
         if name not in scorer.quick_models:
@@ -116,7 +116,7 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
     with run_of(arguments) as (inputs, services):
         training = training_set(inputs.train, inputs.recipe, services.cache)
     device, vectors = "cpu", training.lexicon.network_vectors
-    rows = np.arange(min(training.real, 40_000))
+    rows = np.arange(min(training.labelled_count, 40_000))
     pairs, labels = training.pairs.take(rows), training.labels[rows]
     context = Context(vectors, 0, device)
     for name, build in (("gru", gru.SiameseGRU), ("attention", attention.DecomposableAttention)):

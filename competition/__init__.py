@@ -1,5 +1,6 @@
 """Duplicate question detection. The names in `__all__` are the public ones."""
 
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from competition.errors import InputError
 
 if TYPE_CHECKING:
-    from competition.serving.grouping import dedupe
-    from competition.serving.index import Index
-    from competition.serving.model import Model
+    from competition.scoring.model import Model
+    from competition.search.dedupe import dedupe
+    from competition.search.index import Index
     from competition.training.library import train
 
 __all__ = ["Index", "InputError", "Model", "dedupe", "train"]
@@ -19,11 +20,13 @@ __version__ = "0.2.0"
 if not Path(__file__).with_name("models").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
+sys.meta_path.insert(0, import_module("competition.runtime.imported").Recorder)
+
 # These load PyTorch, which `--help` must not wait for.
 _HOMES = {
-    "Index": "serving.index",
-    "Model": "serving.model",
-    "dedupe": "serving.grouping",
+    "Index": "search.index",
+    "Model": "scoring.model",
+    "dedupe": "search.dedupe",
     "train": "training.library",
 }
 

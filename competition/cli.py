@@ -208,7 +208,7 @@ def compare(
     out: Out = Options.out,
 ) -> None:
     """Show what differs between two runs, and whether the second is better."""
-    from competition.report import experiments
+    from competition.runs import experiments
 
     experiments.compare(out, names or [])
 
@@ -220,7 +220,7 @@ def blend(
     out: Out = Options.out,
 ) -> None:
     """Mix runs' predictions into one submission."""
-    from competition.report import experiments
+    from competition.runs import experiments
 
     experiments.blend(out, names, output)
 
@@ -244,7 +244,7 @@ def predict(
             "Use either: predict PAIRS [--output FILE.csv], or: predict --pair Q1 Q2 [--explain]."
         )
     with quick_imports():
-        from competition.serving import commands
+        from competition.search import commands
 
     with _prepared(threads, encoding, columns, no_header) as reading:
         if pair:
@@ -259,6 +259,12 @@ def index(
     output: Annotated[Path, Option(help="The folder to write.")],
     model: ModelFolder = DEFAULT_MODEL,
     add: Annotated[bool, Option("--add", help="Extend the index in --output.")] = False,
+    remove: Annotated[
+        bool, Option("--remove", help="Take the file's ids out of the index in --output.")
+    ] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Discard the questions already stored in --output.")
+    ] = False,
     retrieval: RetrievalMethod = "auto",
     retriever: Retriever = None,
     cache: CacheFolder = Options.cache,
@@ -269,17 +275,21 @@ def index(
     threads: Threads = None,
 ) -> None:
     """Index a collection of questions for `search`."""
+    if add + remove + replace > 1:
+        raise InputError("Use only one of --add, --remove and --replace.")
     if add and (retriever or retrieval != "auto"):
         raise InputError("--add keeps the index's own model and retrievers. Leave out the others.")
     with quick_imports():
-        from competition.serving import commands
+        from competition.search import commands
 
-    chosen = commands.Retrievers(retrieval, retriever, cache)
+    chosen = commands.RetrieverOptions(retrieval, retriever, cache)
     with _prepared(threads, encoding, columns, no_header) as reading:
         if add:
             commands.add_to_index(questions, device, output, chosen, reading)
+        elif remove:
+            commands.remove_from_index(questions, device, output, reading)
         else:
-            commands.index_file(questions, model, device, output, chosen, reading)
+            commands.index_file(questions, model, device, output, chosen, reading, replace)
 
 
 @app.command()
@@ -299,9 +309,9 @@ def dedupe(
 ) -> None:
     """Sort questions into groups of duplicates, and mark one to keep from each."""
     with quick_imports():
-        from competition.serving import commands
+        from competition.search import commands
 
-    chosen = commands.Retrievers(retrieval, retriever, cache)
+    chosen = commands.RetrieverOptions(retrieval, retriever, cache)
     with _prepared(threads, encoding, columns, no_header) as reading:
         commands.dedupe_file(questions, model, device, output, threshold, chosen, reading)
 
@@ -320,7 +330,7 @@ def evaluate(
     threads: Threads = None,
 ) -> None:
     """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
-    from competition.serving import evaluation
+    from competition.scoring import evaluation
 
     with _prepared(threads, encoding, columns, no_header) as reading:
         evaluation.evaluate(pairs, model, device, precision, reading)
@@ -345,7 +355,7 @@ def search(
     if asked is None or (queries and question is not None):
         raise InputError("Use either: search QUESTION, or: search --queries FILE.")
     with quick_imports():
-        from competition.serving import commands
+        from competition.search import commands
 
     with _prepared(threads, encoding, columns, no_header) as reading:
         commands.search(index, device, asked, output, top, min_probability, reading)

@@ -5,12 +5,12 @@ from competition.kaggle.inputs import SAMPLE_NOTICE, Inputs, open_run, with_data
 from competition.kaggle.options import Options
 from competition.kaggle.prior import check_prior, choose_correction
 from competition.kaggle.question_graph import QuestionGraph
-from competition.report.outcome import Outcome, Submission
-from competition.report.outputs import require_room, write_outputs
 from competition.report.tables import print_scores
-from competition.runtime.files import exclusive
+from competition.runs.outcome import Outcome, Submission
+from competition.runs.outputs import require_room, write_outputs
+from competition.runtime.folders import sole_writer
 from competition.runtime.services import Services
-from competition.runtime.terminal import say
+from competition.runtime.terminal import inform
 from competition.training.stacks import fit_stack
 from competition.training.text_model import train_text_model
 
@@ -18,17 +18,17 @@ from competition.training.text_model import train_text_model
 def run_pipeline(options: Options) -> None:
     options = with_data(options)
     check_prior(options.test_prior)
-    with exclusive(options.out), open_run(options) as (inputs, services):
+    with sole_writer(options.out, wait=False), open_run(options) as (inputs, services):
         require_room(options.out, options.name, with_submission=inputs.test is not None)
         outcome = run_stages(inputs, options.test_prior, services)
         write_outputs(outcome, options.out, options.name, services)
     print_scores(outcome.scores)
     if outcome.submission:
-        say(outcome.submission.correction.reason)
+        inform(outcome.submission.correction.reason)
     result = options.out / ("submission.csv" if outcome.submission else "model")
-    say(f"Wrote {result}. The details are in report.html beside it.")
+    inform(f"Wrote {result}. The details are in report.html beside it.")
     if inputs.is_sample:
-        say(SAMPLE_NOTICE)
+        inform(SAMPLE_NOTICE)
 
 
 def run_stages(inputs: Inputs, test_prior: str, services: Services) -> Outcome:

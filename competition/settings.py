@@ -19,11 +19,11 @@ from pydantic import (
 )
 
 from competition.errors import InputError
-from competition.models.boosters import LightGBM
 from competition.models.interface import StrictSettings
+from competition.models.pretrained.retriever import Settings as RetrieverSettings
 from competition.models.registry import BASE_MODELS
-from competition.models.retriever import Settings as RetrieverSettings
-from competition.models.stack import StackSettings
+from competition.models.stacking.boosters import LightGBM
+from competition.models.stacking.stack import StackSettings
 
 Layer = dict[str, Any]
 
@@ -65,7 +65,7 @@ class Settings(StrictSettings):
 
 
 _sections: dict[str, Any] = {
-    name: (one.Settings, one.Settings()) for name, one in BASE_MODELS.items()
+    name: (one.module.Settings, one.module.Settings()) for name, one in BASE_MODELS.items()
 }
 _AllSettings = create_model("_AllSettings", __base__=Settings, **_sections)
 

@@ -28,17 +28,28 @@ class Corpus:
     corpora goes by hash, so a pair's values never depend on the pairs beside it.
     """
 
-    def __init__(self, question1: pa.Array, question2: pa.Array) -> None:
-        both = [questions.cast(pa.large_string()) for questions in (question1, question2)]
-        distinct = pa.concat_arrays(both).dictionary_encode()
-        self.texts = distinct.dictionary
+    def __init__(self, texts: pa.Array, one: Array, other: Array) -> None:
+        """Take distinct texts, and the two places among them of each pair's questions."""
+        self.texts = texts
         self.words, self.tokens, self.offsets, self.capitalised = tokenise(self.texts)
         # A canonical order makes every later step blind to which question came first.
-        one, other = np.split(distinct.indices.to_numpy(), 2)
         hashes = hash_strings(self.texts)
         swap = hashes[one] > hashes[other]
         self.first: Array = np.where(swap, other, one)
         self.second: Array = np.where(swap, one, other)
+
+    @classmethod
+    def of(cls, question1: pa.Array, question2: pa.Array) -> "Corpus":
+        both = [questions.cast(pa.large_string()) for questions in (question1, question2)]
+        distinct = pa.concat_arrays(both).dictionary_encode()
+        return cls(distinct.dictionary, *np.split(distinct.indices.to_numpy(), 2))
+
+    @classmethod
+    def of_rows(cls, texts: pa.Array, one: Array, other: Array) -> "Corpus":
+        """Pair up rows of `texts`, without copying a text for each pair that it is in."""
+        used, places = np.unique(np.append(one, other), return_inverse=True)
+        distinct = texts.take(used).cast(pa.large_string()).dictionary_encode()
+        return cls(distinct.dictionary, *np.split(distinct.indices.to_numpy()[places], 2))
 
     @cached_property
     def word_hashes(self) -> Array:

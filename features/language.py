@@ -19,7 +19,7 @@ FOREIGN_WORDS = """
 
 def is_english(questions: pa.Array) -> bool:
     sample = questions.take(np.arange(0, len(questions), len(questions) // SAMPLE_ROWS + 1))
-    corpus = Corpus(sample, sample)
+    corpus = Corpus.of(sample, sample)
     counts = np.bincount(corpus.tokens, minlength=len(corpus.words)) * corpus.is_word
     foreign = corpus.is_among(FOREIGN_WORDS) | ~flags(pc.string_is_ascii(corpus.words))
     english = counts[corpus.is_among(STOP_WORDS)].sum()

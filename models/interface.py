@@ -1,7 +1,7 @@
 """What a base model is given, and what it must offer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy.typing as npt
@@ -62,6 +62,7 @@ class Context:
     device: str
     on_progress: Callable[[float], None] = lambda share_done: None
     checkpoint: Checkpoint | None = None
+    backbone: Weights = field(default_factory=dict)  # the pretrained weights to start from
 
 
 class Fitted(NamedTuple):
@@ -79,10 +80,13 @@ class BaseModelModule(Protocol):
     @property
     def Settings(self) -> type[StrictSettings]: ...
 
-    def fit(self, settings: Any, pairs: Pairs, labels: Array, context: Context) -> Fitted: ...
+    @property
+    def fit(self) -> Callable[[Any, Pairs, Array, Context], Fitted]:
+        """Train, given settings, pairs and their labels."""
 
-    def load(self, settings: Any, fits: list[Weights], vectors: Array, device: str) -> Scorer:
-        """Make one scorer of several fits, so that they share the work on their input."""
+    @property
+    def load(self) -> Callable[[Any, list[Weights], Array, str], Scorer]:
+        """Make one scorer of several fits, given settings, the fits, word vectors and a device."""
 
     def search_space(self, trial: "Trial") -> None:
         """Suggest values under the names of the settings."""

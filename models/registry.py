@@ -1,20 +1,27 @@
 """The table of base models. Each is a module like `interface.BaseModelModule`."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from competition.models import attention, esim, gru, ngram, transformer
-from competition.models.interface import BaseModelModule, StrictSettings
-
-_MODULES: list[Any] = [gru, attention, ngram, esim, transformer]
-BASE_MODELS: dict[str, BaseModelModule] = {one.__name__.split(".")[-1]: one for one in _MODULES}
+from competition.models.base import attention, esim, gru, ngram, transformer
+from competition.models.interface import BaseModelModule, Weights
 
 
-def pretrained_digest(name: str, settings: StrictSettings) -> str:
-    """Identify the outside weights that a model starts from, if its module says it has any."""
-    identify = getattr(BASE_MODELS[name], "pretrained_digest", None)
-    return identify(settings) if identify else ""
+class Registered(NamedTuple):
+    module: BaseModelModule
+    # For a model that fine-tunes a pretrained network: gets its weights, given the settings.
+    fetch_backbone: Callable[[Any], Weights] | None = None
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Such a model reads a pair a hundred times slower than the others."""
+        return self.fetch_backbone is not None
 
 
-def is_costly(name: str) -> bool:
-    """A pretrained model reads a pair a hundred times slower than the others."""
-    return hasattr(BASE_MODELS[name], "pretrained_digest")
+BASE_MODELS = {
+    "gru": Registered(gru),
+    "attention": Registered(attention),
+    "ngram": Registered(ngram),
+    "esim": Registered(esim),
+    "transformer": Registered(transformer, transformer.fetch_backbone),
+}

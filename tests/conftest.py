@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
+from competition import Model
 from competition.cli import main
 from tests.support import run_options, save_encoder
 
@@ -57,3 +58,8 @@ def rerun(finished, tmp_path):
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     return save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def model(finished):
+    return Model.load(finished / "out" / "model", device="cpu")

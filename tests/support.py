@@ -1,10 +1,12 @@
 """Small data and helpers that the tests share."""
 
 import csv
+import os
 import re
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import pyarrow as pa
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.word_vectors import WordVectors
-from competition.serving.scorer import model_pairs
+from competition.scoring.scorer import model_pairs
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "competition" / "sample"
@@ -37,7 +39,7 @@ def write_csv(path, rows, **dialect):
 
 
 def corpus_of(pairs):
-    return Corpus(*(pa.array(side, pa.large_string()) for side in zip(*pairs, strict=True)))
+    return Corpus.of(*(pa.array(side, pa.large_string()) for side in zip(*pairs, strict=True)))
 
 
 def random_vectors(words, dimensions=8):
@@ -110,3 +112,12 @@ def wait_until(condition, seconds=180):
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
     return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def python(script, folder, path=ROOT, **environment):
+    (folder / "script.py").write_text(textwrap.dedent(script))
+    environment = os.environ | {"PYTHONPATH": str(path)} | environment
+    command = [sys.executable, "script.py"]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()

@@ -11,13 +11,14 @@ from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
 from competition.models.interface import ModelError
-from competition.models.stack import Stack
+from competition.models.stacking.stack import Stack
 from competition.reading.pairs import PairTable
 from competition.runtime.cache import Cache, Entry
-from competition.runtime.digests import code_digest, digest
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest
 from competition.runtime.terminal import progress
 from competition.runtime.workers import Advance, Workers
-from competition.serving.scorer import InputScorer, joined
+from competition.scoring.scorer import InputScorer, joined
 
 
 class Chunk(NamedTuple):
@@ -101,7 +102,7 @@ class Chunks:
 
 def score_chunk(scorer: InputScorer, request: Request, advance: Advance) -> dict[str, Columns]:
     try:
-        parts = scorer.score(Corpus(request.question1, request.question2), request.entries)
+        parts = scorer.score(Corpus.of(request.question1, request.question2), request.entries)
     except ModelError as error:
         raise InputError(f"A base model cannot score the test pairs: {error}.") from error
     advance(len(request.question1))

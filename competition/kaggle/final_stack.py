@@ -9,13 +9,13 @@ from competition.features.arrays import Array, Columns
 from competition.features.graph import known
 from competition.kaggle.chunks import Chunks
 from competition.kaggle.question_graph import QuestionGraph
-from competition.models.stack import assemble
+from competition.models.stacking.stack import assemble
 from competition.reading.extra import Extra
 from competition.reading.pairs import PairTable
 from competition.runtime.cache import Cache
 from competition.runtime.digests import digest
 from competition.runtime.services import Services
-from competition.serving.catalogue import GRAPH_FEATURES, Feature, extra_features, model_features
+from competition.scoring.catalogue import GRAPH_FEATURES, Feature, extra_features, model_features
 from competition.training.booster_fit import StackData
 from competition.training.text_model import TextModel
 

@@ -15,9 +15,10 @@ from competition.reading.layout import Reading, parse_columns
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import NoTableError, Source, find_table
 from competition.reading.vector_sources import TRAIN, find_vectors
+from competition.runtime.folders import read_committed
 from competition.runtime.services import Services, open_services
-from competition.runtime.terminal import say
-from competition.serving.encoders import NONE
+from competition.runtime.terminal import inform
+from competition.scoring.encoders import NONE
 from competition.settings import chosen_settings, merged
 from competition.training.recipe import Choices, Recipe, default_preset, prepare
 
@@ -42,20 +43,29 @@ def with_data(options: Options) -> Options:
     """Fill in where the data is: `data/`, or the sample if there is none and none was named."""
     if options.data or (options.train and options.test):
         return options
-    if DEFAULT_DATA.exists():
+    if DEFAULT_DATA.exists() and (not options.train or _is_in_default_data(options.train)):
         return replace(options, data=DEFAULT_DATA)
     if options.train:
         return options
     if options.test:
         raise InputError("--test needs --train, unless --data holds the training file.")
-    say(SAMPLE_NOTICE)
+    inform(SAMPLE_NOTICE)
     out = options.out / "sample" if _holds_real_run(options.out) else options.out
     return replace(options, data=SAMPLE, out=out, vectors=options.vectors or TRAIN)
 
 
+def _is_in_default_data(train: Path) -> bool:
+    """Is this the training file that `data/`'s test file belongs to?"""
+    try:
+        found, test = (find_table(DEFAULT_DATA, role) for role in ("train", "test"))
+    except InputError:
+        return False
+    return found.path.resolve() == train.resolve() and not test.members
+
+
 def _holds_real_run(out: Path) -> bool:
     try:
-        return not json.loads((out / "metrics.json").read_bytes())["sample"]
+        return not json.loads(read_committed(out, "metrics.json") or b"")["sample"]
     except (OSError, ValueError, KeyError, TypeError):
         return any((out / name).exists() for name in ("submission.csv", "metrics.json", "model"))
 
@@ -67,7 +77,7 @@ def open_run(options: Options) -> Iterator[tuple[Inputs, Services]]:
         with services.stopwatch.stage("read"):
             inputs = _read_inputs(options, preset, services)
         train, test = len(inputs.train), len(inputs.test or ())
-        say(
+        inform(
             f"{train:,} training and {test:,} test pairs; preset {preset} on {services.device}, "
             f"{services.threads} thread(s)."
         )
@@ -87,7 +97,7 @@ def _read_inputs(options: Options, preset: str, services: Services) -> Inputs:
     given = read_training(source, reading)
     given = sampled(given, options.rows, options.seed) if options.rows else given
     test = read_pairs(test_source, reading, "test") if test_source else None
-    vectors = find_vectors(options.vectors, options.data)
+    vectors = find_vectors(options.vectors, data)
     choices = Choices(preset, chosen, vectors, options.seed)
     train, recipe = prepare(given, source, choices, services, len(test or ()))
     extra = (

@@ -9,7 +9,7 @@ import numpy as np
 from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.kaggle.question_graph import QuestionGraph
-from competition.models import prior
+from competition.models.stacking import prior
 from competition.reading.pairs import PairTable
 
 KAGGLE_ROWS = 2_345_796

@@ -7,10 +7,11 @@ import numpy as np
 from competition.features.arrays import Array, Columns, as_float32, hash_strings
 from competition.features.graph import known, predicted, structure
 from competition.features.graph.graph import Graph
-from competition.models.metrics import probability
+from competition.models.evaluation.metrics import probability
 from competition.reading.pairs import PairTable
 from competition.runtime.cache import Cache
-from competition.runtime.digests import code_digest, digest
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest
 
 # Part of the names of the final stack's studies. Change it only when `known` changes its values.
 KNOWN_VERSION = "c11e25ac6ab262bd41c82d75"

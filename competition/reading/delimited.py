@@ -4,7 +4,7 @@ The `csv` module reads them because it is strict. pandas and Arrow read on past 
 quotation mark and silently merge rows.
 """
 
-import csv
+import importlib.util
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -21,11 +21,23 @@ from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Blo
 from competition.reading.layout import HEADER_SEARCH_ROWS, NONE, Layout, Row
 from competition.reading.sources import Source
 from competition.reading.text import read_lines
-from competition.runtime.terminal import say
+from competition.runtime.terminal import warn
 
 SEPARATORS = ",;\t|"
 WHOLE_LINE = "\x1f"  # as a separator: one that text does not hold
 _WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+\n?')
+
+
+def _private_csv_module() -> Any:
+    """The parser's limit on a field's size is global, so load a copy whose limit is ours alone."""
+    spec: Any = importlib.util.find_spec("_csv")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_CELL_CHARACTERS)
+    return module
+
+
+csv = _private_csv_module()
 
 
 class Header(NamedTuple):
@@ -35,8 +47,6 @@ class Header(NamedTuple):
 
 
 def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
-
     def lines(skip: int) -> Iterator[str]:
         with closing(read_lines(source, layout.reading.encoding)) as all_lines:
             yield from islice(all_lines, skip, None)
@@ -45,14 +55,14 @@ def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
     if not any(map(str.strip, lines(0))):
         raise InputError(f"{source}: the file is empty.")
     header = (_find_header if layout.reading.header else _no_header)(top, source, layout)
-    if layout.required == ("question",) and source.suffix in (".txt", ""):
+    if len(layout.required) == 1 and source.suffix in (".txt", ""):
         header = _as_list(top, header, source, layout) or header
     is_list = header.separator == WHOLE_LINE
-    places = {"question": 0} if is_list else layout.locate(header.names, source)
+    places = {layout.required[0]: 0} if is_list else layout.locate(header.names, source)
     if header.line > 1 and top[0].startswith("```"):
         raise InputError(f"{source}, line 1: a Markdown fence. Delete it and the closing one.")
     if titles := sum(bool(line.strip()) for line in top[: max(header.line - 1, 0)]):
-        say(f"{source}: skipped {titles} line(s) above the header on line {header.line}.")
+        warn(f"{source}: skipped {titles} line(s) above the header on line {header.line}.")
     quoted = _is_quoted(lines, header, source) if header.separator == "\t" else not is_list
     reader = _reader(lines(header.line), header.separator, quoted)
     while True:

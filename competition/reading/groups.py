@@ -16,7 +16,7 @@ from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable, clean_questions, read_pairs
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
-from competition.runtime.terminal import say
+from competition.runtime.terminal import inform, warn
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
         pairs = read_pairs(source, reading, "train")
         if not pairs.labels.all():
             return pairs
-        say(f"{source} has duplicates only, so they are read as links that form groups.")
+        inform(f"{source} has duplicates only, so they are read as links that form groups.")
         grouped, _ = linked_groups(pairs)
     if (np.bincount(grouped.groups) > 1).sum() < 2:
         raise InputError(f"{source}: training needs at least two groups of two or more questions.")
@@ -69,11 +69,11 @@ def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
     )
     filled = flags(pc.and_(pc.not_equal(questions, ""), pc.not_equal(names, "")))
     if not filled.all():
-        say(f"{source}: left out {(~filled).sum():,} row(s) with no question or no group.")
+        warn(f"{source}: left out {(~filled).sum():,} row(s) with no question or no group.")
     distinct = questions.filter(filled).dictionary_encode()
     places = distinct.indices.to_numpy()
     groups = names.filter(filled).dictionary_encode().indices.to_numpy()
     first_groups = groups[np.unique(places, return_index=True)[1]]
     if conflicts := (first_groups[places] != groups).sum():
-        say(f"{source}: {conflicts:,} question(s) stand in a second group, and keep their first.")
+        warn(f"{source}: {conflicts:,} question(s) stand in a second group, and keep their first.")
     return Grouped(distinct.dictionary, np.unique(first_groups, return_inverse=True)[1])

@@ -18,7 +18,7 @@ from competition.reading.layout import Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
-from competition.runtime.terminal import say
+from competition.runtime.terminal import warn
 
 YES, NO = r"^(1([.,]0*)?|true|yes)$", r"^(0([.,]0*)?|false|no)$"
 UNLABELLED = -1
@@ -77,6 +77,8 @@ def stream_pairs(
     questions, training = ("question1", "question2"), role == "train"
     if training:
         layout = Layout((*questions, "label"), ("id",), reading, sheet="train")
+    elif role == "labelled":
+        layout = Layout((*questions, "label"), ("id",), reading, sheet="test")
     else:
         may_lack = ("label", "id") if role == "test" else ("label",)
         layout = Layout(questions, ("label", "id"), reading, may_lack, sheet="test")
@@ -97,7 +99,7 @@ def stream_pairs(
     if not count:
         raise InputError(f"{source}: the table has no rows of pairs.")
     if repeats:
-        say(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
+        warn(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
 
 
 def clean_questions(questions: pa.Array) -> pa.Array:

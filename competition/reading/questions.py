@@ -22,3 +22,11 @@ def read_questions(source: Source | Frame, reading: Reading, keep_others: bool =
     if not any(pc.any(pc.not_equal(part["question"], "")).as_py() for part in parts):
         raise InputError(f"{source}: the file holds no questions.")
     return pa.concat_tables(parts, promote_options="default")  # a JSON key may come late
+
+
+def read_keys(source: Source, reading: Reading, role: str) -> list[str]:
+    """Read the ids or the questions of rows to remove: a table's column, or one on each line."""
+    blocks = read_table(source, Layout((role,), reading=reading))
+    keys = [block.columns[role] for block in blocks]
+    cleaned = map(clean_questions, keys) if role == "question" else keys
+    return [key for part in cleaned for key in part.to_pylist() if key]

@@ -14,7 +14,7 @@ from competition.reading.parquet import read_parquet
 from competition.reading.records import read_json
 from competition.reading.sources import Source, check_size
 from competition.reading.workbook import read_workbook
-from competition.runtime.terminal import say, warn
+from competition.runtime.terminal import warn
 
 UNSUPPORTED = ".xls .xlsb .ods .numbers .7z .tar .feather .pkl .xml .html .docx .pdf".split()
 READERS = {
@@ -46,7 +46,7 @@ def read_table(
         yield block
     for what, lines in left_out.items():
         if lines:
-            say(f"{source}: dropped {len(lines):,} {what}, the first on line {lines[0]}.")
+            warn(f"{source}: dropped {len(lines):,} {what}, the first on line {lines[0]}.")
 
 
 def _read(source: Source, layout: Layout) -> Iterator[Block]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.features.word_vectors import EXTRA_WORDS, WordVectors
 from competition.reading.sources import Source
-from competition.runtime.terminal import say
+from competition.runtime.terminal import inform
 
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 MAX_LINE_BYTES = 2**20
@@ -40,7 +40,9 @@ def vector_source(path: Path) -> Source:
         raise InputError(f"{path}: no such vectors file in the zip.")
     chosen = max(inside, key=lambda one: [int(size) for size in re.findall(r"(\d+)d\b", one.name)])
     if len(inside) > 1:
-        say(f"Using {chosen}. To choose another, add its name to the zip's path in the same way.")
+        inform(
+            f"Using {chosen}. To choose another, add its name to the zip's path in the same way."
+        )
     return chosen
 
 

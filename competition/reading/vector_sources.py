@@ -1,15 +1,16 @@
 """Which word vectors a run uses: a file, one in the data folder, or a download."""
 
+import io
 import re
+import shutil
 import socket
-import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 from competition.errors import InputError
 from competition.reading.sources import Source
 from competition.reading.vector_files import vector_source
-from competition.runtime.terminal import warn
+from competition.runtime.terminal import inform, warn
 
 DEFAULT_NAME = "glove-wiki-gigaword-300"
 TRAIN = "train"
@@ -50,13 +51,16 @@ def _download(name: str) -> Source:
     cached = Path(downloader.BASE_DIR, name, f"{name}.gz")
     if cached.is_file():  # gensim would ask the network even so
         return Source(cached)
-    # gensim sets no timeout, stores any reply as its list of files, reports its progress on
-    # standard output, and fails in many ways.
+    # A stopped download leaves this folder, and gensim then fails to remove it every time.
+    shutil.rmtree(Path(downloader.BASE_DIR, f"{name}_tmp"), ignore_errors=True)
+    inform(f"Downloading the word vectors {name} to {cached.parent}.")
+    # gensim sets no timeout, stores any reply as its list of files, reports its progress after
+    # every 8 KiB, and fails in many ways.
     listing, timeout = Path(downloader.BASE_DIR, "information.json"), socket.getdefaulttimeout()
     earlier = listing.read_bytes() if listing.is_file() else None
     socket.setdefaulttimeout(TIMEOUT_SECONDS)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(io.StringIO()):
             return Source(Path(downloader.load(name, return_path=True)))
     except Exception as error:
         with suppress(OSError):

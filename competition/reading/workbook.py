@@ -14,7 +14,7 @@ from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, TEXT, Block, block_of_rows, cell_text
 from competition.reading.layout import HEADER_SEARCH_ROWS, Layout
 from competition.reading.sources import DAMAGE, Source, check_size
-from competition.runtime.terminal import say
+from competition.runtime.terminal import inform
 
 
 def read_workbook(source: Source, layout: Layout) -> Iterator[Block]:
@@ -70,7 +70,7 @@ def _find_table(books: list[Any], source: Source, layout: Layout) -> tuple[str, 
         raise InputError(f"{source}: the sheets {titles} could each be the table. Keep one.")
     (title,) = named or fitting
     if len(tops) > 1:
-        say(f"{source}: reading the sheet {title!r}.")
+        inform(f"{source}: reading the sheet {title!r}.")
     if not layout.reading.header:
         return title, 0, ["\0"] * max(map(len, tops[title]))
     line = lines[title] or 0

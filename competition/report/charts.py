@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from competition.features.arrays import Array
-from competition.models.metrics import probability
-from competition.models.thresholds import precision_and_recall
+from competition.models.evaluation.metrics import probability
+from competition.models.evaluation.thresholds import precision_and_recall
 
 STYLE: dict[Any, Any] = {
     "axes.spines.top": False,

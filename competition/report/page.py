@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from competition.report import charts
-from competition.report.analysis import loss_by_slice, mistakes
-from competition.report.outcome import Outcome
+from competition.runs.analysis import loss_by_slice, mistakes
+from competition.runs.outcome import Outcome
 
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5
@@ -88,12 +88,12 @@ def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     ranked = result.features.set_index("feature")
     # The models' logits would only repeat the scores, and one family's features look alike.
     leading = ranked[~ranked.index.isin(list(outcome.scores))].drop_duplicates("family")
-    columns, labels = data.columns(None), data.labels[: data.real]
+    columns, labels = data.columns(None), data.labels[: data.labelled_count]
     return [
         (
             name,
             ranked["meaning"][name],
-            charts.distribution(name, columns[name][: data.real], labels),
+            charts.distribution(name, columns[name][: data.labelled_count], labels),
         )
         for name in dict.fromkeys(["overlap_score", *leading.index[:DISTRIBUTIONS_SHOWN]])
     ]

@@ -1,5 +1,6 @@
 """Tables for the terminal."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ from rich import box
 from rich.table import Table
 
 from competition.errors import InputError
+from competition.runtime.folders import commit_stamp, read_committed
 from competition.runtime.terminal import results
-from competition.serving.catalogue import meaning_of
+from competition.scoring.catalogue import meaning_of
 
 BAR_WIDTH = 10
 
@@ -31,8 +33,7 @@ def print_scores(scores: dict[str, dict[str, Any]]) -> None:
 
 def print_importance(out: Path, chosen: str | None, by: str, top: int) -> None:
     try:
-        features = pd.read_csv(out / "importance.csv", keep_default_na=False)
-        stacks = json.loads((out / "metrics.json").read_bytes())["stacks"]
+        features, stacks = _last_importance(out)
         stack = f"{chosen}_stack" if chosen else list(stacks)[-1]
         if stack not in stacks:
             raise InputError(f"{out}: this run had no test pairs, and so no final stack.")
@@ -56,6 +57,16 @@ def print_importance(out: Path, chosen: str | None, by: str, top: int) -> None:
         figures = f"{one['gain']:.1%}", f"{one['shap']:.3f}", _bar(one[by], features[by].max())
         table.add_row(one["feature"], *figures, meaning_of(one["feature"], one["family"]))
     results.print(table)
+
+
+def _last_importance(out: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Read both files of one run, even if another run is replacing them."""
+    while True:
+        stamp = commit_stamp(out, "metrics.json")
+        table, metrics = (read_committed(out, name) for name in ("importance.csv", "metrics.json"))
+        if commit_stamp(out, "metrics.json") == stamp:
+            features = pd.read_csv(io.BytesIO(table or b""), keep_default_na=False)
+            return features, json.loads(metrics or b"")["stacks"]
 
 
 def _bar(value: float, largest: float) -> str:

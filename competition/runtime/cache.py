@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from competition.features.arrays import Array
-from competition.runtime.files import require_writable, whole
+from competition.runtime.array_files import from_safetensors, to_safetensors
+from competition.runtime.files import atomic_write, require_writable
 
 Entry = dict[str, Array]
 CHECKSUM_BYTES = 32
@@ -37,12 +37,12 @@ class Cache:
             return None
         if _checksum(content) != checksum:
             return None
-        return dict(sorted(safetensors.numpy.load(content).items()))
+        return from_safetensors(content)
 
     def store(self, name: str, entry: Entry) -> None:
         if self.folder:
             content = to_safetensors(entry)
-            with whole(self.folder / name) as draft, draft.open("wb") as file:
+            with atomic_write(self.folder / name) as draft, draft.open("wb") as file:
                 file.writelines([_checksum(content), content])
 
     def fetch(self, name: str, compute: Callable[[], Entry]) -> Entry:
@@ -70,10 +70,6 @@ class CachedBytes:
     def discard(self) -> None:
         if self.cache.folder:
             (self.cache.folder / self.name).unlink(missing_ok=True)
-
-
-def to_safetensors(entry: Entry) -> bytes:
-    return safetensors.numpy.save({key: np.asarray(one, order="C") for key, one in entry.items()})
 
 
 def _checksum(content: bytes) -> bytes:

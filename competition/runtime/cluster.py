@@ -9,9 +9,9 @@ from itertools import islice
 from typing import Any
 
 from competition.errors import InputError
+from competition.runtime.code_digests import version_digest
 from competition.runtime.devices import local_device
-from competition.runtime.digests import version_digest
-from competition.runtime.terminal import say
+from competition.runtime.terminal import inform
 from competition.runtime.threads import thread_limit
 from competition.runtime.workers import Advance, Item, Job
 
@@ -38,7 +38,7 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
         for worker, answer in client.run(version_digest, on_error="return").items():
             _require_version(worker, answer, version_digest())
         client.run(local_device, device)
-        say(f"Using {len(client.nthreads())} workers at {address}.")
+        inform(f"Using {len(client.nthreads())} workers at {address}.")
         yield cluster
 
 

@@ -10,8 +10,8 @@ from functools import cache
 import torch
 
 from competition.errors import InputError
-from competition.models.boosters import XGBoost
-from competition.runtime.terminal import say, warn
+from competition.models.stacking.boosters import XGBoost
+from competition.runtime.terminal import inform, warn
 
 OTHER_BUILD = (
     "Install a build for this card from https://pytorch.org/get-started/locally/; a P100, V100 or "
@@ -33,7 +33,7 @@ def local_device(wanted: str) -> str:
     if torch.cuda.is_available() or _driver_lists_a_card():
         warn(f"This machine has a GPU, but {problem}. Using the CPU.")
     elif torch.backends.mps.is_available():
-        say("Using the CPU. --device mps tries this Mac's GPU, which is unmeasured.")
+        inform("Using the CPU. --device mps tries this Mac's GPU, which is unmeasured.")
     return "cpu"
 
 

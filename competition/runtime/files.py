@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 import tempfile
 import uuid
@@ -10,19 +11,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from filelock import FileLock, Timeout
-
 from competition.errors import InputError
 
 
 @contextmanager
-def whole(target: Path) -> Iterator[Path]:
+def atomic_write(target: Path) -> Iterator[Path]:
     """Yield a path to write a file at, and move that to `target` on success."""
     target = Path(os.path.realpath(target))  # a link is written through
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
+        replaces = target.exists()
+        draft.touch(0o600 if replaces else 0o666)
         yield draft
+        if replaces:
+            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         if error.filename in (None, str(draft)):
@@ -38,7 +41,7 @@ def text_output(output: Path | None) -> Iterator[IO[str]]:
     if output is None:
         yield sys.stdout
         return
-    with whole(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         yield file
 
 
@@ -58,20 +61,6 @@ def require_output_file(output: Path, suffix: str, *inputs: Path | None) -> None
     if output.resolve() in [path.resolve() for path in inputs if path]:
         raise InputError(f"{output}: this would replace an input. Name another --output.")
     require_writable(output.parent)
-
-
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Hold a folder for this process. The system frees the lock if the process is killed."""
-    require_writable(folder)
-    try:
-        held = FileLock(folder / ".qqp.lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"{folder}: another run is writing here. Wait, or pass another --out."
-        ) from None
-    with held:
-        yield
 
 
 def as_spreadsheet_text(text: str) -> str:

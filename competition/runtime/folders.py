@@ -1,11 +1,19 @@
-"""Replacing the files that we wrote in a folder, and no others."""
+"""Changes several files of a folder at once, and only files that this program wrote.
+
+A writer fills a draft folder, and commits it by renaming it to `.qqp-pending`. It then moves the
+pending files into place one by one. Readers prefer a pending file to the one in place, so from the
+moment of the rename they see the whole new version, even if the writer is killed. The next writer
+finishes the moves.
+"""
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
 
 from competition.errors import InputError
 from competition.runtime.digests import file_digest
@@ -14,12 +22,114 @@ from competition.runtime.terminal import warn
 
 # The files that we wrote in a folder, by path within it, each with its digest if we know it.
 Written = dict[str, str | None]
+
 OUR_PREFIX = ".qqp"
+LOCK, DRAFT, PENDING = ".qqp.lock", ".qqp-draft", ".qqp-pending"
+REMOVED = ".qqp-removed"  # an empty pending file with this ending stands for a deletion
+NESTED_MODEL = "model"  # a run or an index commits this subfolder together with its own files
 
 
-def digests_in(folder: Path) -> dict[str, str]:
+def open_committed(folder: Path, name: str) -> BinaryIO:
+    """Open the last committed version of a file, whether or not it is in place yet."""
+    pending = [folder / PENDING / name]
+    if folder.name == NESTED_MODEL:
+        pending.append(folder.parent / PENDING / NESTED_MODEL / name)
+    for path in pending:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return path.open("rb")
+    return (folder / name).open("rb")
+
+
+def read_committed(folder: Path, name: str) -> bytes | None:
+    try:
+        with open_committed(folder, name) as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+
+
+def commit_stamp(folder: Path, name: str) -> tuple[int, int] | None:
+    """Return a value that changes whenever this file is committed again."""
+    try:
+        with open_committed(folder, name) as file:
+            status = os.fstat(file.fileno())
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+@contextmanager
+def sole_writer(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Lock a folder against other writers. The system frees the lock if the process is killed."""
+    require_writable(folder)
+    if folder.name == NESTED_MODEL and (folder.parent / PENDING).exists():
+        with sole_writer(folder.parent):
+            pass  # this finishes the outer folder's moves, which would overwrite ours
+    try:
+        held = FileLock(folder.resolve() / LOCK, is_singleton=True).acquire(blocking=wait)
+    except Timeout:
+        raise InputError(
+            f"{folder}: another run is writing here. Wait, or pass another --out."
+        ) from None
+    with held:
+        _move_into_place(folder)
+        yield
+
+
+@contextmanager
+def replacing(folder: Path, written: Written) -> Iterator[Path]:
+    """Yield an empty draft, whose files then replace the `written` ones. Hold `sole_writer`."""
+    draft = folder / DRAFT
+    shutil.rmtree(draft, ignore_errors=True)  # a killed writer may have left one
+    try:
+        draft.mkdir(mode=0o700)
+        yield draft
+        _commit(draft, folder, written)
+    except OSError as error:
+        error.filename = error.filename or str(folder)
+        raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    _move_into_place(folder)
+
+
+def _commit(draft: Path, folder: Path, written: Written) -> None:
+    names = files_in(draft)
+    require_free(folder, names, written)
+    for name in names:
+        with (draft / name).open("r+b") as file:
+            os.fsync(file.fileno())
+    for name, expected in written.items():
+        if not (folder / name).is_file():
+            continue
+        if expected and file_digest(folder / name) != expected:
+            keep_copy(folder / name)
+        if name in names:
+            shutil.copymode(folder / name, draft / name)
+        else:
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / (name + REMOVED)).touch()
+    shutil.copymode(folder, draft)
+    draft.rename(folder / PENDING)
+
+
+def _move_into_place(folder: Path) -> None:
+    pending = folder / PENDING
+    if not pending.exists():
+        return
+    # A JSON file describes those beside it, so it goes last.
+    for name in sorted(files_in(pending), key=lambda name: name.endswith(".json")):
+        if name.endswith(REMOVED):
+            (folder / name.removesuffix(REMOVED)).unlink(missing_ok=True)
+        else:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(pending / name, os.path.realpath(folder / name))
+    shutil.rmtree(pending)
+
+
+def files_in(folder: Path) -> list[str]:
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
+    return [path.relative_to(folder).as_posix() for path in paths]
 
 
 def require_ours_or_empty(folder: Path, written: Written) -> None:
@@ -43,36 +153,8 @@ def require_free(folder: Path, names: Iterable[str], written: Written) -> None:
             )
 
 
-@contextmanager
-def drafting(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder from which files can be moved into `folder`."""
-    require_writable(folder)
-    try:
-        with tempfile.TemporaryDirectory(".partial", f"{OUR_PREFIX}-", folder) as draft:
-            yield Path(draft)
-    except OSError as error:
-        error.filename = error.filename or str(folder)
-        raise
-
-
-def publish(draft: Path, folder: Path, written: Written, record: str) -> None:
-    """Put the draft's files in place of the `written` ones. The file `record` lists them."""
-    names = [path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()]
-    require_free(folder, names, written)
-    for name, expected in written.items():
-        if (folder / name).is_file():
-            if expected and file_digest(folder / name) != expected:
-                keep_copy(folder / name)
-            if name not in names:
-                (folder / name).unlink()
-    # With the record first, a kill in between leaves no file that looks like someone else's.
-    for name in sorted(names, key=lambda name: name != record):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(draft / name, os.path.realpath(folder / name))
-
-
 def keep_copy(path: Path) -> None:
     """Save what someone has made of a file of ours, before we write it again."""
     copy = path.with_stem(f"{path.stem}.edited-{file_digest(path)[:8]}")
-    shutil.copyfile(path, copy)
+    shutil.copy(path, copy)
     warn(f"{path} has changed since it was written, so it is kept as {copy.name}.")

@@ -1,6 +1,7 @@
 """What stages work with, as opposed to what they work on."""
 
 import multiprocessing
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +15,8 @@ from competition.runtime.threads import thread_limit
 from competition.runtime.workers import Processes, ThisProcess, Workers
 
 ROWS_WORTH_PROCESSES = 3000
+# Thread limits and liblinear's random numbers belong to the whole process, so runs take turns.
+_one_run_at_a_time = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ def open_services(
 ) -> Iterator[Services]:
     # On a cluster, `--device cuda` speaks of the workers.
     here = local_device("auto" if cluster and device == "cuda" else device)
-    with ExitStack() as stack:
+    with _one_run_at_a_time, ExitStack() as stack:
         count = stack.enter_context(thread_limit(threads))
         workers = (
             stack.enter_context(connect(cluster, device)) if cluster else local_workers(count, here)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from competition.runtime.terminal import say
+from competition.runtime.terminal import inform
 
 SAMPLE_SECONDS = 0.2
 
@@ -37,7 +37,7 @@ class Stopwatch:
             done.set()
         peak = max(*samples, _memory()) / 2**30
         lap = self.laps[name] = Lap(round(time.perf_counter() - started, 2), round(peak, 2))
-        say(f"{name}: {lap.seconds:.1f} s, {lap.peak_gib:.1f} GiB")
+        inform(f"{name}: {lap.seconds:.1f} s, {lap.peak_gib:.1f} GiB")
 
 
 def _memory() -> int:

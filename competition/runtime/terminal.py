@@ -16,7 +16,7 @@ _errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 results = Console(markup=False, highlight=False, emoji=False)
 
 _logger = logging.getLogger("competition")
-say, warn = _logger.info, _logger.warning
+inform, warn = _logger.info, _logger.warning
 
 
 class _Printer(logging.Handler):
@@ -62,7 +62,7 @@ def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
         if not drawn and now - logged > LOG_EVERY_SECONDS and share:
             logged = now
             left = timedelta(seconds=round((now - started) * (1 - share) / share))
-            say(f"  {label}: {share:.0%}, {left} left")
+            inform(f"  {label}: {share:.0%}, {left} left")
 
     with bar if drawn else nullcontext():
         yield advance

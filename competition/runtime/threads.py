@@ -2,9 +2,11 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import numba
 import pyarrow as pa
@@ -29,14 +31,29 @@ def thread_limit(wanted: int | None) -> Iterator[int]:
         yield threads
 
 
+LONGEST_FORK_WAIT_SECONDS = 0.05
 _forked = False
 
 
 def _before_fork() -> None:
-    """Let ending threads finish. One that Python has joined still frees its MKL buffers under a
-    lock, and a child that inherits the lock hangs in its first matrix product.
+    """Wait for threads that are just ending, if there are any.
+
+    A thread that Python has joined still frees its MKL buffers under a lock, and a child that
+    inherits the lock hangs in its first matrix product. Linux shows such a thread as running.
     """
-    time.sleep(0.05)
+    deadline = time.monotonic() + LONGEST_FORK_WAIT_SECONDS
+    while _a_native_thread_is_running() and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+def _a_native_thread_is_running() -> bool:
+    python_threads = {str(thread.native_id) for thread in threading.enumerate()}
+    for task in Path("/proc/self/task").glob("*"):
+        with suppress(OSError, IndexError):  # it may end at any moment
+            state = (task / "stat").read_text().rpartition(")")[2].split()[0]
+            if task.name not in python_threads and state in "RD":
+                return True
+    return False
 
 
 def _after_fork() -> None:

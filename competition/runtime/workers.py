@@ -29,6 +29,9 @@ import pyarrow as pa
 import torch
 
 from competition.errors import InputError
+from competition.runtime.code_digests import ReadSource, code_digest
+from competition.runtime.imported import imported_source, source_file, source_on_disk
+from competition.runtime.terminal import warn
 from competition.runtime.threads import thread_limit
 
 Item = TypeVar("Item")
@@ -82,6 +85,10 @@ class Processes:
     def map(
         self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
     ) -> Generator[tuple[Item, Any]]:
+        if _job_code(job) != _job_code(job, source_on_disk):
+            warn("The source changed during this run, so it goes on in one process.")
+            yield from ThisProcess().map(job, shared, items, advance)
+            return
         count = 2 * len(self.cards) or self.threads // -(-self.threads // MAX_PROCESSES)
         _return_freed_memory()
         context = _Context()  # forking is unsafe beside OpenMP
@@ -117,7 +124,7 @@ class Processes:
 def _submit(pool: ProcessPoolExecutor, job: Job[Item], item: Item) -> Future[Any]:
     """Submit from a thread that Ctrl-C cannot reach: a worker left half started would crash."""
     with ThreadPoolExecutor(1) as sheltered:
-        return sheltered.submit(lambda: pool.submit(_work, job, item)).result()
+        return sheltered.submit(lambda: pool.submit(_work, job, _job_code(job), item)).result()
 
 
 def _return_freed_memory() -> None:
@@ -181,7 +188,13 @@ def _start(setting: _Setting) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = card  # CUDA reads this when it is first used
 
 
-def _work(job: Job[Item], item: Item) -> Any:
+def _job_code(job: Job[Item], read: ReadSource = imported_source) -> str:
+    return code_digest(job.__module__, read=read) if source_file(job.__module__) else ""
+
+
+def _work(job: Job[Item], parents_code: str, item: Item) -> Any:
+    if _job_code(job) != parents_code:
+        raise InputError("The source changed during this run. Run again; finished work is cached.")
     with thread_limit(_setting.threads):
         return job(_setting.shared, item, _setting.steps.put)
 

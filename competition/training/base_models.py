@@ -9,8 +9,9 @@ import numpy as np
 
 from competition.models import registry
 from competition.models.interface import Array, Fitted, StrictSettings, Weights
-from competition.models.shortcut import FirstLook
-from competition.runtime.digests import code_digest, digest
+from competition.models.stacking.cascade import Cascade
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
 from competition.training.fold_fit import Fit, FoldData, FoldJob, FoldResult, fit_fold
@@ -27,26 +28,30 @@ class BaseResult(NamedTuple):
 
 
 def fold_data(training: TrainingSet) -> FoldData:
-    real = np.arange(len(training.labels)) < training.real
+    real = np.arange(len(training.labels)) < training.labelled_count
     vectors = training.lexicon.network_vectors
     return FoldData(training.pairs, vectors, training.labels, training.folds, real)
 
 
 def train_base_models(
     training: TrainingSet, recipe: Recipe, services: Services
-) -> tuple[dict[str, BaseResult], FirstLook | None]:
+) -> tuple[dict[str, BaseResult], Cascade | None]:
     """With a shortcut, costly models predict only the rows that the others leave in doubt."""
     data, chosen = fold_data(training), recipe.settings.of_models()
-    quick = {name: one for name, one in chosen.items() if not registry.is_costly(name)}
+    quick = {
+        name: one for name, one in chosen.items() if not registry.BASE_MODELS[name].is_pretrained
+    }
     results, look = _cross_fit(data, quick, recipe, services), None
     if quick and recipe.settings.shortcut:
-        look = FirstLook.of((one.out_of_fold for one in results.values()), recipe.settings.shortcut)
+        look = Cascade.of((one.out_of_fold for one in results.values()), recipe.settings.shortcut)
         data = replace(data, predicted=look.filled(True, False) > 0)
     for name in [name for name in chosen if name not in quick]:
-        shared = replace(data, folds=data.folds % folds_of(recipe, name))
+        shared = replace(
+            data, folds=data.folds % folds_of(recipe, name), backbone=recipe.backbones[name]
+        )
         results |= _cross_fit(shared, {name: chosen[name]}, recipe, services)
         if look:
-            logits = look.filled(results[name].out_of_fold[look.in_doubt], look.logits)
+            logits = look.filled(results[name].out_of_fold[look.uncertain_rows], look.logits)
             results[name] = results[name]._replace(out_of_fold=logits)
     return results, look
 
@@ -71,14 +76,14 @@ def folds_of(recipe: Recipe, model: str) -> int:
     settings = recipe.settings
     return (
         min(settings.folds, settings.transformer_folds)
-        if registry.is_costly(model)
+        if registry.BASE_MODELS[model].is_pretrained
         else settings.folds
     )
 
 
 def scoring_fits(recipe: Recipe, model: str, fits: list[Weights]) -> list[Weights]:
     """Those that score new pairs. Fits tuned from one checkpoint stay near enough to average."""
-    if not (registry.is_costly(model) and recipe.settings.average_transformers):
+    if not (registry.BASE_MODELS[model].is_pretrained and recipe.settings.average_transformers):
         return fits
     learned = [key for key, values in fits[0].items() if values.dtype.kind == "f"]
     return [fits[0] | {key: np.mean([fit[key] for fit in fits], axis=0) for key in learned}]
@@ -116,10 +121,9 @@ class _StoredFit:
     """A fit's cache entries. Its weights outlive a change to the code that only scores."""
 
     def __init__(self, data: FoldData, fit: Fit, services: Services) -> None:
-        modules = fit_fold.__module__, f"competition.models.{fit.model}"
+        modules = fit_fold.__module__, f"competition.models.base.{fit.model}"
         training_code = code_digest(*modules, without=(registry.__name__, SCORING_CODE))
-        backbone = registry.pretrained_digest(fit.model, fit.settings)
-        key = digest(training_code, data.key, fit, backbone)
+        key = digest(training_code, data.key, fit, data.backbone)
         scored = digest(key, code_digest(*modules, without=(registry.__name__,)), data.predicted)
         self.cache = services.cache
         self.weights_name = f"{fit.model}-fold{fit.fold}-{key}"

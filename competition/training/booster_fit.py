@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from competition.models.boosters import Rows
 from competition.models.interface import Array, Columns
-from competition.models.stack import MEMBERS, assemble
+from competition.models.stacking.boosters import Rows
+from competition.models.stacking.stack import MEMBERS, assemble
 from competition.runtime.cache import Cache, Entry
-from competition.runtime.digests import code_digest, digest
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class StackData:
     key: str  # a digest of the data behind the columns. Studies are named after it
     labels: Array
     folds: Array
-    real: int  # later rows are easy pairs, which are learned from but never measured
+    labelled_count: int  # later rows are easy pairs, which are learned from but never measured
     code: str = ""  # a digest of the code behind any columns that `key` does not hold whole
     trainable: Array | bool = True
 
@@ -29,7 +30,7 @@ class StackData:
         return replace(self, trainable=rows, key=digest(self.key, rows))
 
     def measured(self, fold: int) -> Array:
-        return np.flatnonzero(self.folds[: self.real] == fold)
+        return np.flatnonzero(self.folds[: self.labelled_count] == fold)
 
     def rows(self, fold: int | None, chosen: Array | slice) -> Rows:
         return Rows(assemble(self.names, self.columns(fold), chosen), self.labels[chosen])
@@ -63,7 +64,7 @@ def fit_booster(
         logits = kind(boosted.model.tobytes()).logits(held_out.inputs)
         return BoosterFit(boosted.model, boosted.curve, logits)._asdict()
 
-    inputs = data.key, data.code, data.names, data.labels, data.folds, data.real
+    inputs = data.key, data.code, data.names, data.labels, data.folds, data.labelled_count
     key = digest(code_digest(__name__), inputs, settings, seed)
     name = f"{booster}-{'all' if fold is None else f'fold{fold}'}-{key}"
     return BoosterFit(**cache.fetch(name, fit))

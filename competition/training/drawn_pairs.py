@@ -11,16 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.features.arrays import Array
-from competition.models.encoder import Encoder
+from competition.models.pretrained.encoder import Encoder
 from competition.reading.block import TEXT
 from competition.reading.groups import Grouped
 from competition.reading.pairs import PairTable
 from competition.runtime.services import Services
-from competition.serving.bm25 import Bm25
-from competition.serving.candidates import Finder
-from competition.serving.dense import Dense, encode
-from competition.serving.encoders import Pretrained
-from competition.serving.retrieval import USUAL_WEIGHTS
+from competition.scoring.encoders import Pretrained
+from competition.scoring.search_profile import USUAL_WEIGHTS
+from competition.search.bm25 import Bm25
+from competition.search.candidates import Retrievers
+from competition.search.dense import Dense, encode
 
 CANDIDATES = 12  # from each retriever. A fold is a small collection, so these reach as far as 50
 NEAREST, FURTHER = 2, 2  # candidates taken from the top, and at random from the rest
@@ -80,7 +80,7 @@ def _within_fold(
 ) -> Array:
     """Pairs as [2, pair]: look-alikes as they come, a hard one of each label, and random ones."""
     own = np.arange(len(questions))
-    found = Finder(Bm25.build(questions), dense).find(
+    found = Retrievers(Bm25.build(questions), dense).find(
         questions, CANDIDATES, dense.vectors if dense else None, own_rows=own
     )
     order = found.ranked(USUAL_WEIGHTS["dense" if dense else "bm25"])

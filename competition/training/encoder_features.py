@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from competition.errors import InputError
-from competition.models.encoder import MEANINGS, Encoder, blocks
 from competition.models.interface import Array, Columns, ModelError, Pairs, Weights
-from competition.models.shortcut import FirstLook
+from competition.models.pretrained.encoder import MEANINGS, Encoder, blocks
+from competition.models.stacking.cascade import Cascade
+from competition.runtime.code_digests import code_digest
 from competition.runtime.devices import local_device
-from competition.runtime.digests import code_digest, digest
+from competition.runtime.digests import digest
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
 from competition.runtime.workers import Advance
@@ -23,11 +24,11 @@ class Block(NamedTuple):
 
 
 def encoder_features(
-    pairs: Pairs, look: FirstLook | None, weights: Weights, services: Services
+    pairs: Pairs, look: Cascade | None, weights: Weights, services: Services
 ) -> Columns:
     """Values are missing for the pairs that a first look has settled."""
     if look:
-        columns = encoder_features(pairs.take(look.in_doubt), None, weights, services)
+        columns = encoder_features(pairs.take(look.uncertain_rows), None, weights, services)
         return {name: look.filled(values) for name, values in columns.items()}
     key, cache, wanted = digest(code_digest(__name__), weights), services.cache, []
     for rows in blocks(pairs.first, pairs.second):

@@ -14,9 +14,9 @@ from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.reading.vector_sources import find_vectors
-from competition.runtime.files import require_output_file, whole
-from competition.runtime.terminal import progress, say
-from competition.serving.scores_file import typed_ids
+from competition.runtime.files import atomic_write, require_output_file
+from competition.runtime.terminal import inform, progress
+from competition.scoring.scores_file import typed_ids
 from competition.training.lexicon import TRAINED_DIMENSIONS, choose_vectors
 
 CHUNK_ROWS = 400_000
@@ -33,7 +33,7 @@ def write_features(
     require_output_file(output, ".parquet", pairs_file, train)
     pairs = read_pairs(Source(pairs_file), reading)
     known = read_pairs(Source(train), reading) if train else pairs
-    corpus = Corpus(known.question1, known.question2)
+    corpus = Corpus.of(known.question1, known.question2)
     source = find_vectors(vectors, (train or pairs_file).parent)
 
     def learn(corpus: Corpus) -> Lexicon:
@@ -43,7 +43,7 @@ def write_features(
     ids = typed_ids(pairs.ids)
     schema = pa.schema({"id": ids.type} | dict.fromkeys(NAMES, pa.float32()))
     with (
-        whole(output) as draft,
+        atomic_write(output) as draft,
         pq.ParquetWriter(draft, schema, use_dictionary=False, write_statistics=False) as writer,
         progress("features", len(pairs)) as advance,
         ThreadPoolExecutor(1) as meanwhile,
@@ -54,8 +54,8 @@ def write_features(
         for start in range(0, len(pairs), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             if train or len(pairs) > CHUNK_ROWS:
-                corpus = Corpus(pairs.question1[rows], pairs.question2[rows])
+                corpus = Corpus.of(pairs.question1[rows], pairs.question2[rows])
             columns = text_features(corpus, lexicon).values()
             writer.write_table(pa.table([ids[rows], *columns], schema=schema))
             advance(len(corpus.first))
-    say(f"Wrote {len(NAMES)} features of {len(pairs):,} pairs to {output}.")
+    inform(f"Wrote {len(NAMES)} features of {len(pairs):,} pairs to {output}.")

@@ -1,7 +1,7 @@
 """One base model's fit on one fold: the job that workers run."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from competition.models.interface import (
     ModelError,
     Pairs,
     StrictSettings,
+    Weights,
 )
 from competition.models.neural.training import TrainingSettings
 from competition.models.registry import BASE_MODELS
@@ -34,6 +35,7 @@ class FoldData:
     folds: Array
     trainable: Array
     predicted: Array | bool = True
+    backbone: Weights = field(default_factory=dict)
 
     def held_out(self, fold: int) -> Array:
         """The rows that this fold's fits predict."""
@@ -71,8 +73,13 @@ class FoldResult(NamedTuple):
 
 def fit_fold(data: FoldData, job: FoldJob, advance: Advance) -> FoldResult:
     fit, on_progress = job.fit, as_shares(advance, job.fit.cost)
-    model, rows = BASE_MODELS[fit.model], np.flatnonzero(data.trainable & (data.folds != fit.fold))
-    context = Context(data.vectors, fit.seed, local_device(job.device), on_progress, job.checkpoint)
+    model, rows = (
+        BASE_MODELS[fit.model].module,
+        np.flatnonzero(data.trainable & (data.folds != fit.fold)),
+    )
+    context = Context(
+        data.vectors, fit.seed, local_device(job.device), on_progress, job.checkpoint, data.backbone
+    )
     is_network = isinstance(fit.settings, TrainingSettings)
     try:
         with sole_use_of_card() if is_network else nullcontext():

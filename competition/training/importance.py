@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from competition.models.importance import importance
-from competition.models.stack import Stack
+from competition.models.stacking.importance import importance
+from competition.models.stacking.stack import Stack
 from competition.runtime.cache import Cache, Entry
-from competition.runtime.digests import code_digest, digest
-from competition.serving.catalogue import Feature
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest
+from competition.scoring.catalogue import Feature
 from competition.training.booster_fit import StackData
 
 

@@ -6,11 +6,12 @@ import pyarrow as pa
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.word_vectors import WordVectors, coverage, train_vectors
-from competition.models.token_vectors import token_vectors
+from competition.models.pretrained.token_vectors import token_vectors
 from competition.reading.sources import Source
 from competition.reading.vector_files import read_vectors
 from competition.runtime.cache import Cache, Entry
-from competition.runtime.digests import code_digest, digest, file_digest
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest, file_digest
 from competition.runtime.terminal import warn
 from competition.training.recipe import Recipe
 

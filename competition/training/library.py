@@ -11,7 +11,7 @@ from competition.reading.groups import read_training
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.services import open_services
-from competition.serving.model import Device, Model
+from competition.scoring.model import Device, Model
 from competition.settings import chosen_settings
 from competition.training.recipe import Choices, default_preset, prepare
 from competition.training.text_model import train_text_model

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from competition.errors import InputError
-from competition.models.interface import ModelError
-from competition.models.registry import pretrained_digest
+from competition.models.interface import ModelError, Weights
+from competition.models.registry import BASE_MODELS
 from competition.reading.groups import Grouped
 from competition.reading.pairs import PairTable
 from competition.reading.sources import Source
 from competition.runtime.services import Services
-from competition.runtime.terminal import say, warn
-from competition.serving.encoders import (
+from competition.runtime.terminal import inform, warn
+from competition.scoring.encoders import (
     AUTO,
     NONE,
     Pretrained,
@@ -47,6 +47,7 @@ class Recipe:
     encoder: Pretrained | None  # reads each question
     word_encoder: Pretrained | None  # lends its token vectors to the networks
     retriever: Pretrained | None
+    backbones: dict[str, Weights]  # of the base models that fine-tune one
 
 
 def default_preset(*devices: str) -> str:
@@ -72,13 +73,13 @@ def prepare(
     settings = build_settings(layer, choices.settings, fixed)
     if isinstance(data, PairTable):
         _check_size(data, settings.folds, source)
-    settings = _with_usable_models(settings, named="models" in choices.settings)
+    settings, backbones = _fetch_backbones(settings, named="models" in choices.settings)
 
     encoder, word_encoder, retriever = _encoders(settings, questions, 2 * test_rows, services)
 
     if isinstance(data, Grouped):
         data = draw_pairs(data, retriever, settings.folds, choices.seed, services)
-        say(f"Drew {len(data):,} pairs from {len(questions):,} questions.")
+        inform(f"Drew {len(data):,} pairs from {len(questions):,} questions.")
         if len(np.unique(2 * data.folds + data.labels)) < 2 * settings.folds:
             raise InputError(
                 f"{source}: too few questions for each of {settings.folds} folds to hold "
@@ -98,6 +99,7 @@ def prepare(
         encoder=encoder,
         word_encoder=word_encoder,
         retriever=retriever,
+        backbones=backbones,
     )
 
 
@@ -109,7 +111,7 @@ def _encoders(
     affordable = on_gpu or len(questions) + more <= QUESTIONS_A_CPU_ENCODES
     reads = affordable or settings.always_encode or settings.encoder != AUTO
     if not reads:
-        say("With this many questions on a CPU, the encoder reads none. See `always_encode`.")
+        inform("With this many questions on a CPU, the encoder reads none. See `always_encode`.")
     warn_if_it_has_seen_quora(settings.encoder)
     for model in settings.of_models().values():
         warn_if_it_has_seen_quora(getattr(model, "backbone", ""))
@@ -142,15 +144,16 @@ def _check_size(train: PairTable, folds: int, source: object) -> None:
         )
 
 
-def _with_usable_models(settings: Settings, named: bool) -> Settings:
+def _fetch_backbones(settings: Settings, named: bool) -> tuple[Settings, dict[str, Weights]]:
     """A preset goes on without a model whose weights cannot be had. A user's own list does not."""
-    usable = []
+    usable, backbones = [], {}
     for name, model_settings in settings.of_models().items():
         try:
-            pretrained_digest(name, model_settings)
+            if fetch := BASE_MODELS[name].fetch_backbone:
+                backbones[name] = fetch(model_settings)
             usable.append(name)
         except ModelError as error:
             if named:
                 raise InputError(f"{name}: {error}") from error
             warn(f"Going on without {name}: {error}")
-    return settings.model_copy(update={"models": usable})
+    return settings.model_copy(update={"models": usable}), backbones

@@ -6,17 +6,18 @@ from collections.abc import Callable
 import numpy as np
 
 from competition.features.arrays import Array
-from competition.models.encoder import Encoder
+from competition.models.pretrained.encoder import Encoder
 from competition.reading.groups import linked_groups
 from competition.reading.pairs import PairTable
 from competition.runtime.cache import Entry
-from competition.runtime.digests import code_digest, digest
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest
 from competition.runtime.services import Services
-from competition.runtime.terminal import say
-from competition.serving.dense import Dense, encode
-from competition.serving.encoders import Pretrained
-from competition.serving.model import Model
-from competition.serving.retrieval import Retrieval
+from competition.runtime.terminal import inform
+from competition.scoring.encoders import Pretrained
+from competition.scoring.model import Model
+from competition.scoring.search_profile import SearchProfile
+from competition.search.dense import Dense, encode
 from competition.training import search_weights
 from competition.training.drawn_pairs import DrawnPairs
 from competition.training.recipe import Recipe
@@ -32,7 +33,7 @@ def learn_retrieval(
     model_key: str,
     recipe: Recipe,
     services: Services,
-) -> Retrieval:
+) -> SearchProfile:
     """`fold_model` makes the model that has not seen the fold, and `model_key` digests it."""
     retriever, dense, count = recipe.retriever, None, recipe.settings.search_queries
     if isinstance(pairs, DrawnPairs):
@@ -54,10 +55,10 @@ def learn_retrieval(
         return {"json": np.frombuffer(json.dumps(learned).encode(), np.uint8)}
 
     if not count:
-        return Retrieval(retriever)
+        return SearchProfile(retriever)
     inputs = vars(grouped), held_out, dense and dense.vectors, isinstance(pairs, DrawnPairs)
     key = digest(code_digest(search_weights.__name__), model_key, inputs, count, recipe.seed)
-    return Retrieval(
+    return SearchProfile(
         retriever, json.loads(services.cache.fetch(f"search-{key}", learn)["json"].tobytes())
     )
 
@@ -80,7 +81,7 @@ def _better_retriever(
         return float(np.mean(grouped.groups[nearest] == grouped.groups[asked]))
 
     before, after = first_right(plain), first_right(tuned)
-    say(
+    inform(
         f"A held-out question's nearest other is in its group for {before:.1%} with the untuned "
         f"retriever and {after:.1%} with the tuned one. The better is kept."
     )

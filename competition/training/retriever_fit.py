@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from competition.errors import FitError
-from competition.models import retriever
 from competition.models.interface import Array, Context, ModelError, Weights
+from competition.models.pretrained import retriever
 from competition.reading.groups import Grouped
 from competition.runtime.cache import CachedBytes
+from competition.runtime.code_digests import code_digest
 from competition.runtime.devices import local_device
-from competition.runtime.digests import code_digest, digest
+from competition.runtime.digests import digest
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
 from competition.runtime.workers import Advance, as_shares, sole_use_of_card

@@ -8,14 +8,14 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from competition.features.arrays import Array
-from competition.models.linkage import pair_f1, row_dots
 from competition.reading.groups import Grouped
-from competition.serving.bm25 import Bm25
-from competition.serving.candidates import Candidates, Finder
-from competition.serving.dense import Dense
-from competition.serving.grouping import groups_at, scored_links
-from competition.serving.model import Model
-from competition.serving.retrieval import USUAL_WEIGHTS
+from competition.scoring.model import Model
+from competition.scoring.search_profile import USUAL_WEIGHTS
+from competition.search.bm25 import Bm25
+from competition.search.candidates import Candidates, Retrievers
+from competition.search.dedupe import groups_at, scored_links
+from competition.search.dense import Dense
+from competition.search.linkage import pair_f1, row_dots
 
 CUTS = np.arange(-8, 4.1, 0.5)
 GROUPED_ROWS = 3000
@@ -43,8 +43,8 @@ def ranking_weights(trial: Trial, count: int, dense: Dense | None) -> dict[str, 
         return {}
     queries, vectors = questions.take(asked), dense.vectors[asked] if dense else None
     each = RIVALS // 2 if dense else RIVALS
-    found = Finder(Bm25.build(questions), dense).find(queries, each, vectors, own_rows=asked)
-    found = found.scored(queries, questions, trial.model._logits)
+    found = Retrievers(Bm25.build(questions), dense).find(queries, each, vectors, own_rows=asked)
+    found = found.scored(queries, questions, trial.model.logits)
     right = groups[found.rows] == groups[asked, None]
     by_bm25 = (np.arange(right.shape[1]) < each) & (found.signals["bm25"] > 0)  # these come first
     alone = found._replace(supported=found.supported & by_bm25)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from competition.models.boosters import BOOSTERS
+from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array
-from competition.models.metrics import log_loss
-from competition.models.stack import MEMBERS, Stack, StackSettings, blend_weights
+from competition.models.stacking.boosters import BOOSTERS
+from competition.models.stacking.stack import MEMBERS, Stack, StackSettings, blend_weights
 from competition.runtime.services import Services
 from competition.runtime.terminal import progress
-from competition.serving.catalogue import Feature
+from competition.scoring.catalogue import Feature
 from competition.training.booster_fit import BoosterFit, StackData, fit_booster
 from competition.training.importance import importance_tables
 
@@ -44,7 +44,7 @@ def fit_stack(
                 )
                 advance(1)
 
-    labels = data.labels[: data.real]
+    labels = data.labels[: data.labelled_count]
     order = np.argsort(np.concatenate([*map(data.measured, folds)]))
     logits = {
         booster: np.concatenate([fit.out_of_fold for fit in done[:-1]])[order]

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from competition.models.evaluation.metrics import cross_validated
 from competition.models.interface import Array
-from competition.models.metrics import cross_validated
-from competition.models.stack import assemble
+from competition.models.stacking.stack import assemble
 from competition.reading.pairs import PairTable
 from competition.runtime.digests import digest
 from competition.runtime.services import Services
-from competition.serving.catalogue import ENCODER_FEATURES, TEXT_FEATURES, Feature, model_features
-from competition.serving.model import Model
-from competition.serving.retrieval import Retrieval
-from competition.serving.scorer import InputScorer
+from competition.scoring.catalogue import ENCODER_FEATURES, TEXT_FEATURES, Feature, model_features
+from competition.scoring.model import Model
+from competition.scoring.scorer import InputScorer
+from competition.scoring.search_profile import SearchProfile
 from competition.training.base_models import BaseResult, scoring_fits, train_base_models
 from competition.training.booster_fit import StackData
 from competition.training.encoder_features import encoder_features
@@ -37,11 +37,11 @@ class TextInputs:
 class TextModel:
     inputs: TextInputs
     stack: StackResult
-    retrieval: Retrieval
+    retrieval: SearchProfile
 
     @property
     def folds(self) -> Array:
-        return self.inputs.data.folds[: self.inputs.data.real]
+        return self.inputs.data.folds[: self.inputs.data.labelled_count]
 
     @property
     def out_of_fold(self) -> dict[str, Array]:
@@ -70,7 +70,7 @@ def train_text_model(pairs: PairTable, recipe: Recipe, services: Services) -> Te
             replace(inputs.scorer, fits=fits, device=services.device),
             stack.fold_stacks[0],
         )
-        model = partial(Model, scorer, blind, {}, Retrieval())
+        model = partial(Model, scorer, blind, {}, SearchProfile())
         key = digest(scorer.part_keys(), blind.content)
         retrieval = learn_retrieval(
             pairs, inputs.data.folds[: len(pairs)], model, key, recipe, services
@@ -96,7 +96,7 @@ def text_inputs(pairs: PairTable, recipe: Recipe, services: Services) -> TextInp
     names = [feature.name for feature in features]
     key = digest(assemble(names, columns))
     data = StackData(
-        names, lambda fold: columns, key, training.labels, training.folds, training.real
+        names, lambda fold: columns, key, training.labels, training.folds, training.labelled_count
     )
     fits = {name: scoring_fits(recipe, name, result.fits) for name, result in base.items()}
     settings, device = recipe.settings, services.worker_device

@@ -10,14 +10,15 @@ from competition.features.arrays import Array, Columns
 from competition.features.bags import forget_views
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
-from competition.models.easy_pairs import easy_pairs
-from competition.models.folds import grouped_folds, stratified_folds
+from competition.models.evaluation.folds import grouped_folds, stratified_folds
 from competition.models.interface import Pairs
+from competition.models.stacking.easy_pairs import easy_pairs
 from competition.reading.pairs import PairTable
 from competition.runtime.cache import Cache
-from competition.runtime.digests import code_digest, digest
-from competition.runtime.terminal import say
-from competition.serving.scorer import model_pairs
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import digest
+from competition.runtime.terminal import inform
+from competition.scoring.scorer import model_pairs
 from competition.training.drawn_pairs import DrawnPairs
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
@@ -25,14 +26,14 @@ from competition.training.recipe import Recipe
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The first `real` rows are the user's. The rest are easy pairs, for the text stack alone."""
+    """The first `labelled_count` rows are the user's. The rest are made-up easy pairs."""
 
     corpus: Corpus
     lexicon: Lexicon
     pairs: Pairs
     labels: Array
     folds: Array
-    real: int
+    labelled_count: int
     vectors_origin: str
 
 
@@ -42,7 +43,7 @@ def training_set(train: PairTable, recipe: Recipe, cache: Cache) -> TrainingSet:
     first, second, easy_labels = easy_pairs(len(questions), len(train), seed)
     if isinstance(train, DrawnPairs):  # two at random may share a group, and some were drawn
         first, second, easy_labels = (one[easy_labels == 1] for one in (first, second, easy_labels))
-    corpus = Corpus(
+    corpus = Corpus.of(
         pa.concat_arrays([train.question1, questions.take(first)]),
         pa.concat_arrays([train.question2, questions.take(second)]),
     )
@@ -51,7 +52,7 @@ def training_set(train: PairTable, recipe: Recipe, cache: Cache) -> TrainingSet:
     if isinstance(train, DrawnPairs):
         folds = train.folds
     elif recipe.fold_grouping == "questions":
-        say("Pairs that share a question are kept in one fold.")
+        inform("Pairs that share a question are kept in one fold.")
         ends = corpus.first[: len(train)], corpus.second[: len(train)]
         folds = grouped_folds(*ends, train.labels, settings.folds, seed)
     else:

@@ -5,7 +5,7 @@ from pathlib import Path
 import tomli_w
 from filelock import FileLock
 
-from competition.runtime.files import whole
+from competition.runtime.files import atomic_write
 from competition.runtime.folders import keep_copy
 from competition.settings import Layer, merged, nested, read_config
 
@@ -17,7 +17,7 @@ def read_best(out: Path) -> Layer:
 def write_best(out: Path, config: Layer, section: str, settings: Layer) -> None:
     """Replace one section. The others stay, over the `--config` that the study ran with."""
     path = out / "best.toml"
-    with FileLock(out / ".qqp-best.lock"), whole(path) as draft:
+    with FileLock(out / ".qqp-best.lock"), atomic_write(path) as draft:
         earlier = read_best(out)
         # Comments and layout would not survive, so a file that someone has written is kept.
         if path.exists() and path.read_text("utf-8-sig") != tomli_w.dumps(earlier):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from competition.runtime.files import whole
+from competition.runtime.files import atomic_write
 from competition.runtime.folders import require_free
 
 COLUMNS = ["trial", "state", "log_loss"]
@@ -19,7 +19,7 @@ def require_history_room(out: Path, study: str) -> None:
 
 
 def write_history(out: Path, study: str, trials: list[tuple[int, str, float | None]]) -> None:
-    with whole(out / "tuning" / f"{study}.csv") as draft:
+    with atomic_write(out / "tuning" / f"{study}.csv") as draft:
         pd.DataFrame(trials, columns=COLUMNS).to_csv(draft, index=False)
 
 

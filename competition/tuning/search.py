@@ -13,10 +13,10 @@ from optuna.trial import FrozenTrial, TrialState
 from competition.errors import FitError, InputError
 from competition.kaggle.inputs import open_run, with_data
 from competition.kaggle.options import Options
-from competition.models.boosters import BOOSTERS
 from competition.models.registry import BASE_MODELS
+from competition.models.stacking.boosters import BOOSTERS
 from competition.runtime.files import require_writable
-from competition.runtime.terminal import say
+from competition.runtime.terminal import inform
 from competition.settings import read_config
 from competition.tuning.best import read_best, write_best
 from competition.tuning.history import require_history_room, write_history
@@ -82,7 +82,7 @@ def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> flo
         poor = trial.should_prune() and not trial.user_attrs.get("preset")
         if len(losses) < target.folds and (poor or time.monotonic() > deadline):
             why = "pruned" if poor else "out of time"
-            say(f"Trial {trial.number}: {why} after {done}, at {loss:.5f} with {trial.params}")
+            inform(f"Trial {trial.number}: {why} after {done}, at {loss:.5f} with {trial.params}")
             raise optuna.TrialPruned
 
     try:
@@ -94,9 +94,9 @@ def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> flo
                 losses.append(loss)
                 report(float(np.mean(losses)), first_step + fold, f"{fold + 1} fold(s)")
     except FitError as error:
-        say(f"Trial {trial.number}: failed. {error}")
+        inform(f"Trial {trial.number}: failed. {error}")
         raise
-    say(f"Trial {trial.number}: {np.mean(losses):.5f} with {trial.params}")
+    inform(f"Trial {trial.number}: {np.mean(losses):.5f} with {trial.params}")
     return float(np.mean(losses))
 
 

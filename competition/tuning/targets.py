@@ -15,11 +15,11 @@ from competition.features.arrays import Array
 from competition.kaggle.final_stack import final_inputs, score_text
 from competition.kaggle.inputs import Inputs
 from competition.kaggle.question_graph import QuestionGraph
-from competition.models.boosters import BOOSTERS, MOST_ROUNDS
+from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import StrictSettings
-from competition.models.metrics import log_loss
 from competition.models.neural.training import TrainingSettings
-from competition.models.registry import BASE_MODELS, pretrained_digest
+from competition.models.registry import BASE_MODELS
+from competition.models.stacking.boosters import BOOSTERS, MOST_ROUNDS
 from competition.runtime.digests import digest
 from competition.runtime.services import Services
 from competition.training.base_models import fit_in_order, fold_data, folds_of, plan_fits
@@ -53,16 +53,18 @@ def base_model_target(name: str, inputs: Inputs, services: Services) -> Target:
         training = training_set(inputs.train, recipe, services.cache)
     every, folds, seeds = fold_data(training), folds_of(recipe, name), recipe.settings.seeds
 
+    backbone = recipe.backbones.get(name, {})
+
     def rows(part: float) -> FoldData:
         trainable = every.trainable & _share(recipe, every.labels, part)
-        return replace(every, folds=every.folds % folds, trainable=trainable)
+        return replace(every, folds=every.folds % folds, trainable=trainable, backbone=backbone)
 
     def losses(data: FoldData, count: int, settings: StrictSettings) -> Generator[float]:
         fits = plan_fits(recipe, name, settings)[: count * seeds]
         with closing(fit_in_order(data, fits, services)) as results:
             for fold in range(count):
                 logits = np.mean([next(results).out_of_fold for _ in range(seeds)], 0)
-                labels = inputs.train.labels[data.folds[: training.real] == fold]
+                labels = inputs.train.labels[data.folds[: training.labelled_count] == fold]
                 yield log_loss(labels, logits[: len(labels)])
 
     def early_losses(settings: StrictSettings) -> Iterator[float]:
@@ -73,9 +75,13 @@ def base_model_target(name: str, inputs: Inputs, services: Services) -> Target:
             for part in EARLY_SHARES:
                 yield from losses(rows(part), 1, settings)
 
-    data, settings, space = rows(1), getattr(recipe.settings, name), BASE_MODELS[name].search_space
-    backbone, fold_losses = pretrained_digest(name, settings), partial(losses, data, folds)
-    return Target(name, settings, space, fold_losses, folds, data.key, backbone, early_losses)
+    data, settings, space = (
+        rows(1),
+        getattr(recipe.settings, name),
+        BASE_MODELS[name].module.search_space,
+    )
+    weights_key, fold_losses = digest(backbone) if backbone else "", partial(losses, data, folds)
+    return Target(name, settings, space, fold_losses, folds, data.key, weights_key, early_losses)
 
 
 def booster_target(name: str, stack: str, inputs: Inputs, services: Services) -> Target:

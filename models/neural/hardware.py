@@ -1,9 +1,8 @@
-"""What differs between devices: precision, random numbers and memory."""
+"""What differs between devices: precision and memory."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
@@ -28,25 +27,6 @@ def half_type(device: str) -> torch.dtype | None:
 def shared(array: Array, device: str) -> torch.Tensor:
     """For a large array that nothing changes. A CPU reads it in place."""
     return torch.from_numpy(np.require(array, requirements="W")).to(device)
-
-
-def generators(device: str) -> list[Any]:
-    """The modules with `get_rng_state` and `set_rng_state` that a fit on this device draws from."""
-    return [torch, getattr(torch, device)] if device in ("cuda", "mps") else [torch]
-
-
-@contextmanager
-def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
-    """Seed PyTorch for a while, and leave the caller's random numbers as they were."""
-    modules = generators(device)
-    states = [module.get_rng_state() for module in modules]
-    for generator in [torch.default_generator, *modules[1:]]:
-        generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        for module, state in zip(modules, states, strict=True):
-            module.set_rng_state(state)
 
 
 @contextmanager

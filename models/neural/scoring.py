@@ -9,6 +9,7 @@ from torch import Tensor
 from competition.models.interface import Array, Pairs, Scorer, Weights
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
+from competition.models.neural.isolation import building
 from competition.models.neural.products import speed_up
 from competition.models.neural.training import Builder, Network, TrainingSettings
 
@@ -23,7 +24,7 @@ def restore(
     device: str,
 ) -> list[AnyNetwork]:
     shared_vectors = hardware.shared(vectors, device)
-    with hardware.seeded(0):
+    with building():
         networks = [build(settings, shared_vectors).to(device).eval() for _ in fits]
     for network, weights in zip(networks, fits, strict=True):
         network.load_state_dict({key: torch.tensor(weights[key]) for key in network.state_dict()})
@@ -51,7 +52,7 @@ def scorer(
             return logits.cpu().numpy()
 
     def run(batcher: Batcher, precision: torch.dtype | None) -> Tensor:
-        logits = torch.empty(len(networks), len(batcher), device=device)
+        logits = torch.empty(len(networks), len(batcher), dtype=torch.float32, device=device)
         with torch.autocast(device, precision, enabled=precision is not None):
             for rows, widths in batcher.plan(2 * batch_size if batcher.by_word else batch_size):
                 batch = batcher.gather(rows, widths)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from competition.models.interface import Array, Context, Fitted, ModelError, Pairs, StrictSettings
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
+from competition.models.neural.isolation import OwnDropout, building, seeded_generator
 from competition.models.neural.optimiser import Muon
 
 CURVE_POINTS = 40
@@ -55,8 +56,14 @@ def train(
     """Train for a fixed number of steps. Nothing stops early, so no held-out label can leak."""
     device, checkpoint = context.device, context.checkpoint
     rng = np.random.default_rng(context.seed)
-    with hardware.explain_memory(), hardware.seeded(context.seed, device):
-        network = build(settings, hardware.shared(context.vectors, device)).to(device).train()
+    generator = seeded_generator(context.seed)
+    # The caller may have turned gradients off.
+    with hardware.explain_memory(), torch.inference_mode(False), torch.enable_grad():
+        with building(generator):
+            network = build(settings, hardware.shared(context.vectors, device))
+        network.to(device).train()
+        if device != "cpu":
+            generator = seeded_generator(context.seed, device)
         batcher = Batcher(pairs, settings.max_tokens, device, pad_fully)
         targets = torch.tensor(labels, dtype=torch.float32, device=device)
         plan = [b for _ in range(settings.epochs) for b in batcher.plan(settings.batch_size, rng)]
@@ -65,13 +72,13 @@ def train(
         # cuDNN's recurrent layers use float16 under any autocast, so CUDA always scales the loss.
         scaled = half == torch.float16 or (half is not None and device == "cuda")
         scaler = torch.GradScaler(device, enabled=scaled)
-        losses = torch.zeros(len(plan), device=device)
-        state = _State([network, scaler, *optimisers], losses, device)
+        losses = torch.zeros(len(plan), dtype=torch.float32, device=device)
+        state = _State([network, scaler, *optimisers], losses, generator)
         saved = checkpoint and checkpoint.load()
         done, saved_at = state.resume(saved) if saved else 0, time.monotonic()
 
         for step, (rows, widths) in enumerate(plan[done:], done + 1):
-            with torch.autocast(device, half, enabled=half is not None):
+            with torch.autocast(device, half, enabled=half is not None), OwnDropout(generator):
                 logits = network(batcher.gather(rows, widths))
             loss = network.loss(logits.float(), targets[rows])
             network.zero_grad()
@@ -101,10 +108,10 @@ class _State:
 
     parts: list[Any]  # each has `state_dict` and `load_state_dict`
     losses: Tensor
-    device: str
+    generator: torch.Generator
 
     def after(self, step: int) -> bytes:
-        random = [module.get_rng_state() for module in hardware.generators(self.device)]
+        random = self.generator.get_state()
         content = io.BytesIO()
         torch.save([[one.state_dict() for one in self.parts], random, self.losses[:step]], content)
         return content.getvalue()
@@ -115,9 +122,8 @@ class _State:
         for part, state in zip(self.parts, states, strict=True):
             if state:  # a scaler that was off has none
                 part.load_state_dict(state)
-        for module, state in zip(hardware.generators(self.device), random, strict=True):
-            module.set_rng_state(state)
-        self.losses[: len(losses)] = losses.to(self.device)
+        self.generator.set_state(random)
+        self.losses[: len(losses)] = losses.to(self.losses.device)
         return len(losses)
 
 

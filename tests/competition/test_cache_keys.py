@@ -4,7 +4,9 @@ import ast
 import gc
 import importlib
 import pkgutil
+import shutil
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,51 +15,47 @@ import pytest
 from numba.core.dispatcher import Dispatcher
 
 import competition
-from competition.runtime import digests
-from tests.support import contents, run_options
+from competition import train
+from competition.models.stacking.easy_pairs import easy_pairs
+from competition.runtime import code_digests, digests, imported
+from competition.runtime.workers import Processes
+from tests.support import ROOT, SAMPLE, TINY, contents, python, run_options, save_encoder
 
 
 @pytest.fixture
 def edit(monkeypatch):
-    """Make the digests see a line added to one of our modules."""
+    """Act as if one of our modules had been imported with a line added."""
 
-    def add_line(module, tmp_path, line="EDITED = True"):
-        find = digests._source_of
-        (tmp_path / "edited.py").write_text(f"{find(module).read_text('utf-8')}\n{line}", "utf-8")
-        monkeypatch.setattr(
-            digests,
-            "_source_of",
-            lambda name: tmp_path / "edited.py" if name == module else find(name),
-        )
-        digests._digest_modules.cache_clear()
+    def add_line(module, line="EDITED = True"):
+        source = imported.source_on_disk(module) + f"\n{line}".encode()
+        monkeypatch.setitem(imported._sources, module, source)
 
-    yield add_line
-    digests._digest_modules.cache_clear()
+    return add_line
 
 
 @pytest.mark.parametrize(
     "statement",
     [
-        "import competition.models.folds",
-        "import competition.models.folds as folds",
-        "from competition.models import folds",
-        "from competition.models.folds import grouped_folds",
-        "from . import folds",
-        "def later():\n    from ..models.folds import grouped_folds",
+        "import competition.models.evaluation.folds",
+        "import competition.models.evaluation.folds as folds",
+        "from competition.models.evaluation import folds",
+        "from competition.models.evaluation.folds import grouped_folds",
+        "from ..evaluation import folds",
+        "def later():\n    from ...models.evaluation.folds import grouped_folds",
     ],
 )
-def test_every_form_of_import_is_followed(edit, tmp_path_factory, statement):
-    edit("competition.models.prior", tmp_path_factory.mktemp("a"), statement)
-    before = digests.code_digest("competition.models.prior")
-    edit("competition.models.folds", tmp_path_factory.mktemp("b"), "# only a comment")
-    assert digests.code_digest("competition.models.prior") == before
-    edit("competition.models.folds", tmp_path_factory.mktemp("c"))
-    assert digests.code_digest("competition.models.prior") != before
+def test_every_form_of_import_is_followed(edit, statement):
+    edit("competition.models.stacking.prior", statement)
+    before = code_digests.code_digest("competition.models.stacking.prior")
+    edit("competition.models.evaluation.folds", "# only a comment")
+    assert code_digests.code_digest("competition.models.stacking.prior") == before
+    edit("competition.models.evaluation.folds")
+    assert code_digests.code_digest("competition.models.stacking.prior") != before
 
 
 def test_a_missing_module_is_an_error():
     with pytest.raises(ModuleNotFoundError):
-        digests.code_digest("competition.models.renamed")
+        code_digests.code_digest("competition.models.renamed")
 
 
 @pytest.mark.parametrize(
@@ -65,16 +63,16 @@ def test_a_missing_module_is_an_error():
     [
         ("training.fold_fit", {"gru", "attention", "ngram"}, {"lexicon", "features"}),
         ("training.booster_fit", {"lightgbm", "xgboost"}, {"gru", "ngram"}),
-        ("serving.scorer", {"test"}, {"gru", "lightgbm"}),
+        ("scoring.scorer", {"test"}, {"gru", "lightgbm"}),
         ("models.neural.scoring", {"held_out", "test"}, {"gru", "attention"}),
-        ("models.gru", {"gru"}, {"attention", "ngram"}),
+        ("models.base.gru", {"gru"}, {"attention", "ngram"}),
         ("features.graph.triangles", {"known", "lightgbm"}, {"gru", "features"}),
         ("features.text.fuzzy", {"features", "test"}, {"gru", "lexicon"}),
     ],
 )
-def test_an_edit_redoes_its_own_stages_alone(qqp, edit, rerun, tmp_path, module, redone, kept):
+def test_an_edit_redoes_its_own_stages_alone(qqp, edit, rerun, module, redone, kept):
     before = set(contents(rerun / "cache"))
-    edit(f"competition.{module}", tmp_path)
+    edit(f"competition.{module}")
     qqp(*run_options(rerun))
     new = {path.name.split("-")[0] for path in set(contents(rerun / "cache")) - before}
     assert redone <= new
@@ -86,14 +84,14 @@ def test_compiled_loops_use_nothing_from_another_file():
     checked = 0
     for found in pkgutil.walk_packages(competition.__path__, "competition."):
         module = importlib.import_module(found.name)
-        tree = ast.parse(digests._source_of(found.name).read_bytes())
+        tree = ast.parse(imported.source_on_disk(found.name))
         ours = [one for one in tree.body if getattr(one, "module", "").startswith("competition")]
-        imported = {name.asname or name.name for one in ours for name in one.names}
+        names = {name.asname or name.name for one in ours for name in one.names}
         for function in tree.body:
             if isinstance(getattr(module, getattr(function, "name", ""), None), Dispatcher):
                 nodes = [node for line in function.body for node in ast.walk(line)]
                 used = {node.id for node in nodes if isinstance(node, ast.Name)}
-                assert used & imported <= {"Array"}, function.name
+                assert used & names <= {"Array"}, function.name
                 checked += 1
     assert checked > 15
 
@@ -107,16 +105,65 @@ def test_threads_may_digest_code_at_once():
     """A collection in the middle of one thread's parse can hand over to another's."""
 
     def from_depth(depth):
-        return from_depth(depth - 1) if depth else digests.code_digest("competition.models.gru")
+        return (
+            from_depth(depth - 1)
+            if depth
+            else code_digests.code_digest("competition.models.base.gru")
+        )
 
     def hand_over(phase, info):
         time.sleep(1e-4)
 
     expected = from_depth(0)
-    digests._digest_modules.cache_clear()
+    code_digests._analyse.cache_clear()
     gc.callbacks.append(hand_over)
     try:
         with ThreadPoolExecutor(4) as pool:
             assert set(pool.map(from_depth, range(4))) == {expected}
     finally:
         gc.callbacks.remove(hand_over)
+
+
+def test_a_file_edited_after_its_import_keeps_the_imported_codes_key(tmp_path):
+    shutil.copytree(ROOT / "competition", tmp_path / "competition")
+    script = """
+        import importlib, pathlib
+        from competition.models.stacking import prior
+        from competition.runtime.code_digests import code_digest
+
+        path = pathlib.Path(prior.__file__)
+        path.write_text(path.read_text() + "EDITED = True")
+        print(code_digest(prior.__name__))
+        importlib.reload(prior)
+        print(code_digest(prior.__name__))
+    """
+    imported_key, reloaded_key = python(script, tmp_path, tmp_path).split()
+    assert imported_key == code_digests.code_digest("competition.models.stacking.prior")
+    assert reloaded_key != imported_key
+
+
+def test_a_docstring_changes_no_key(monkeypatch):
+    module = "competition.models.base.gru"
+    before, source = code_digests.code_digest(module), imported.source_on_disk(module)
+    monkeypatch.setitem(imported._sources, module, source.replace(b"Equations 1", b"Formulas 1"))
+    assert imported.imported_source(module) != source
+    assert code_digests.code_digest(module) == before
+
+
+def test_workers_never_run_newer_code_than_their_parent(edit, caplog):
+    edit(easy_pairs.__module__)
+    ((_, (first, _, _)),) = Processes(2).map(easy_pairs, 10, [40], 0)
+    assert len(first) == 30
+    assert "goes on in one process" in caplog.text
+
+
+def test_a_backbone_that_changes_within_one_process_is_trained_again(tmp_path):
+    config = tomllib.loads(TINY.read_text())
+    config["transformer"] = {"backbone": str(tmp_path / "backbone"), "epochs": 1}
+
+    def loss(width):
+        save_encoder(tmp_path / "backbone", width)
+        options = {"vectors": "train", "models": ["transformer"], "cache": tmp_path / "cache"}
+        return train(SAMPLE / "train.csv", config=config, **options).scores["transformer"]
+
+    assert loss(8) != loss(16)

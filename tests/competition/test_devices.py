@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from competition import InputError
-from competition.models.boosters import XGBoost
 from competition.models.neural import training
+from competition.models.stacking.boosters import XGBoost
 from competition.runtime import devices
 from competition.runtime.cache import CachedBytes
 from competition.runtime.workers import Processes, sole_use_of_card

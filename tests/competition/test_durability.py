@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 import pytest
+from filelock import FileLock
 
-from competition.report import outputs
-from competition.runtime.files import exclusive
+from competition.runs import outputs
 from tests.support import (
     ROOT,
     config_with,
@@ -81,7 +81,8 @@ def test_two_runs_share_a_cache(tmp_path):
 
 
 def test_a_second_run_on_one_folder_is_refused(qqp, tmp_path):
-    with exclusive(tmp_path / "out"):
+    (tmp_path / "out").mkdir()
+    with FileLock(tmp_path / "out" / ".qqp.lock"):
         assert "another run" in qqp(*run_options(tmp_path), status=2).err
 
 

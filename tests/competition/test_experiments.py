@@ -9,8 +9,8 @@ from scipy import stats
 from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 
-from competition.models.blend import held_out_blend, mixing_weights
-from tests.support import SAMPLE, config_with, run_options
+from competition.models.stacking.blend import held_out_blend, mixing_weights
+from tests.support import SAMPLE, config_with, run_options, sample_rows
 
 
 def kept(folder, name, table="oof"):
@@ -97,3 +97,12 @@ def test_mistakes_and_slices(finished):
     page = (finished / "out" / "report.html").read_text("utf-8")
     loss = log_loss(new["is_duplicate"], new["text_stack"])
     assert re.search(rf"Neither</td><td>{len(new)}</td>.*<td>{loss:.4f}</td>", page)
+
+
+def test_compare_sees_other_vectors_under_the_same_name(qqp, tmp_path):
+    words = {word for row in sample_rows() for word in " ".join(row[1:3]).lower().split()}
+    for value in (1, 2):
+        lines = [f"{word} {len(word)} {value}\n" for word in sorted(words)]
+        (tmp_path / "vectors.txt").write_text("".join(lines), "utf-8")
+        qqp(*run_options(tmp_path, vectors=tmp_path / "vectors.txt", models="ngram"))
+    assert "words and vectors" in qqp("compare", "--out", tmp_path / "out").out

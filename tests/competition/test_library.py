@@ -1,12 +1,10 @@
 """The package inside someone else's program."""
 
 import multiprocessing
-import os
 import pickle
 import shutil
 import subprocess
 import sys
-import textwrap
 import tomllib
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -19,25 +17,11 @@ import torch
 
 import competition
 from competition import Index, InputError, Model, train
-from tests.support import ROOT, SAMPLE, TINY, run_options
+from tests.support import ROOT, SAMPLE, TINY, python, run_options
 
 LABELLED = pd.read_csv(SAMPLE / "train.csv")
 PAIRS = list(zip(LABELLED["question1"], LABELLED["question2"], strict=True))
 QUICK = {"config": TINY, "vectors": "train", "device": "cpu"}
-
-
-@pytest.fixture(scope="module")
-def model(finished):
-    return Model.load(finished / "out" / "model", device="cpu")
-
-
-def python(script, folder, path=ROOT, **environment):
-    (folder / "script.py").write_text(textwrap.dedent(script))
-    environment = os.environ | {"PYTHONPATH": str(path)} | environment
-    command = [sys.executable, "script.py"]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=300)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout.decode()
 
 
 def test_train_gives_a_runs_model_and_leaves_no_trace(qqp, tmp_path, monkeypatch, capsys):

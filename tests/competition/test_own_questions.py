@@ -14,12 +14,13 @@ from fastapi.testclient import TestClient
 from sklearn import metrics
 
 from competition import Index, InputError, Model, dedupe, train
-from competition.models.encoder import Encoder
+from competition.models.pretrained.encoder import Encoder
 from competition.reading.arguments import table_source
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.runtime.services import open_services
-from competition.serving import dense, encoders, retrieval
+from competition.scoring import encoders, search_profile
+from competition.search import dense
 from competition.training import recipe
 from tests.support import (
     ROOT,
@@ -79,7 +80,7 @@ def test_a_run_with_an_encoder_saves_it_and_caches_its_columns(
     with monkeypatch.context() as patched:
         patched.setattr(Encoder, "similarities", None)
         qqp(*options)
-    monkeypatch.setattr("competition.models.pretrained.fetch", None)
+    monkeypatch.setattr("competition.models.pretrained.backbone.read_backbone", None)
     model, pairs = Model.load(rerun / "out" / "model"), pd.read_csv(SAMPLE / "test.csv")
     assert model.predict(pairs) == pytest.approx(in_run, abs=1e-4)
     explained = model.explain(*pairs.iloc[0, 1:])
@@ -168,7 +169,7 @@ def test_a_model_trained_on_groups_beats_its_untuned_encoder(trained, tiny_encod
     assert json.loads((trained / "model.json").read_bytes())["retriever"].endswith("tuned")
 
     def closeness_gap(index):
-        vectors = index._contents.finder.dense.vectors
+        vectors = index._contents.retrievers.dense.vectors
         same = new["category"].to_numpy()[:, None] == new["category"].to_numpy()
         return (vectors @ vectors.T)[same].mean() - (vectors @ vectors.T)[~same].mean()
 
@@ -212,7 +213,7 @@ def test_dense_retrieval_finds_what_shares_no_word(qqp, finished, tiny_encoder, 
 
 def test_a_large_collection_gets_bm25_alone_and_is_told(trained, monkeypatch, caplog):
     caplog.set_level("INFO")
-    monkeypatch.setattr(retrieval, "MAX_DENSE_ROWS", 1)
+    monkeypatch.setattr(search_profile, "MAX_DENSE_ROWS", 1)
     assert Index.build(FAQ, model=trained).search(["repayment"]) == [[]]
     assert "--retrieval both" in caplog.text
 
@@ -284,13 +285,13 @@ def test_dedupe_returns_every_row_and_scores_each_pair_once(
 ):
     texts = ["rain why rain", "", "=car how car", "rain why rain", "rain is rain", "", "car a car"]
     rows = [["group", "question"], *([f"g{n}", text] for n, text in enumerate(texts))]
-    logits, scored = Model._logits, []
+    logits, scored = Model.logits, []
 
-    def noting(self, first, second):
-        scored.extend(map(frozenset, zip(first.to_pylist(), second.to_pylist(), strict=True)))
-        return logits(self, first, second)
+    def noting(self, texts, first, second):
+        scored.extend(map(frozenset, zip(first, second, strict=True)))
+        return logits(self, texts, first, second)
 
-    monkeypatch.setattr(Model, "_logits", noting)
+    monkeypatch.setattr(Model, "logits", noting)
     command = [
         "dedupe",
         write_csv(tmp_path / "q.csv", rows),

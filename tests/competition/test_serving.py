@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit
 
 from competition import Index, InputError, Model
-from competition.serving import model_files
+from competition.scoring import model_files
 from tests.support import (
     ROOT,
     SAMPLE,
@@ -199,7 +199,7 @@ def test_indexing_again_keeps_notes_and_says_so(qqp, folder, tmp_path):
     notes = [index / name for name in ("faq.txt", "bm25/notes.txt", "model/notes.txt")]
     for path in notes:
         path.write_text("How do I pay?")
-    said = qqp("index", notes[0], "--model", folder, "--output", index).err
+    said = qqp("index", notes[0], "--model", folder, "--output", index, "--replace").err
     assert "Replaced the earlier index" in said
     assert [path.read_text() for path in notes] == ["How do I pay?"] * 3
     assert not (index / "model" / "esim-0.safetensors").exists()

@@ -9,8 +9,8 @@ from safetensors.numpy import load_file
 from scipy.special import logit
 
 from competition import Model
-from competition.models.encoder import Encoder
-from competition.serving import commands
+from competition.models.pretrained.encoder import Encoder
+from competition.search import commands
 from competition.training import training_set
 from tests.support import SAMPLE, config_with, corpus_of, run_options, sample_rows
 

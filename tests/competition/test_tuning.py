@@ -12,9 +12,9 @@ import numpy as np
 import optuna
 import pytest
 
-from competition.models import gru
-from competition.models.boosters import BOOSTERS
+from competition.models.base import gru
 from competition.models.registry import BASE_MODELS
+from competition.models.stacking.boosters import BOOSTERS
 from competition.runtime.digests import digest
 from competition.settings import PRESETS, build_settings, preset_layer
 from competition.tuning import targets
@@ -100,7 +100,7 @@ def test_a_study_of_version_0_1_continues_with_its_trials(qqp, tmp_path):
 
 def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
     storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path / 'study.db'}")
-    model = BASE_MODELS["transformer"]
+    model = BASE_MODELS["transformer"].module
 
     def name(backbone):
         target = Target("transformer", model.Settings(), model.search_space, None, 5, "", backbone)
@@ -184,7 +184,7 @@ def test_a_kill_loses_only_the_trial_in_flight(qqp, rerun):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_search_space_names_real_settings(preset):
     settings = build_settings(preset_layer(preset, 400_000))
-    sections = [(getattr(settings, name), one) for name, one in BASE_MODELS.items()]
+    sections = [(getattr(settings, name), one.module) for name, one in BASE_MODELS.items()]
     sections += [(getattr(settings.final_stack, name), one) for name, one in BOOSTERS.items()]
     for section, model in sections:
         first = _searched_values(Target("", section, model.search_space, None, 5, ""))

@@ -1,7 +1,9 @@
 import gzip
+import hashlib
 import io
 import socket
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,8 +116,24 @@ def test_vectors_that_cover_few_words_are_replaced(tmp_path, caplog):
     (tmp_path / "v.txt").write_bytes(GLOVE)
     corpus = corpus_of([("한국어를 배우는 방법", "the 방법")])
     source = vector_source(tmp_path / "v.txt")
-    recipe = Recipe("cpu", build_settings(), {}, source, 0, "rows", None, None, None)
+    recipe = Recipe("cpu", build_settings(), {}, source, 0, "rows", None, None, None, {})
     lexicon, origin = learn_lexicon(corpus, recipe, Cache(tmp_path))
     assert "covers only 20%" in caplog.text
     assert origin == "trained on the questions"
     assert lexicon.vectors(corpus).any(axis=1).all()
+
+
+def test_a_download_is_quiet_and_survives_a_stopped_one(tmp_path, monkeypatch, capsys):
+    def retrieve(url, path, reporthook=None):
+        Path(path).write_bytes(b"")
+        if reporthook:
+            reporthook(1, 1, 10)
+
+    monkeypatch.setattr(downloader, "BASE_DIR", str(tmp_path))
+    monkeypatch.setattr(downloader.urllib, "urlretrieve", retrieve)
+    listed = {"file_name": "glove-x.gz", "parts": 1, "checksum": hashlib.md5(b"").hexdigest()}
+    listing = {"corpora": {}, "models": {"glove-x": listed}}
+    monkeypatch.setattr(downloader, "info", lambda: listing)
+    (tmp_path / "glove-x_tmp").mkdir()
+    assert find_vectors("glove-x", None).path.is_file()
+    assert capsys.readouterr() == ("", "")

@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from benchmarks.gpu_check import made_up_problem, save_backbone
 from competition.models.interface import Context
 from competition.models.neural import hardware, training
+from competition.models.pretrained.backbone import read_backbone
 from competition.models.registry import BASE_MODELS
 
 aten, NAME = torch.ops.aten, "sim"
@@ -113,12 +114,16 @@ def register():
 
 def compare(name, chosen):
     pairs, labels, vectors = made_up_problem(64, dimensions=8)
-    model = BASE_MODELS[name]
+    model = BASE_MODELS[name].module
+
+    backbone = read_backbone(Path(chosen["backbone"])) if "backbone" in chosen else {}
 
     def fit(device, epochs):
         reads.clear()
         settings = model.Settings(**chosen, epochs=epochs, batch_size=64)
-        weights, _ = model.fit(settings, pairs, labels, Context(vectors, 0, device))
+        weights, _ = model.fit(
+            settings, pairs, labels, Context(vectors, 0, device, backbone=backbone)
+        )
         return settings, weights, list(reads)
 
     settings, weights, _ = fit("cpu", 3)

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from competition.models import gru, pretrained, transformer
-from competition.models.augmentation import augment
+from competition.models.base import gru, transformer
+from competition.models.base.augmentation import augment
 from competition.models.interface import Context, ModelError
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.embedding import WordEmbedding
 from competition.models.neural.optimiser import orthogonalise
+from competition.models.pretrained.backbone import load_network, load_tokenizer
 from competition.models.registry import BASE_MODELS
 from competition.training.fold_fit import Fit, FoldData, FoldJob, fit_fold
 from tests.support import encode, sample_rows
@@ -62,12 +63,19 @@ def backbone(tmp_path_factory):
 def settings_for(name, backbone, **chosen):
     small = {"units": 16, "epochs": 1, "batch_size": 32}
     usual = {"ngram": {}, "transformer": {"backbone": backbone, "epochs": 1, "batch_size": 32}}
-    return BASE_MODELS[name].Settings(**usual.get(name, small) | chosen)
+    return BASE_MODELS[name].module.Settings(**usual.get(name, small) | chosen)
+
+
+def context_for(name, settings, vectors=VECTORS):
+    fetch = BASE_MODELS[name].fetch_backbone
+    return Context(vectors, 0, "cpu", backbone=fetch(settings) if fetch else {})
 
 
 def trained(name, settings, pairs=PAIRS, labels=LABELS, vectors=VECTORS):
-    weights, _ = BASE_MODELS[name].fit(settings, pairs, labels, Context(vectors, 0, "cpu"))
-    return BASE_MODELS[name].load(settings, [weights], vectors, "cpu")
+    weights, _ = BASE_MODELS[name].module.fit(
+        settings, pairs, labels, context_for(name, settings, vectors)
+    )
+    return BASE_MODELS[name].module.load(settings, [weights], vectors, "cpu")
 
 
 @pytest.mark.parametrize(("name", "chosen"), VARIANTS)
@@ -108,7 +116,14 @@ def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
     folds, settings = np.arange(len(LABELS)) % 3, settings_for(name, backbone, **chosen)
 
     def fold_zero(flipped):
-        data = FoldData(PAIRS, VECTORS, LABELS ^ (folds == flipped), folds, folds >= 0)
+        data = FoldData(
+            PAIRS,
+            VECTORS,
+            LABELS ^ (folds == flipped),
+            folds,
+            folds >= 0,
+            backbone=context_for(name, settings).backbone,
+        )
         return fit_fold(
             data, FoldJob(Fit(name, settings, 0, 7), "cpu"), lambda amount: None
         ).out_of_fold.tobytes()
@@ -120,8 +135,10 @@ def test_a_transformer_on_a_budget_reads_only_that_many_pairs(backbone):
     def steps(most_pairs):
         chosen = {"most_pairs": most_pairs, "epochs": 1, "batch_size": 10}
         settings = settings_for("transformer", backbone, **chosen)
-        pairs, context = PAIRS.take(np.arange(80)), Context(VECTORS, 0, "cpu")
-        return len(BASE_MODELS["transformer"].fit(settings, pairs, LABELS[:80], context).curve)
+        pairs, context = PAIRS.take(np.arange(80)), context_for("transformer", settings)
+        return len(
+            BASE_MODELS["transformer"].module.fit(settings, pairs, LABELS[:80], context).curve
+        )
 
     assert [steps(30), steps(0), steps(1000)] == [3, 8, 8]
 
@@ -130,7 +147,10 @@ def test_a_transformer_on_a_budget_reads_only_that_many_pairs(backbone):
 @pytest.mark.parametrize("flags", [True, False])
 @pytest.mark.parametrize("name", ["gru", "attention"])
 def test_working_word_by_word_gives_what_pytorchs_own_layers_do(name, flags, training):
-    build = {"gru": gru.SiameseGRU, "attention": BASE_MODELS["attention"].DecomposableAttention}
+    build = {
+        "gru": gru.SiameseGRU,
+        "attention": BASE_MODELS["attention"].module.DecomposableAttention,
+    }
     chosen = {"dropout": 0.0, "tune_vectors": True, "idf_weighted": True, "match_flags": flags}
     network = build[name](settings_for(name, None, **chosen), torch.tensor(VECTORS)).train(training)
     batcher = Batcher(PAIRS, 40, "cpu")
@@ -204,7 +224,8 @@ def test_running_out_of_memory_names_the_setting(monkeypatch):
 
 
 def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
-    encoder, tokenizer = pretrained.fetch(backbone)
+    weights = transformer.fetch_backbone(transformer.Settings(backbone=backbone))
+    encoder, tokenizer = load_network(weights), load_tokenizer(weights)
     texts = [("how a b ?", "what c"), ("d", "e f g h i")]
     pairs = transformer._in_word_pieces(encode(texts)[0], tokenizer, transformer.Settings())
     batcher = Batcher(pairs, 40, "cpu")

@@ -13,12 +13,13 @@ from scipy.special import expit
 from sklearn import metrics
 
 from competition.features.language import is_english
-from competition.models import encoder, thresholds
-from competition.models.boosters import Rows
-from competition.models.linear import Linear
-from competition.models.linkage import Links, link_groups, pair_f1
-from competition.models.stack import blend_weights
-from competition.models.token_vectors import token_vectors
+from competition.models.evaluation import thresholds
+from competition.models.pretrained import encoder
+from competition.models.pretrained.token_vectors import token_vectors
+from competition.models.stacking.boosters import Rows
+from competition.models.stacking.linear import Linear
+from competition.models.stacking.stack import blend_weights
+from competition.search.linkage import Links, link_groups, pair_f1
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "refund", "repayment", "", "a " * 500]
 

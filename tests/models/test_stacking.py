@@ -3,12 +3,12 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from competition.models import prior
-from competition.models.boosters import BOOSTERS, Rows
-from competition.models.folds import grouped_folds, stratified_folds
-from competition.models.importance import importance
-from competition.models.metrics import log_loss, measure, probability
-from competition.models.stack import Stack, blend_weights
+from competition.models.evaluation.folds import grouped_folds, stratified_folds
+from competition.models.evaluation.metrics import log_loss, measure, probability
+from competition.models.stacking import prior
+from competition.models.stacking.boosters import BOOSTERS, Rows
+from competition.models.stacking.importance import importance
+from competition.models.stacking.stack import Stack, blend_weights
 
 
 def logits_and_labels(count=40_000):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ import torch
 from torch.utils import backend_registration
 
 from benchmarks import gpu_check
-from competition.models import attention, pretrained
+from competition.models.base import attention
 from competition.models.interface import Context, ModelError
 from competition.models.neural import hardware, training
 from competition.models.neural.optimiser import Muon
+from competition.models.pretrained.backbone import load_network, read_backbone
 from competition.models.registry import BASE_MODELS
 from tests.support import ROOT
 
@@ -66,11 +68,13 @@ def test_a_fit_resumes_to_the_same_bytes(name, half, backbone, monkeypatch):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
     monkeypatch.setattr(hardware, "half_type", lambda device: half)
     own = {"backbone": backbone} if name == "transformer" else {"units": 8, "dropout": 0.2}
-    settings = BASE_MODELS[name].Settings(epochs=2, batch_size=80, **own)
+    settings = BASE_MODELS[name].module.Settings(epochs=2, batch_size=80, **own)
 
     def fit(checkpoint):
-        context = Context(VECTORS, 0, "cpu", checkpoint=checkpoint)
-        weights, curve = BASE_MODELS[name].fit(settings, PAIRS, LABELS, context)
+        context = Context(
+            VECTORS, 0, "cpu", checkpoint=checkpoint, backbone=read_backbone(Path(backbone))
+        )
+        weights, curve = BASE_MODELS[name].module.fit(settings, PAIRS, LABELS, context)
         return {key: value.tobytes() for key, value in weights.items()}, curve.tobytes()
 
     kept = Kept()
@@ -128,9 +132,7 @@ def test_a_backbone_never_looks_for_kernels(backbone, monkeypatch):
         raise AssertionError("this would download code for a GPU")
 
     monkeypatch.setattr(modeling_utils, "kernelize", fetching, raising=False)
-    fetched = pretrained.fetch(backbone)
-    for network in (fetched.network, pretrained.rebuild(fetched.description())):
-        assert not network.train().eval().use_kernels
+    assert not load_network(read_backbone(Path(backbone))).train().eval().use_kernels
 
 
 def test_the_gpu_check_passes_a_network_that_learns_and_fails_one_that_does_not():

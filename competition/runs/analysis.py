@@ -1,0 +1,66 @@
+"""Where a run goes wrong: its worst mistakes, and its loss on each slice of the pairs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from competition.features.arrays import Array
+from competition.models.evaluation.metrics import probability, row_losses
+from competition.models.stacking import prior
+from competition.runs.outcome import Outcome
+
+STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
+
+
+def mistakes(outcome: Outcome, count: int) -> pd.DataFrame:
+    """The last stack's worst `count` of each label, worst first."""
+    train, (*_, last) = outcome.inputs.train, outcome.stacks.values()
+    worst = np.argsort(-row_losses(train.labels, last.out_of_fold), kind="stable")
+    wrong = worst[((last.out_of_fold > 0) != train.labels)[worst]]
+    rows = wrong[pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < count]
+    pairs = train.take(rows)
+    texts = {"id": pairs.ids, "question1": pairs.question1, "question2": pairs.question2}
+    return pd.DataFrame(
+        {name: column.to_pylist() for name, column in texts.items()}
+        | {"is_duplicate": pairs.labels}
+        | {name: probability(logits[rows]) for name, logits in outcome.out_of_fold.items()}
+    )
+
+
+def loss_by_slice(outcome: Outcome) -> dict[str, pd.DataFrame]:
+    """For each way of slicing: each slice's pairs, share of duplicates and stacks' losses."""
+    labels = outcome.inputs.train.labels
+    data = (outcome.submission or outcome.text.inputs).data
+    columns = {name: values[: len(labels)] for name, values in data.columns(None).items()}
+    slicings = {
+        "Words in the longer question": _in_ranges(columns["words_max"], [10, 20, 40]),
+        "Jaccard similarity of the words": _in_ranges(columns["words_jaccard"], [0.25, 0.5, 0.75]),
+        "Questions seen in other folds": _named(_seen(outcome), ["Neither", "One", "Both"]),
+    }
+    if "clique" in columns:
+        strata = prior.strata(columns["clique"], columns["component_size"])
+        slicings["Graph stratum"] = _named(strata, STRATA)
+    losses = {name: row_losses(labels, one.out_of_fold) for name, one in outcome.stacks.items()}
+    rows = pd.DataFrame({"duplicates": labels} | losses)
+    return {
+        title: rows.groupby(slices, observed=True).mean().assign(pairs=slices.value_counts())
+        for title, slices in slicings.items()
+    }
+
+
+def _in_ranges(values: Array, edges: list[float]) -> Any:
+    names = [f"{low} to under {high}" for low, high in zip([0, *edges], edges, strict=False)]
+    return _named(np.searchsorted(edges, values, "right"), [*names, f"{edges[-1]} or more"])
+
+
+def _named(numbers: Array, names: list[str]) -> Any:
+    return pd.Categorical.from_codes(numbers, pd.Index(names))
+
+
+def _seen(outcome: Outcome) -> Array:
+    folds, corpus = outcome.text.folds, outcome.text.inputs.training.corpus
+    ends = np.array([corpus.first, corpus.second])[:, : len(folds)]
+    held = np.zeros((len(corpus.texts), folds.max() + 1), bool)
+    held[ends, folds] = True
+    return np.asarray((held.sum(axis=1) > 1)[ends].sum(axis=0))

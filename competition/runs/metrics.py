@@ -1,0 +1,70 @@
+"""The content of `metrics.json`."""
+
+import platform
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from competition.runs.outcome import Outcome
+from competition.runtime.code_digests import version_digest
+from competition.runtime.digests import digest
+from competition.runtime.services import Services
+
+LIBRARIES = """
+    numpy numba pyarrow rapidfuzz pystemmer scikit-learn torch transformers lightgbm xgboost
+""".split()
+
+
+def run_metrics(outcome: Outcome, services: Services) -> dict[str, Any]:
+    train, test, extra = outcome.inputs.train, outcome.inputs.test, outcome.inputs.extra
+    recipe, training = outcome.inputs.recipe, outcome.text.inputs.training
+    versions = {"python": platform.python_version(), "code": version_digest()}
+    for library in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):  # some have builds under other names
+            versions[library] = metadata.version(library)
+    retrieval = outcome.text.retrieval
+    correction = outcome.submission and outcome.submission.correction
+    return {
+        "sample": outcome.inputs.is_sample,
+        "models": outcome.scores,
+        "stacks": {
+            name: {
+                "weights": result.stack.weights,
+                "booster_log_losses": result.booster_losses,
+                "families": result.families.to_dict("records"),
+            }
+            for name, result in outcome.stacks.items()
+        },
+        "prior": correction
+        and {
+            "training_rate": float(train.labels.mean()),
+            "test_rate": correction.test_rate,
+            "mean_shift": float(np.mean(correction.shifts)),
+            "reason": correction.reason,
+        },
+        "stages": {name: lap._asdict() for name, lap in services.stopwatch.laps.items()},
+        "preset": recipe.preset,
+        "seed": recipe.seed,
+        "device": services.device,
+        "threads": services.threads,
+        "vectors": training.vectors_origin,
+        "encoder": recipe.encoder and recipe.encoder.name,
+        "retriever": retrieval.retriever and retrieval.retriever.name,
+        "search_weights": retrieval.learned,
+        "fold_grouping": recipe.fold_grouping,
+        "settings": recipe.settings.model_dump(),
+        "versions": versions,
+        "inputs": {
+            "train": {
+                "rows": len(train),
+                "digest": digest(train.ids, train.question1, train.question2, train.labels),
+            },
+            "test": test
+            and {"rows": len(test), "digest": digest(test.ids, test.question1, test.question2)},
+            "lexicon": {"digest": digest(training.lexicon.arrays)},
+            "pretrained": digest(recipe.encoder, recipe.backbones),
+            "extra": {"columns": list(extra.train), "digest": digest(extra)},
+        },
+    }

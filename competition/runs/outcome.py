@@ -1,0 +1,60 @@
+"""All that a finished run has found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from competition.kaggle.inputs import Inputs
+from competition.kaggle.prior import Correction
+from competition.models.evaluation.metrics import cross_validated, measure, probability
+from competition.models.interface import Array
+from competition.reading.pairs import UNLABELLED, PairTable
+from competition.scoring.model_files import Scores
+from competition.training.booster_fit import StackData
+from competition.training.stacks import StackResult
+from competition.training.text_model import TextModel
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What a run with test pairs adds."""
+
+    test: PairTable
+    data: StackData
+    stack: StackResult
+    logits: dict[str, Array]  # each model's, before the correction
+    correction: Correction
+
+    @property
+    def probabilities(self) -> Array:
+        return probability(self.logits["final_stack"] + self.correction.shifts)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    inputs: Inputs
+    text: TextModel
+    submission: Submission | None
+
+    @property
+    def stacks(self) -> dict[str, StackResult]:
+        """The last is the run's best."""
+        final = {"final_stack": self.submission.stack} if self.submission else {}
+        return {"text_stack": self.text.stack} | final
+
+    @property
+    def out_of_fold(self) -> dict[str, Array]:
+        return self.text.out_of_fold | {name: one.out_of_fold for name, one in self.stacks.items()}
+
+    @cached_property
+    def scores(self) -> Scores:
+        """Each model's cross-validated figures, with those on the test file if it has labels."""
+        scores = {
+            name: cross_validated(self.inputs.train.labels, logits, self.text.folds)
+            for name, logits in self.out_of_fold.items()
+        }
+        if self.submission:
+            labels = self.submission.test.labels
+            known = labels != UNLABELLED
+            for name, logits in self.submission.logits.items() if known.any() else ():
+                scores[name]["test"] = measure(labels[known], logits[known])
+        return scores

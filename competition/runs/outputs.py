@@ -1,0 +1,135 @@
+"""Writes a run's outputs. The earlier ones stay until all the new ones are complete."""
+
+import json
+import shutil
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from competition.features.arrays import Array
+from competition.models.evaluation.metrics import probability
+from competition.report.page import render_report
+from competition.runs.analysis import mistakes
+from competition.runs.history import keep_run, require_new_name
+from competition.runs.metrics import run_metrics
+from competition.runs.outcome import Outcome
+from competition.runs.run_log import extend_log, is_run_log
+from competition.runtime.digests import file_digest
+from competition.runtime.files import as_spreadsheet_text, text_output
+from competition.runtime.folders import Written, read_committed, replacing, require_free
+from competition.runtime.services import Services
+from competition.runtime.terminal import inform
+from competition.scoring.manifest import parsed_json, replaceable_files, within, write_files
+from competition.scoring.scores_file import typed_ids, write_scores
+from competition.tuning.history import read_histories
+
+OF_EVERY_RUN = ["metrics.json", "oof.parquet", "importance.csv", "report.html"]
+MISTAKES, MISTAKES_KEPT = "mistakes.csv", 250  # of each label
+OF_A_SUBMISSION = ["submission.csv", "test_predictions.parquet"]
+
+
+def require_room(out: Path, name: str | None, with_submission: bool) -> None:
+    """Refuse now, and not after the training, if someone else's file is in the way."""
+    if name is not None:
+        require_new_name(out, name)
+    kept = f"history/{name or uuid.uuid4()}/metrics.json"
+    names = [MISTAKES, *OF_EVERY_RUN, *OF_A_SUBMISSION * with_submission, "runs.csv", kept]
+    require_free(out, names, _written_earlier(out))
+
+
+def _written_earlier(out: Path) -> Written:
+    written = within("model", replaceable_files(out / "model", "model"))
+    written |= {"runs.csv": None} if is_run_log(out / "runs.csv") else {}
+    try:
+        metrics = json.loads((out / "metrics.json").read_bytes())
+        ours = "code" in metrics["versions"] and "text_stack" in metrics["stacks"]
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = False
+    if ours:
+        names = [*OF_EVERY_RUN, *OF_A_SUBMISSION]
+        files = metrics.get("files", dict.fromkeys(names))  # version 0.1 kept no digests
+        written |= {name: files[name] for name in [MISTAKES, *names] if name in files} | {
+            "metrics.json": None
+        }
+    return written
+
+
+def write_outputs(outcome: Outcome, out: Path, name: str | None, services: Services) -> None:
+    now = datetime.now(UTC)
+    stamp = f"{now:%Y%m%d-%H%M%S-%f}-{outcome.inputs.recipe.preset}"
+    name = name or stamp
+    with replacing(out, _written_earlier(out)) as draft:
+        with services.stopwatch.stage("outputs"):
+            _write_tables(outcome, draft)
+            write_files(outcome.text.model("cpu").to_files(), draft / "model")
+        metrics = {"name": name, "time": now.isoformat()} | run_metrics(outcome, services)
+        page = render_report(outcome, metrics, read_histories(out))
+        (draft / "report.html").write_text(page, "utf-8")
+        files = {path.name: file_digest(path) for path in sorted(draft.iterdir()) if path.is_file()}
+        text = json.dumps(metrics | {"files": files}, indent=2)
+        (draft / "metrics.json").write_text(text, "utf-8")
+
+        keep_run(draft, name, outcome.submission.correction.shifts if outcome.submission else None)
+        kept = f"history/{stamp}.csv" if outcome.submission else ""
+        if kept:
+            shutil.copyfile(draft / "submission.csv", draft / kept)
+        extend_log(out / "runs.csv", draft / "runs.csv", outcome, name, now, kept)
+        _keep_model_of_other_data(out, draft, metrics["inputs"]["train"], stamp)
+
+
+def _keep_model_of_other_data(out: Path, draft: Path, training_rows: object, stamp: str) -> None:
+    """Copy the earlier model into `history/`, unless the same rows or the sample trained it."""
+    names = replaceable_files(out / "model", "model")
+    metrics = parsed_json(read_committed(out, "metrics.json"))
+    scores = parsed_json(read_committed(out / "model", "model.json")).get("scores", {})
+    # Someone may have saved another model over the run's, which shows in its scores.
+    run_loss, model_loss = (
+        models.get("text_stack", {}).get("log_loss")
+        for models in (metrics.get("models", {}), scores)
+    )
+    is_the_runs = run_loss is not None and run_loss == model_loss
+    if not names or (
+        is_the_runs and (metrics["sample"] or metrics["inputs"]["train"] == training_rows)
+    ):
+        return
+    kept = Path("history", metrics["name"] if is_the_runs else f"before-{stamp}", "model")
+    if (out / kept).exists() or ".." in kept.parts or kept.is_absolute():
+        kept = Path("history", f"before-{stamp}", "model")
+    (draft / kept).mkdir(parents=True)
+    for name in names:
+        if (out / "model" / name).is_file():
+            shutil.copy(out / "model" / name, draft / kept / name)
+    inform(f"The earlier model learned from other data, so it is kept in {out / kept}.")
+
+
+def _write_tables(outcome: Outcome, folder: Path) -> None:
+    train, submission = outcome.inputs.train, outcome.submission
+    known = {"id": typed_ids(train.ids), "fold": outcome.text.folds, "is_duplicate": train.labels}
+    _write_predictions(folder / "oof.parquet", known, outcome.out_of_fold)
+    _importance(outcome).to_csv(folder / "importance.csv", index=False, lineterminator="\n")
+    wrong = mistakes(outcome, MISTAKES_KEPT).round(6)
+    for side in ("question1", "question2"):
+        wrong[side] = wrong[side].map(as_spreadsheet_text)
+    wrong.to_csv(folder / MISTAKES, index=False, lineterminator="\n")
+    if submission:
+        with text_output(folder / "submission.csv") as file:
+            write_scores(file, [(submission.test.ids, submission.probabilities)])
+        ids = {"test_id": typed_ids(submission.test.ids)}
+        _write_predictions(folder / "test_predictions.parquet", ids, submission.logits)
+
+
+def _write_predictions(path: Path, columns: dict[str, Any], logits: dict[str, Array]) -> None:
+    pq.write_table(
+        pa.table(columns | {name: probability(one) for name, one in logits.items()}), path
+    )
+
+
+def _importance(outcome: Outcome) -> pd.DataFrame:
+    table = pd.concat(result.features.assign(stack=name) for name, result in outcome.stacks.items())
+    table["feature"] = table["feature"].map(as_spreadsheet_text)
+    return table[["stack", "feature", "family", "gain", "shap"]].round(6)

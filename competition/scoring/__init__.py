@@ -1,0 +1,1 @@
+"""A trained `Model`: scoring new pairs with it, evaluating it, and its files."""

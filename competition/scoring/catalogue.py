@@ -1,0 +1,49 @@
+"""Every input of a stack, with its family and its one-line meaning."""
+
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import NamedTuple
+
+from competition.features import graph, text
+from competition.models.pretrained import encoder
+from competition.search.collection import free_names
+
+
+class Feature(NamedTuple):
+    name: str
+    family: str
+    meaning: str
+
+
+def _of_families(families: Mapping[str, ModuleType]) -> list[Feature]:
+    return [
+        Feature(name, family, meaning)
+        for family, module in families.items()
+        for name, meaning in module.MEANINGS.items()
+    ]
+
+
+TEXT_FEATURES = _of_families(text.FAMILIES)
+ENCODER_FEATURES = _of_families({"encoder": encoder})
+GRAPH_FEATURES = _of_families(graph.FAMILIES)
+
+
+def meaning_of(name: str, family: str = "") -> str:
+    if family == "extra":
+        return "A column from --extra"
+    meanings = {
+        feature.name: feature.meaning
+        for feature in TEXT_FEATURES + ENCODER_FEATURES + GRAPH_FEATURES
+    }
+    return meanings.get(name, f"Logit of the {name} model")
+
+
+def model_features(models: Iterable[str]) -> list[Feature]:
+    """Each model's logit is a family of its own."""
+    return [Feature(name, name, meaning_of(name)) for name in models]
+
+
+def extra_features(names: Iterable[str], beside: list[Feature]) -> list[Feature]:
+    """A name that is taken gets a prefix, as a stack finds its inputs by name."""
+    free = free_names(names, [feature.name for feature in beside], "extra_")
+    return [Feature(name, "extra", meaning_of(name, "extra")) for name in free]

@@ -1,0 +1,51 @@
+"""Which pretrained encoder to use, and what to do when it cannot be had."""
+
+import re
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from competition.errors import InputError
+from competition.features.language import is_english
+from competition.models.interface import ModelError, Weights
+from competition.models.pretrained.encoder import fetch_weights
+from competition.runtime.terminal import warn
+
+AUTO, NONE = "auto", "none"
+ENGLISH = {"encoder": "intfloat/e5-small-v2", "retriever": "sentence-transformers/all-MiniLM-L6-v2"}
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_HAS_SEEN_QUORA = re.compile(
+    r"(^|/)(all-|multi-qa-|paraphrase-|bge-)|glue|qqp|quora", re.IGNORECASE
+)
+
+
+class Pretrained(NamedTuple):
+    name: str
+    weights: Weights
+
+
+def choose_encoder(role: str, setting: str, questions: pa.Array) -> Pretrained | None:
+    """`auto` goes on without an encoder that cannot be had. One that the user named does not."""
+    if setting == NONE:
+        return None
+    name = default_name(role, questions) if setting == AUTO else setting
+    try:
+        return Pretrained(name, fetch_weights(name))
+    except ModelError as error:
+        if setting != AUTO:
+            raise InputError(f"The {role} {error}.") from error
+        instead = "BM25 alone will retrieve" if role == "retriever" else "Scores will be poorer"
+        warn(f"Going on without the {role}: {error}. {instead}.")
+        return None
+
+
+def default_name(role: str, questions: pa.Array) -> str:
+    return ENGLISH[role] if is_english(questions) else MULTILINGUAL
+
+
+def warn_if_it_has_seen_quora(name: str) -> None:
+    if _HAS_SEEN_QUORA.search(name):
+        warn(
+            f"{name} has seen Quora's labels, itself or through a teacher. That is fine for other "
+            "data, but scores on Quora's pairs will be too good to be true."
+        )

@@ -1,0 +1,146 @@
+"""A saved text stack, ready to score new pairs."""
+
+from dataclasses import dataclass, replace
+from itertools import starmap
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from competition.errors import InputError
+from competition.features.arrays import Array, Columns
+from competition.features.corpus import Corpus
+from competition.models.base import attention
+from competition.models.evaluation.metrics import probability
+from competition.models.interface import ModelError
+from competition.models.stacking.stack import Stack, assemble
+from competition.reading.arguments import checked_texts, pair_blocks
+from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.runtime.devices import local_device
+from competition.scoring.catalogue import meaning_of
+from competition.scoring.manifest import Files, load_stored, save_stored
+from competition.scoring.model_files import Scores, model_files, read_model
+from competition.scoring.scorer import InputScorer, joined, model_pairs
+from competition.scoring.search_profile import SearchProfile
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
+
+class Contribution(NamedTuple):
+    feature: str
+    value: float
+    push: float  # what it added to the logit: its SHAP value
+    meaning: str
+
+
+class Alignment(NamedTuple):
+    word: str  # of the first question
+    partner: str | None  # the word of the second that it attends to most, if any
+    weight: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    probability: float
+    base_logit: float  # the pushes add up from here to the probability's logit
+    contributions: list[Contribution]  # largest first
+    alignment: list[Alignment]  # empty if the run had no attention model
+
+
+class Model:
+    """Scores pairs from their two texts alone. Get one from `train` or `Model.load`.
+
+    Threads and forked processes may share it, and it pickles.
+    """
+
+    def __init__(
+        self, scorer: InputScorer, stack: Stack, scores: Scores, retrieval: SearchProfile
+    ) -> None:
+        self._scorer, self._stack, self._retrieval = scorer, stack, retrieval
+        self._device = local_device(scorer.device)
+        self.scores = scores  # cross-validated, for each base model and `text_stack`
+        scorer.load()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Model, (self._scorer, self._stack, self.scores, self._retrieval)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
+        """Open a saved model. Raises `InputError` if it is damaged or too new."""
+        return cls.from_files(load_stored(Path(folder), "model"), Path(folder), device)
+
+    @classmethod
+    def from_files(cls, files: Files, folder: Path, device: str) -> "Model":
+        try:
+            return cls(*read_model(files, folder, device))
+        except ModelError as error:
+            raise InputError(f"{folder}: a network cannot be loaded: {error}") from error
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write to a new or empty folder, or over an earlier model. Other files there stay."""
+        save_stored(self.to_files(), Path(folder), "model")
+
+    def to_files(self) -> Files:
+        return model_files(self._scorer, self._stack, self.scores, self._retrieval)
+
+    def predict(self, pairs: Any, *, columns: ColumnNames = None) -> npt.NDArray[np.float64]:
+        """The probability that each pair is a duplicate, whichever question comes first.
+
+        `pairs` holds tuples of two texts, or is a DataFrame, an Arrow table or records.
+        """
+        blocks = pair_blocks(pairs, Reading(columns=parse_columns(columns)))
+        return probability(np.concatenate([[], *starmap(self._logits, blocks)]))
+
+    def explain(self, question1: str, question2: str) -> Explanation:
+        corpus = Corpus.of(checked_texts([question1]), checked_texts([question2]))
+        inputs = assemble(self._stack.inputs, self._columns(corpus))
+        *pushes, base_logit = self._stack.shap(inputs)[0].tolist()
+        contributions = [
+            Contribution(name, value, push, meaning_of(name))
+            for name, value, push in zip(
+                self._stack.inputs, inputs[0].tolist(), pushes, strict=True
+            )
+        ]
+        return Explanation(
+            float(probability(self._stack.logits(inputs))[0]),
+            base_logit,
+            sorted(contributions, key=lambda one: -abs(one.push)),
+            self._alignment(corpus) if "attention" in self._scorer.fits else [],
+        )
+
+    def _logits(self, question1: pa.Array, question2: pa.Array) -> Array:
+        if not len(question1):
+            return np.empty(0)
+        return self._stack.score(self._columns(Corpus.of(question1, question2)))
+
+    def logits(self, texts: pa.Array, first: Array, second: Array) -> Array:
+        """Score pairs of rows of `texts`. A text is held once, however many pairs it is in."""
+        if not len(first):
+            return np.empty(0)
+        return self._stack.score(self._columns(Corpus.of_rows(texts, first, second)))
+
+    def _columns(self, corpus: Corpus) -> Columns:
+        return joined(self._scorer.score(corpus, self._scorer.parts).values())
+
+    def _alignment(self, corpus: Corpus) -> list[Alignment]:
+        scorer = self._scorer
+        # Question 0 of a corpus is the first one given, whatever the canonical order.
+        asked, other = 0, len(corpus.texts) - 1
+        pair = replace(
+            model_pairs(corpus, scorer.lexicon), first=np.array([asked]), second=np.array([other])
+        )
+        settings, vectors = scorer.settings["attention"], scorer.lexicon.network_vectors
+        weights = attention.alignment(settings, scorer.fits["attention"], vectors, pair)
+        words, partners = (
+            corpus.words.take(
+                corpus.tokens[corpus.offsets[one] : corpus.offsets[one + 1]]
+            ).to_pylist()
+            for one in (asked, other)
+        )
+        return [
+            Alignment(word, [None, *partners][row.argmax()], float(row.max()))
+            for word, row in zip(words, weights, strict=False)  # long questions are cut
+        ]

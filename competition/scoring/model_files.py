@@ -1,0 +1,104 @@
+"""The `model/` folder: safetensors, the boosters' own formats and JSON. Nothing in it is code."""
+
+import json
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from competition.errors import InputError
+from competition.features import text
+from competition.features.lexicon import Lexicon
+from competition.models.pretrained import encoder
+from competition.models.registry import BASE_MODELS
+from competition.models.stacking.stack import MEMBERS, Stack
+from competition.runtime.array_files import from_safetensors, to_safetensors
+from competition.runtime.terminal import warn
+from competition.scoring.encoders import Pretrained
+from competition.scoring.manifest import Files, damaged, with_manifest
+from competition.scoring.scorer import InputScorer
+from competition.scoring.search_profile import SearchProfile
+
+Scores = dict[str, dict[str, Any]]
+
+
+def model_files(
+    scorer: InputScorer, stack: Stack, scores: Scores, retrieval: SearchProfile
+) -> Files:
+    arrays = {"lexicon": scorer.lexicon.arrays}
+    for name, fits in scorer.fits.items():
+        arrays |= {f"{name}-{number}": weights for number, weights in enumerate(fits)}
+    encoders = {"encoder": scorer.encoder, "retriever": retrieval.retriever}
+    arrays |= {role: chosen.weights for role, chosen in encoders.items() if chosen}
+    files = {f"{name}.safetensors": to_safetensors(one) for name, one in arrays.items()}
+    files |= {name + booster.SUFFIX: booster.model for name, booster in stack.boosters.items()}
+    base_models = {
+        name: {"fits": len(fits), "settings": scorer.settings[name].model_dump()}
+        for name, fits in scorer.fits.items()
+    }
+    content: dict[str, Any] = {
+        "inputs": stack.inputs,
+        "weights": stack.weights,
+        "base_models": base_models,
+    }
+    content |= {role: chosen and chosen.name for role, chosen in encoders.items()}
+    content |= {"search": retrieval.learned, "shortcut": scorer.shortcut}
+    return with_manifest("model", content | {"scores": scores, "stemmer": _stemmer()}, files)
+
+
+def read_model(
+    files: Files, folder: Path, device: str
+) -> tuple[InputScorer, Stack, Scores, SearchProfile]:
+    manifest = json.loads(files["model.json"])
+    if manifest.get("stemmer", _stemmer()) != _stemmer():
+        warn(
+            f"{folder}: this model was trained with PyStemmer {manifest['stemmer']}, which may "
+            f"stem words unlike {_stemmer()}. Install that version, or train again."
+        )
+    try:
+        base = manifest["base_models"]
+        unknown = (set(manifest["inputs"]) | set(base)) - {
+            *text.NAMES,
+            *encoder.MEANINGS,
+            *BASE_MODELS,
+        }
+        if unknown:
+            raise InputError(
+                f"{folder}: this model uses {min(unknown)}, which this version lacks. Upgrade the "
+                "package."
+            )
+        settings = {
+            name: BASE_MODELS[name].module.Settings(**base[name]["settings"]) for name in base
+        }
+        fits = {
+            name: [
+                from_safetensors(files[f"{name}-{n}.safetensors"])
+                for n in range(base[name]["fits"])
+            ]
+            for name in base
+        }
+        lexicon = Lexicon(from_safetensors(files["lexicon.safetensors"]))
+        boosters = {
+            name: MEMBERS[name](files[name + MEMBERS[name].SUFFIX]) for name in manifest["weights"]
+        }
+        stack = Stack(manifest["inputs"], boosters, manifest["weights"])
+        # Format 1 has no encoders, shortcut, weights for search or scores.
+        chosen, shortcut = _pretrained(files, manifest, "encoder"), manifest.get("shortcut", 0)
+        scorer = InputScorer(lexicon, settings, fits, device, chosen, shortcut)
+        retrieval = SearchProfile(
+            _pretrained(files, manifest, "retriever"), manifest.get("search", {})
+        )
+        return scorer, stack, manifest.get("scores", {}), retrieval
+    except (KeyError, TypeError, ValueError, SafetensorError) as error:
+        raise damaged(folder, "model") from error
+
+
+def _pretrained(files: Files, manifest: dict[str, Any], role: str) -> Pretrained | None:
+    if not manifest.get(role):
+        return None
+    return Pretrained(manifest[role], from_safetensors(files[f"{role}.safetensors"]))
+
+
+def _stemmer() -> str:
+    return ".".join(metadata.version("pystemmer").split(".")[:2])

@@ -1,0 +1,47 @@
+"""What a model knows about searching and grouping, and the choice of retrievers."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+
+from competition.errors import InputError
+from competition.runtime.terminal import inform
+from competition.scoring.encoders import AUTO, Pretrained, choose_encoder, default_name
+
+Method = Literal["auto", "bm25", "dense", "both"]
+MAX_DENSE_ROWS = 100_000  # for `auto`
+
+# Each signal's weight, for a model that has learned none. From `benchmarks.own_questions`.
+USUAL_WEIGHTS = {
+    "bm25": {"logit": 0.5, "bm25": 8.0},
+    "dense": {"logit": 0.15, "bm25": 3.0, "cosine": 20.0},
+    "grouping": {"logit": 1.0, "cosine": 0.0, "constant": 0.0},
+}
+
+
+@dataclass(frozen=True)
+class SearchProfile:
+    retriever: Pretrained | None = None  # the one that the `dense` and `grouping` weights suit
+    learned: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def weights(self, use: str, retriever: Pretrained | None) -> dict[str, float]:
+        suits = use == "bm25" or retriever is self.retriever
+        return self.learned.get(use, USUAL_WEIGHTS[use]) if suits else USUAL_WEIGHTS[use]
+
+    def choose(self, method: Method, name: str | None, questions: pa.Array) -> Pretrained | None:
+        """The dense retriever for these questions, or None for BM25 alone."""
+        if method not in ("auto", "bm25", "dense", "both"):
+            raise InputError(f"Unknown retrieval {method!r}. Choose auto, bm25, dense or both.")
+        if method == "bm25":
+            return None
+        if name:
+            return choose_encoder("retriever", name, questions)
+        if method == "auto" and len(questions) > MAX_DENSE_ROWS:
+            inform(
+                f"With over {MAX_DENSE_ROWS:,} questions, BM25 alone retrieves, as encoding them "
+                "would be slow. --retrieval both adds the encoder."
+            )
+            return None
+        setting = AUTO if method == "auto" else default_name("retriever", questions)
+        return self.retriever or choose_encoder("retriever", setting, questions)

@@ -1,0 +1,1 @@
+"""Finding duplicates in a collection: `Index`, `dedupe`, and what they learn from a run."""

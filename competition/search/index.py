@@ -1,0 +1,251 @@
+"""Finds a question's duplicates: BM25 and an encoder retrieve, and the model helps to rank."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from competition.errors import InputError
+from competition.features.tokens import flags
+from competition.models.evaluation.metrics import probability
+from competition.models.interface import ModelError
+from competition.models.pretrained.encoder import Encoder
+from competition.reading.arguments import question_table
+from competition.reading.block import TEXT, cell_text
+from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.runtime.cache import Cache
+from competition.runtime.folders import sole_writer
+from competition.scoring.manifest import load_stored, replaceable_files, save_stored
+from competition.scoring.model import Device, Model
+from competition.scoring.search_profile import Method
+from competition.search.bm25 import Bm25
+from competition.search.candidates import CANDIDATES, Retrievers
+from competition.search.collection import as_collection, other_columns
+from competition.search.dense import Dense, encode
+from competition.search.index_files import Contents, index_files, read_index, stored_collection
+
+QUERIES_AT_ONCE = 500
+Folder = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Match:
+    question: str
+    id: str | None
+    probability: float
+    fields: dict[str, str] = field(default_factory=dict, hash=False)  # its other columns
+
+
+class Index:
+    """A searchable collection with its own copy of the model. Get one from `build` or `load`."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents  # replaced whole, so a search in another thread is undisturbed
+        self._removed: list[pa.Table] = []  # the rows that each call of `remove` took out
+        self._removals_saved: dict[Path, int] = {}  # how many of those each folder has had
+
+    def __len__(self) -> int:
+        return len(self._contents.collection)
+
+    @classmethod
+    def build(
+        cls,
+        questions: Any,
+        *,
+        model: Model | Folder,
+        output: Folder | None = None,
+        ids: Iterable[str] | None = None,
+        columns: ColumnNames = None,
+        retrieval: Method = "auto",
+        retriever: str | None = None,
+        cache: Folder | None = None,
+        replace: bool = False,
+    ) -> "Index":
+        """Index texts, or a table's `question` column, and save that in `output` if given."""
+        collection = as_collection(questions, ids, columns)
+        if output is not None:
+            require_room(Path(output), [collection], replace)  # before the work, not after
+        model = model if isinstance(model, Model) else Model.load(model)
+        index = cls._of(
+            collection, model, retrieval, retriever, Cache(Path(cache) if cache else None)
+        )
+        if output is not None:
+            index.save(output, replace=replace)
+        return index
+
+    @classmethod
+    def _of(
+        cls, collection: pa.Table, model: Model, method: Method, name: str | None, cache: Cache
+    ) -> "Index":
+        collection = _without_empty(collection)
+        questions = collection["question"].combine_chunks()
+        retriever, dense = model._retrieval.choose(method, name, questions), None
+        if retriever:
+            encoder = Encoder(retriever.weights, model._device)
+            dense = Dense.build(encoder, encode(encoder, questions, cache))
+        retrievers = Retrievers(None if method == "dense" else Bm25.build(questions), dense)
+        weights = model._retrieval.weights("dense" if dense else "bm25", retriever)
+        return cls(Contents(collection, retrievers, retriever, weights, model))
+
+    @classmethod
+    def load(cls, folder: Folder, *, device: Device = "auto") -> "Index":
+        try:
+            return cls(read_index(load_stored(Path(folder), "index"), Path(folder), device))
+        except ModelError as error:
+            raise InputError(f"{folder}: the retriever cannot be loaded: {error}.") from error
+
+    def save(self, folder: Folder, *, replace: bool = False) -> None:
+        """Write to a new or empty folder, or over an earlier index. Other files there stay.
+
+        Stored questions that this index lacks would vanish. Unless `remove` took them out, that
+        is refused without `replace`.
+        """
+        folder, contents = Path(folder), self._contents
+        replaceable_files(folder, "index")
+        with sole_writer(folder):
+            removed = self._removed[self._removals_saved.get(folder.resolve(), 0) :]
+            require_room(folder, [contents.collection, *removed], replace)
+            save_stored(index_files(contents), folder, "index")
+            self._removals_saved[folder.resolve()] = len(self._removed)
+
+    def add(
+        self, questions: Any, *, ids: Iterable[str] | None = None, columns: ColumnNames = None
+    ) -> None:
+        """Extend the index in memory. Only the new questions are encoded. `save` keeps them."""
+        self._add(as_collection(questions, ids, columns), Cache(None))
+
+    def _add(self, added: pa.Table, cache: Cache) -> None:
+        added, old, dense = (
+            _without_empty(added),
+            self._contents.collection,
+            self._contents.retrievers.dense,
+        )
+        if ("id" in added.column_names) != ("id" in old.column_names):
+            raise InputError("The new questions must have ids if the index has, and only then.")
+        for taken in (
+            added["id"].filter(pc.is_in(added["id"], old["id"]))[:1] if self._has_ids else ()
+        ):
+            raise InputError(
+                f"The id {taken.as_py()!r} is in the index already. Take it out first, "
+                "with --remove."
+            )
+        if dense:
+            vectors = encode(dense.encoder, added["question"].combine_chunks(), cache)
+            dense = Dense.build(dense.encoder, np.vstack([dense.vectors, vectors]), earlier=dense)
+        self._replace(pa.concat_tables([old, added], promote_options="default"), dense)
+
+    def remove(self, ids: Iterable[str]) -> None:
+        """Take out the questions with these ids or, in an index without ids, with these texts.
+
+        This changes the index in memory, and `save` keeps the change.
+        """
+        old, dense = self._contents.collection, self._contents.retrievers.dense
+        if isinstance(ids, str):
+            raise InputError("remove takes a list of ids, not one text.")
+        key, keys = "id" if self._has_ids else "question", pa.array(map(cell_text, ids), TEXT)
+        for missing in keys.filter(pc.invert(pc.is_in(keys, old[key])))[:1]:
+            raise InputError(f"The {key} {missing.as_py()!r} is not in the index.")
+        kept = ~flags(pc.is_in(old[key], keys).combine_chunks())
+        collection = _without_empty(old.filter(kept))
+        self._replace(collection, dense and Dense.build(dense.encoder, dense.vectors[kept]))
+        self._removed.append(old.filter(~kept))
+
+    def _replace(self, collection: pa.Table, dense: Dense | None) -> None:
+        # Every word's weight depends on the whole collection, so BM25 is built again.
+        bm25 = self._contents.retrievers.bm25 and Bm25.build(
+            collection["question"].combine_chunks()
+        )
+        self._contents = self._contents._replace(
+            collection=collection.combine_chunks(), retrievers=Retrievers(bm25, dense)
+        )
+
+    @property
+    def _has_ids(self) -> bool:
+        return "id" in self._contents.collection.column_names
+
+    def search(
+        self,
+        queries: Any,
+        *,
+        top: int = 10,
+        min_probability: float = 0.0,
+        columns: ColumnNames = None,
+    ) -> list[list[Match]]:
+        """Up to `top` matches of each query, best first. The order weighs the retrievers too."""
+        if top < 1:
+            raise InputError("search takes a top of at least 1.")
+        collection, retrievers, _, weights, model = self._contents
+        count = max(top, CANDIDATES // 2 if retrievers.bm25 and retrievers.dense else CANDIDATES)
+        asked = question_table(queries, Reading(columns=parse_columns(columns)))
+        questions, matches = collection["question"].chunk(0), []
+        for block in asked.to_batches(QUERIES_AT_ONCE) if len(asked) else []:
+            texts = block["question"]
+            found = retrievers.find(texts, count).scored(texts, questions, model.logits)
+            probabilities = probability(found.signals["logit"])
+            shown = found.supported & (probabilities >= min_probability)
+            places = [
+                order[shown[query, order]][:top]
+                for query, order in enumerate(found.ranked(weights))
+            ]
+            rows = [found.rows[query, order].tolist() for query, order in enumerate(places)]
+            records = _records(collection, sorted(set().union(*rows)))
+            matches += [
+                [
+                    Match(question, id, value, dict(fields))
+                    for (question, id, fields), value in zip(
+                        map(records.__getitem__, rows[query]),
+                        probabilities[query, order].tolist(),
+                        strict=True,
+                    )
+                ]
+                for query, order in enumerate(places)
+            ]
+        return matches
+
+
+def _records(collection: pa.Table, rows: list[int]) -> dict[int, tuple[str, Any, dict[str, str]]]:
+    """Each row's question, id and other fields. Queries that find one row share its texts."""
+    others, taken = other_columns(collection), collection.take(pa.array(rows, pa.int64()))
+    return {
+        row: (
+            record["question"],
+            record.get("id"),
+            {name: record[column] or "" for name, column in others.items()},
+        )
+        for row, record in zip(rows, taken.to_pylist(), strict=True)
+    }
+
+
+def require_room(folder: Path, accounted_for: list[pa.Table], replace: bool) -> None:
+    """Refuse a folder that is not ours, or that holds questions which these tables lack."""
+    is_index = replaceable_files(folder, "index")
+    stored = stored_collection(folder) if is_index and not replace else None
+    if stored is None:
+        return
+    with_ids = all("id" in table.column_names for table in (stored, *accounted_for))
+
+    def counts(*tables: pa.Table) -> pd.Series:
+        rows = pa.concat_tables(one.select(["question", *["id"] * with_ids]) for one in tables)
+        keys = pd.util.hash_pandas_object(rows.to_pandas(), index=False)
+        return keys.value_counts()
+
+    lost = int(counts(stored).sub(counts(*accounted_for), fill_value=0).clip(lower=0).sum())
+    if lost:
+        raise InputError(
+            f"{folder}: {lost:,} of the {len(stored):,} questions stored here would vanish. To "
+            "keep them, use --add (in Python: load the index again, add and save). To discard "
+            "them, use --replace (replace=True)."
+        )
+
+
+def _without_empty(collection: pa.Table) -> pa.Table:
+    collection = collection.filter(pc.not_equal(collection["question"], ""))
+    if not len(collection):
+        raise InputError("There would be no questions to index.")
+    return collection.combine_chunks()

@@ -1,1 +1,0 @@
-"""Using a trained model: scoring new pairs and searching a collection."""

@@ -1,0 +1,1 @@
+"""The base models, one to a module. `registry.py` lists them."""

@@ -1,0 +1,1 @@
+"""Pretrained networks: loading them, and using them as sentence encoders."""

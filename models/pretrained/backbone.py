@@ -1,0 +1,143 @@
+"""A Hugging Face network and its tokenizer, as plain arrays that a saved model can hold."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from competition.models.interface import Array, ModelError, Weights
+from competition.models.neural.isolation import building
+
+UNUSED_HEADS = ("pooler.",)  # a checkpoint may lack these, as we read the tokens' states
+
+
+def read_backbone(folder: Path) -> Weights:
+    """Return the network's parameters, `config` and `tokenizer`, once it is seen to work."""
+    options = {"trust_remote_code": False, "local_files_only": True}
+    with _library() as transformers:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **options).backend_tokenizer
+        network, report = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, use_kernels=False, output_loading_info=True, **options
+        )
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith(UNUSED_HEADS))
+    if missing:
+        raise ModelError(f"its checkpoint lacks {len(missing)} weight(s), such as {missing[0]}")
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    _require_matching_tokenizer(tokenizer, network.config.vocab_size)
+    _require_forward_pass(network, tokenizer)
+    parameters = {key: tensor.numpy() for key, tensor in network.state_dict().items()}
+    texts = {"config": network.config.to_json_string(), "tokenizer": tokenizer.to_str()}
+    return parameters | {key: text_as_array(text) for key, text in texts.items()}
+
+
+def _require_matching_tokenizer(tokenizer: Any, vocabulary_size: int) -> None:
+    """Without its vocabulary files, transformers makes a tokenizer of the special tokens alone."""
+    size = tokenizer.get_vocab_size(with_added_tokens=False)
+    if not vocabulary_size / 2 <= size <= vocabulary_size:
+        raise ModelError(
+            f"its tokenizer has {size:,} tokens where the network has {vocabulary_size:,}, so the "
+            "tokenizer's files were missing or belong to another model"
+        )
+
+
+@torch.inference_mode()
+def _require_forward_pass(network: Any, tokenizer: Any) -> None:
+    ids = torch.tensor([tokenizer.encode("Does this work?").ids])
+    try:
+        network(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state.sum()
+    except Exception as error:  # each architecture fails in its own way
+        kind = network.config.model_type
+        raise ModelError(f"a {kind} network cannot be used as a text encoder") from error
+
+
+def build_network(backbone: Weights) -> Any:
+    """Build the backbone's architecture, with random weights."""
+    with _library() as transformers:
+        return transformers.AutoModel.from_config(
+            _architecture(backbone), dtype=torch.float32, trust_remote_code=False
+        )
+
+
+def _architecture(backbone: Weights) -> Any:
+    # These keys could name code to fetch.
+    config = {
+        key: value
+        for key, value in json.loads(array_as_text(backbone["config"])).items()
+        if key != "auto_map" and "implementation" not in key
+    }
+    with _library() as transformers:
+        return transformers.AutoConfig.for_model(**config)
+
+
+def load_network(backbone: Weights) -> Any:
+    network = build_network(backbone)
+    network.load_state_dict({key: torch.tensor(backbone[key]) for key in network.state_dict()})
+    return network
+
+
+def load_tokenizer(backbone: Weights) -> Any:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_str(array_as_text(backbone["tokenizer"]))
+    _require_matching_tokenizer(tokenizer, _architecture(backbone).vocab_size)
+    return tokenizer
+
+
+def hidden_size(backbone: Weights) -> int:
+    return int(_architecture(backbone).hidden_size)
+
+
+def word_pieces(
+    tokenizer: Any, texts: pa.Array, limit: int, special_tokens: bool = False
+) -> tuple[Array, Array]:
+    """Return each text's first `limit` token ids, as a flat array and offsets."""
+    encoded = tokenizer.encode_batch_fast(texts.to_pylist(), add_special_tokens=special_tokens)
+    ids = pa.array([one.ids[:limit] for one in encoded], pa.large_list(pa.int32()))
+    return ids.flatten().to_numpy(), ids.offsets.to_numpy()
+
+
+def use_plain_attention(network: Any) -> None:
+    """Prepare for training. Fused attention is slow in a CPU's bfloat16, waits for a GPU to check
+    each mask, and draws its dropout from the host program's random numbers.
+    """
+    with _library():
+        network.set_attn_implementation("eager")
+
+
+def text_as_array(text: str) -> Array:
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def array_as_text(array: Array) -> str:
+    return array.tobytes().decode()
+
+
+@contextmanager
+def _library() -> Iterator[Any]:
+    """transformers, kept quiet and from fetching kernels while the block runs."""
+    import transformers  # takes seconds
+
+    log = transformers.logging
+    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    kernels = os.environ.get("USE_HUB_KERNELS")
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    os.environ["USE_HUB_KERNELS"] = "NO"
+    try:
+        with building():
+            yield transformers
+    finally:
+        log.set_verbosity(verbosity)
+        if bars:
+            log.enable_progress_bar()
+        if kernels is None:
+            os.environ.pop("USE_HUB_KERNELS", None)
+        else:
+            os.environ["USE_HUB_KERNELS"] = kernels

@@ -1,0 +1,189 @@
+"""A pretrained sentence encoder: a vector for each question, and similarities for each pair."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+
+from competition.models.interface import Array, Columns, Weights
+from competition.models.neural.hardware import explain_memory
+from competition.models.neural.layers import masked_sum
+from competition.models.neural.products import speed_up
+from competition.models.pretrained import backbone
+from competition.models.pretrained.hub import load_by_name
+from competition.models.pretrained.pooling import Pooling
+from competition.models.pretrained.sentence_files import read_sentence_steps
+
+MAX_TOKENS = 96
+MAX_CHARACTERS = 2000  # more than any tokenizer fits in that many tokens
+QUESTIONS_AT_ONCE = 4096  # whose tokens' states are held while their pairs are compared
+DEPTHS = {"encoder": "last layer", "encoder_inner": "layer at two thirds of the depth"}
+MEANINGS = {
+    f"{depth}_{name}": f"{meaning}, at the encoder's {layer}"
+    for depth, layer in DEPTHS.items()
+    for name, meaning in {
+        "cosine": "Cosine of the mean states",
+        "match_mean_min": "Mean cosine of each token's best match (lower side)",
+        "match_mean_max": "Mean cosine of each token's best match (higher side)",
+        "match_worst_min": "Cosine of the token that is matched worst (lower side)",
+        "match_worst_max": "Cosine of the token that is matched worst (higher side)",
+    }.items()
+}
+# No two have anything to do with each other, so they show what cosine means "unrelated".
+UNRELATED = [
+    "Why do cats purr?",
+    "How do I file my taxes?",
+    "Which planet is the largest?",
+    "Can bread be frozen?",
+    "Who composed this symphony?",
+    "My printer keeps jamming.",
+]
+
+
+def fetch_weights(name: str) -> Weights:
+    """Return all that an `Encoder` needs. Half precision keeps saved models small."""
+
+    def read(folder: Path) -> Weights:
+        network = backbone.read_backbone(folder)
+        return network | read_sentence_steps(folder, name, network)
+
+    return dict(sorted(halved(load_by_name(name, read, needs_modules=True)).items()))
+
+
+def halved(state: dict[str, Any]) -> Weights:
+    arrays = {key: np.asarray(value) for key, value in state.items()}
+    return {
+        key: one.astype(np.float16) if one.dtype.kind == "f" else one for key, one in arrays.items()
+    }
+
+
+class Encoder:
+    """Always computes in float32, so that a question's vector does not depend on its batch."""
+
+    def __init__(self, weights: Weights, device: str) -> None:
+        self.weights, self.device = weights, device
+        self.network = backbone.load_network(weights).eval()
+        self.pooling = Pooling(weights).to(device)
+        speed_up(self.network.to(device))
+        self._tokenizer = backbone.load_tokenizer(weights)
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._prefix = weights["prefix"].tobytes().decode()
+        self._opening = len(self._tokenizer.encode(self._prefix.strip()).ids) - 1
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Encoder, (self.weights, self.device)
+
+    def tokens(self, texts: pa.Array) -> tuple[Array, Array]:
+        """Each text's token ids in the backbone's own frame, as a flat array and offsets."""
+        cut = pc.utf8_slice_codeunits(texts, 0, MAX_CHARACTERS)
+        cut = pc.utf8_lower(cut) if "lower_case" in self.weights else cut
+        prefixed = pc.utf8_replace_slice(cut, 0, 0, self._prefix)
+        return backbone.word_pieces(self._tokenizer, prefixed, MAX_TOKENS, special_tokens=True)
+
+    @torch.inference_mode()
+    def embed(self, texts: pa.Array) -> Array:
+        """Unit vectors, [text, dimension]."""
+        vectors = np.empty((len(texts), self.pooling.width), np.float32)
+        for rows, mask, last, _ in self._read(*self.tokens(texts)):
+            vectors[rows] = self.pooling(last, mask).cpu().numpy()
+        return vectors
+
+    @cached_property
+    def unrelated_cosine(self) -> float:
+        """Near 0 for some encoders, and over 0.7 for others. Tuning measures it on its own data."""
+        if "unrelated_cosine" in self.weights:
+            return float(self.weights["unrelated_cosine"][0])
+        vectors = self.embed(pa.array(UNRELATED))
+        return float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean())
+
+    def similarities(self, texts: pa.Array, first: Array, second: Array) -> Columns:
+        """The columns in `MEANINGS`, for the pairs of these texts."""
+        values = np.empty((len(MEANINGS), len(first)), np.float32)
+        for rows in blocks(first, second):
+            used, ends = np.unique([first[rows], second[rows]], return_inverse=True)
+            with explain_memory():
+                values[:, rows] = self._compare(texts.take(used), ends.reshape(2, -1))
+        return dict(zip(MEANINGS, values, strict=True))
+
+    @torch.inference_mode()
+    def _compare(self, texts: pa.Array, ends: Array) -> Array:
+        tokens, offsets = self.tokens(texts)
+        width, device = self.network.config.hidden_size, self.device
+        floats: dict[str, Any] = {"dtype": torch.float32, "device": device}
+        vectors = torch.empty(len(texts), self.pooling.width, **floats)
+        inner_means = torch.empty(len(texts), width, **floats)
+        held = torch.empty(len(tokens), len(DEPTHS), width, **floats)
+        for rows, mask, last, inner in self._read(tokens, offsets):
+            vectors[rows], inner_means[rows] = self.pooling(last, mask), mean_state(inner, mask)
+            places, real = _places(offsets[rows], np.diff(offsets)[rows])
+            held[places[real]] = torch.stack([last, inner], dim=2)[torch.tensor(real)]
+        held /= held.norm(dim=2, keepdim=True).clamp(min=1e-9)
+
+        # Tokens are matched without the frame and the prefix.
+        starts, lengths = offsets[:-1] + self._opening, np.diff(offsets) - self._opening - 1
+        values = np.empty((len(MEANINGS), ends.shape[1]), np.float32)
+        order = np.lexsort(lengths[ends])
+        for pairs in np.array_split(order, -(-len(order) // 128)):
+            one, other = ends[:, pairs]
+            (a, a_real), (b, b_real) = (_places(starts[q], lengths[q]) for q in (one, other))
+            cosines = torch.einsum("pidw,pjdw->dpij", held[a], held[b])  # [depth, pair, a, b]
+            masks = torch.tensor(a_real, device=device), torch.tensor(b_real, device=device)
+            sides = torch.stack([_matches(cosines, *masks), _matches(cosines.mT, *masks[::-1])])
+            cosine = torch.stack(
+                [(unit[one] * unit[other]).sum(dim=1) for unit in (vectors, inner_means)]
+            )
+            low, high = sides.amin(dim=0), sides.amax(dim=0)  # [mean or worst, depth, pair]
+            columns = torch.stack([cosine, low[0], high[0], low[1], high[1]], dim=1)
+            values[:, pairs] = columns.flatten(0, 1).cpu().numpy()
+        return values
+
+    def _read(
+        self, tokens: Array, offsets: Array
+    ) -> Iterator[tuple[Array, Tensor, Tensor, Tensor]]:
+        """Yield batches of texts of similar length: their rows, mask, last and inner states."""
+        lengths, size = np.diff(offsets), 32 if self.device == "cpu" else 512
+        order = np.argsort(lengths, kind="stable")
+        for start in range(0, len(order), size):
+            rows = order[start : start + size]
+            places, real = _places(offsets[rows], lengths[rows])
+            ids = torch.tensor(tokens[places], dtype=torch.long, device=self.device)
+            mask = torch.tensor(real, dtype=torch.long, device=self.device)
+            read = self.network(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+            inner = read.hidden_states[2 * (len(read.hidden_states) - 1) // 3]
+            yield rows, mask, read.last_hidden_state, inner
+
+
+def mean_state(states: Tensor, mask: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(masked_sum(states, mask).float(), dim=1)
+
+
+def blocks(first: Array, second: Array) -> Iterator[slice]:
+    """Cut pairs into runs that hold at most `QUESTIONS_AT_ONCE` distinct questions."""
+    start, ahead = 0, 25 * QUESTIONS_AT_ONCE
+    while start < len(first):
+        ends = np.column_stack([first[start : start + ahead], second[start : start + ahead]])
+        met = np.sort(np.unique(ends, return_index=True)[1])  # where each question first stands
+        count = met[QUESTIONS_AT_ONCE] // 2 if len(met) > QUESTIONS_AT_ONCE else len(ends)
+        yield slice(start, start + count)
+        start += count
+
+
+def _places(starts: Array, lengths: Array) -> tuple[Array, Array]:
+    """Indices into a flat array for padded rows, [row, step], and which of them are real."""
+    steps = np.arange(max(lengths.max(), 1))
+    real = steps < lengths[:, None]
+    return np.where(real, starts[:, None] + steps, 0), real
+
+
+def _matches(cosines: Tensor, own: Tensor, other: Tensor) -> Tensor:
+    """The mean and the worst of each own token's best match. Both are 0 if a side is empty."""
+    best = cosines.masked_fill(~other[:, None, :], -1).amax(dim=3)
+    mean = (best * own).sum(dim=2) / own.sum(dim=1).clamp(min=1)
+    worst = best.masked_fill(~own, 1).amin(dim=2)
+    return torch.stack([mean, worst]) * (own.any(dim=1) & other.any(dim=1))

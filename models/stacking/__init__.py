@@ -1,0 +1,1 @@
+"""The meta-model that joins features and base models' predictions."""

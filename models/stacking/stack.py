@@ -1,0 +1,77 @@
+"""A meta-model: the boosters' logits, blended."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from competition.models.evaluation.metrics import log_loss
+from competition.models.interface import Array, Columns, StrictSettings
+from competition.models.stacking.boosters import BOOSTERS, Booster, LightGBM, XGBoost
+from competition.models.stacking.linear import Linear
+
+MEMBERS: dict[str, Any] = {**BOOSTERS, "linear": Linear}
+
+
+class StackSettings(StrictSettings):
+    lightgbm: LightGBM.Settings = LightGBM.Settings()
+    xgboost: XGBoost.Settings = XGBoost.Settings()
+    linear: Linear.Settings = Linear.Settings()
+
+
+def assemble(names: list[str], columns: Columns, rows: Array | slice = slice(None)) -> Array:
+    """A stack's inputs, [row, name]. Training, test pairs and serving all get theirs here."""
+    return np.ascontiguousarray(np.array([columns[name][rows] for name in names], np.float32).T)
+
+
+@dataclass(frozen=True)
+class Stack:
+    inputs: list[str]
+    boosters: dict[str, Booster | Linear]
+    weights: dict[str, float]
+
+    def score(self, columns: Columns) -> Array:
+        """Logits from named columns. Those that the stack never learned from are passed over."""
+        return self.logits(assemble(self.inputs, columns))
+
+    def logits(self, inputs: Array) -> Array:
+        return self._blend({name: one.logits(inputs) for name, one in self.boosters.items()})
+
+    def shap(self, inputs: Array) -> Array:
+        """Each input's part in each logit, and last the constant part. A row sums to its logit."""
+        return self._blend({name: one.shap(inputs) for name, one in self.boosters.items()})
+
+    def gain(self) -> Array:
+        """Each input's share of the splits' gain."""
+        gains = {name: booster.gain() for name, booster in self.boosters.items()}
+        return self._blend({name: gain / (gain.sum() or 1) for name, gain in gains.items()})
+
+    @property
+    def content(self) -> list[object]:
+        """All that its logits depend on, for a digest."""
+        models = [np.frombuffer(booster.model, np.uint8) for booster in self.boosters.values()]
+        return [self.inputs, models, self.weights]
+
+    def _blend(self, values: dict[str, Array]) -> Array:
+        return np.asarray(sum(self.weights[name] * value for name, value in values.items()))
+
+
+def blend_weights(out_of_fold: dict[str, Array], labels: Array) -> dict[str, float]:
+    """Weights that sum to 1. Each member in turn takes the share that gives the least log loss."""
+    (first, blend), *others = out_of_fold.items()
+    weights = {first: 1.0}
+    for name, logits in others:
+        kept = _share_to_keep(blend, logits, labels)
+        weights = {one: round(kept * weight, 3) for one, weight in weights.items()}
+        weights[name] = round(1 - sum(weights.values()), 3)
+        blend = kept * blend + (1 - kept) * logits
+    return weights
+
+
+def _share_to_keep(old: Array, new: Array, labels: Array) -> float:
+    from scipy.optimize import minimize_scalar  # scoring does without it
+
+    best = minimize_scalar(
+        lambda kept: log_loss(labels, kept * old + (1 - kept) * new), bounds=(0, 1)
+    )
+    return round(float(best.x), 3)
