@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.common import parser, print_table, run_of
 from competition.features import graph, text
 from competition.models.evaluation.metrics import log_loss, loss_change
-from competition.runtime.services import Services
+from competition.runtime.compute import Compute
 from competition.scoring.catalogue import GRAPH_FEATURES, TEXT_FEATURES
 from competition.training.booster_fit import StackData, fit_booster
 from competition.training.recipe import Recipe
@@ -24,11 +24,11 @@ def without(data: StackData, *families: str) -> StackData:
 
 
 def compare(
-    recipe: Recipe, services: Services, stack: str, whole: StackData, reduced: dict[str, StackData]
+    recipe: Recipe, compute: Compute, stack: str, whole: StackData, reduced: dict[str, StackData]
 ) -> Iterator[list[object]]:
     def logits(data: StackData) -> np.ndarray:
         settings = getattr(recipe.settings, stack).lightgbm
-        fit = fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, services.cache, "cpu")
+        fit = fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, compute.cache, "cpu")
         return fit.out_of_fold
 
     labels, full = whole.labels[whole.measured(FOLD)], logits(whole)
@@ -40,20 +40,20 @@ def compare(
 
 
 def main() -> None:
-    with run_of(parser(__doc__).parse_args()) as (inputs, services):
-        data, models = stack_data("text_stack", inputs, services), inputs.recipe.settings.models
+    with run_of(parser(__doc__).parse_args()) as (inputs, compute):
+        data, models = stack_data("text_stack", inputs, compute), inputs.recipe.settings.models
         reduced = {f"`{name}`": without(data, name) for name in [*text.FAMILIES, *models]}
         reduced["all text features"] = without(data, *text.FAMILIES)
         reduced["all base models"] = without(data, *models)
         reduced["the easy pairs"] = data.learning_from(
             np.arange(len(data.labels)) < data.labelled_count
         )
-        rows = list(compare(inputs.recipe, services, "text_stack", data, reduced))
+        rows = list(compare(inputs.recipe, compute, "text_stack", data, reduced))
 
-        data = stack_data("final_stack", inputs, services)
+        data = stack_data("final_stack", inputs, compute)
         reduced = {f"`{name}`": without(data, name) for name in graph.FAMILIES}
         reduced["the graph"] = without(data, *graph.FAMILIES)
-        rows += compare(inputs.recipe, services, "final_stack", data, reduced)
+        rows += compare(inputs.recipe, compute, "final_stack", data, reduced)
     print_table(["Stack", "Without", "Log loss", "Rise"], rows)
 
 

@@ -17,9 +17,9 @@ from competition.models.interface import Array, Context
 from competition.models.registry import BASE_MODELS
 from competition.runtime.threads import thread_limit
 from competition.settings import PRESETS
-from competition.training.base_models import fold_data
+from competition.training.cross_validation import fold_data
+from competition.training.dataset import build_dataset
 from competition.training.fold_fit import Fit, FoldData, FoldJob, fit_fold
-from competition.training.training_set import training_set
 
 FOLD = 0
 STACKS = ("text_stack", "final_stack")
@@ -81,8 +81,8 @@ def main() -> None:
     options.add_argument("--judged", type=int, default=20_000, help="held-out pairs, at most")
     arguments = options.parse_args()
     run = pd.read_parquet(arguments.out / "oof.parquet")
-    with run_of(arguments) as (inputs, services):
-        data = fold_data(training_set(inputs.train, inputs.recipe, services.cache))
+    with run_of(arguments) as (inputs, compute):
+        data = fold_data(build_dataset(inputs.train, inputs.recipe, compute.cache))
     held_out = np.flatnonzero((data.folds == FOLD) & data.trainable)
     judged = np.sort(np.random.default_rng(0).permutation(held_out)[: arguments.judged])
     data = replace(data, predicted=np.isin(np.arange(len(data.labels)), judged))
@@ -90,7 +90,7 @@ def main() -> None:
 
     def row(name: str) -> list[object]:
         fit = candidates(arguments.pairs)[name]
-        logits = fit_fold(data, FoldJob(fit, services.device), lambda amount: None).out_of_fold
+        logits = fit_fold(data, FoldJob(fit, compute.device), lambda amount: None).out_of_fold
         changes = [change(labels, run[stack].to_numpy(float)[judged], logits) for stack in STACKS]
         return [name, f"{core_minutes(data, fit):.0f}", log_loss(labels, logits), *changes]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from competition.kaggle.inputs import Inputs, open_run
-from competition.kaggle.options import Options
-from competition.runtime.services import Services
+from competition.options import Options
+from competition.runtime.compute import Compute
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -28,7 +28,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return options
 
 
-def run_of(arguments: argparse.Namespace) -> AbstractContextManager[tuple[Inputs, Services]]:
+def run_of(arguments: argparse.Namespace) -> AbstractContextManager[tuple[Inputs, Compute]]:
     chosen = {key: value for key, value in vars(arguments).items() if hasattr(Options, key)}
     return open_run(Options(**chosen))
 

@@ -16,19 +16,19 @@ from scipy.cluster import hierarchy
 
 from benchmarks.common import parser, print_table
 from competition import Index, Model, dedupe, train
+from competition.cli.terminal import showing_log
 from competition.models.pretrained.encoder import Encoder, fetch_weights
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
 from competition.runtime.cache import Cache
 from competition.runtime.stopwatch import Stopwatch
-from competition.runtime.terminal import showing_log
 from competition.scoring.encoders import ENGLISH
 from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.candidates import CANDIDATES
 from competition.search.dense import encode
 from competition.search.linkage import pair_f1
-from competition.training.search_weights import fit_ranking
+from competition.search.weights import fit_ranking
 
 COLUMNS = {"question": "text", "group": "category"}
 DEDUPED = 100_000
@@ -112,7 +112,7 @@ def large(bench: Bench) -> Iterator[Row]:
         encode(bench.encoder, pa.array(questions[::10]), Cache(None))
     with stopwatch.stage("dedupe"):
         dedupe(questions, model=bench.arguments.out / "model")
-    tenth, whole = stopwatch.laps.values()
+    tenth, whole = stopwatch.stages.values()
     work = f"`dedupe` of {len(questions):,} Quora questions"
     yield [
         work,
@@ -124,7 +124,7 @@ def large(bench: Bench) -> Iterator[Row]:
 def choose(bench: Bench) -> Iterator[Row]:
     """Weights for a model that has learned none, from the training file alone."""
     index = Index.build(bench.train, model=bench.arguments.out / "model", cache=bench.cache)
-    collection, retrievers, _, _, model = index._contents
+    collection, retrievers, _, _, model = index.contents
     assert retrievers.dense
     questions, groups = collection["question"].chunk(0), pd.factorize(bench.train["category"])[0]
     asked = np.arange(0, len(groups), 2)

@@ -12,9 +12,9 @@ from competition.features.text import text_features
 from competition.models.evaluation.metrics import measure
 from competition.models.registry import BASE_MODELS
 from competition.scoring.scorer import model_pairs
-from competition.training.base_models import fit_in_order, fold_data
+from competition.training.cross_validation import fit_in_order, fold_data
+from competition.training.dataset import build_dataset, training_features
 from competition.training.fold_fit import Fit
-from competition.training.training_set import training_features, training_set
 
 # Nothing that the sources lack: no learned dimensions, match flags or Muon.
 PLAIN = {"learned_dimensions": 0, "match_flags": False, "optimiser": "adam", "weight_decay": 0.0}
@@ -54,9 +54,9 @@ def main() -> None:
         figures = [measure(one["is_duplicate"].to_numpy(), logits[one["test_id"]]) for one in parts]
         return [f"{one['accuracy']:.4f} / {one['f1']:.4f}" for one in figures]
 
-    with run_of(arguments) as (inputs, services):
+    with run_of(arguments) as (inputs, compute):
         assert inputs.test
-        training = training_set(inputs.train, inputs.recipe, services.cache)
+        training = build_dataset(inputs.train, inputs.recipe, compute.cache)
         lexicon, test = training.lexicon, inputs.test
         corpus = Corpus.of(test.question1, test.question2)
         vectors = lexicon.network_vectors if arguments.all_vectors else lexicon.arrays["vectors"]
@@ -68,13 +68,13 @@ def main() -> None:
             for _, model, own, _ in rows
         ]
         table = []
-        for row, fit, done in zip(rows, fits, fit_in_order(data, fits, services), strict=True):
+        for row, fit, done in zip(rows, fits, fit_in_order(data, fits, compute), strict=True):
             score = BASE_MODELS[fit.model].module.load(
-                fit.settings, [done.fitted.weights], vectors, services.device
+                fit.settings, [done.fitted.weights], vectors, compute.device
             )
             table.append([row[0], *scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
 
-        overlap = training_features(training, services.cache)["overlap_score"][
+        overlap = training_features(training, compute.cache)["overlap_score"][
             : training.labelled_count, None
         ]
         regression = LogisticRegression().fit(overlap, inputs.train.labels)

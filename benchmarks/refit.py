@@ -14,10 +14,10 @@ from competition.training.text_model import train_text_model
 def main() -> None:
     arguments = parser(__doc__).parse_args()
     public = part_labels(arguments.data, "public")
-    with run_of(arguments) as (run, services):
+    with run_of(arguments) as (run, compute):
         assert run.test
-        text = train_text_model(run.train, run.recipe, services)
-        chunks, _ = score_text(run.test, text, run.recipe.settings.chunk_rows, services)
+        text = train_text_model(run.train, run.recipe, compute)
+        chunks, _ = score_text(run.test, text, run.recipe.settings.chunk_rows, compute)
         refitted, folds = text.stack.stack, text.stack.fold_stacks
         inputs = np.vstack(
             [assemble(refitted.inputs, chunks.columns(one)) for one in chunks.chunks]

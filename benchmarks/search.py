@@ -68,12 +68,10 @@ def main() -> None:
             found = index.search(pairs.question1.to_pylist())
         texts = [[*(match.question for match in matches), *[None] * 10][:10] for matches in found]
         hits = np.array(texts, object) == answers
-        retrieved = (
-            Retrievers(index._contents.retrievers.bm25, None).find(pairs.question1, 100).rows
-        )
-        indexed = index._contents.collection["question"]  # less any empty one
+        retrieved = Retrievers(index.contents.retrievers.bm25, None).find(pairs.question1, 100).rows
+        indexed = index.contents.collection["question"]  # less any empty one
         bm25_hits = indexed.to_numpy()[retrieved] == answers
-        building, searching = stopwatch.laps.values()
+        building, searching = stopwatch.stages.values()
         rows.append(
             [
                 f"{len(collection):,}",

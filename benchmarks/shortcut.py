@@ -27,7 +27,7 @@ def main() -> None:
     options.add_argument("--files", type=Path, nargs="+", default=[], help="more pairs to look at")
     arguments = options.parse_args()
     model = Model.load(arguments.out / "model", device="cpu")
-    scorer, oof = model._scorer, pd.read_parquet(arguments.out / "oof.parquet")
+    scorer, oof = model.scorer, pd.read_parquet(arguments.out / "oof.parquet")
     losses = row_losses(oof["is_duplicate"].to_numpy(), logit(oof["text_stack"].to_numpy()))
     looks = [logit(oof[scorer.quick_models].to_numpy().T)]
     for path in arguments.files:
@@ -41,9 +41,9 @@ def main() -> None:
 
     def public_loss(margin: float) -> float:
         other = copy.copy(model)
-        other._scorer = replace(scorer, shortcut=margin)
+        other.scorer = replace(scorer, shortcut=margin)
         return log_loss(
-            public["is_duplicate"].to_numpy(), other._logits(test.question1, test.question2)
+            public["is_duplicate"].to_numpy(), other.pair_logits(test.question1, test.question2)
         )
 
     rows = [[0, "0%", *["100%"] * len(looks), public_loss(0)]]

@@ -31,7 +31,7 @@ from competition.reading.vector_sources import find_vectors
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
 from competition.scoring.scorer import FEATURES, model_pairs
-from competition.training.training_set import training_set
+from competition.training.dataset import build_dataset
 
 Row = list[object]
 CHUNK_ROWS = 25_000
@@ -41,7 +41,7 @@ def timed(name: str, pairs: int, work: Callable[[], object], baseline: float | N
     stopwatch = Stopwatch()
     with stopwatch.stage(name):
         work()
-    return row(name, pairs, *stopwatch.laps[name], baseline)
+    return row(name, pairs, *stopwatch.stages[name], baseline)
 
 
 def row(name: str, pairs: int, seconds: float, peak_gib: float, baseline: float | None) -> Row:
@@ -88,7 +88,7 @@ def profile(arguments: argparse.Namespace, baseline: float | None) -> Iterator[R
     model = Model.load(arguments.out / "model", device="cpu")
     pairs = _last_test_pairs(arguments)
     corpus = partial(Corpus.of, pairs.question1[-CHUNK_ROWS:], pairs.question2[-CHUNK_ROWS:])
-    scorer, count = model._scorer, min(len(pairs), CHUNK_ROWS)
+    scorer, count = model.scorer, min(len(pairs), CHUNK_ROWS)
     columns = model._columns(corpus())
     encoded = model_pairs(corpus(), scorer.lexicon)
     look = Cascade.of(scorer.first_fits(encoded).values(), scorer.shortcut)
@@ -102,7 +102,7 @@ def profile(arguments: argparse.Namespace, baseline: float | None) -> Iterator[R
     yield timed("Profile: tokens and features", count, lambda: scorer.score(corpus(), [FEATURES]))
     for name in scorer.parts[1:]:
         yield timed(f"Profile: `{name}`", count, partial(read, name))
-    yield timed("Profile: text stack", count, partial(model._stack.score, columns))
+    yield timed("Profile: text stack", count, partial(model.stack.score, columns))
 
 
 def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
@@ -113,8 +113,8 @@ def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
 
 def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """On one core, the preset's networks against full padding."""
-    with run_of(arguments) as (inputs, services):
-        training = training_set(inputs.train, inputs.recipe, services.cache)
+    with run_of(arguments) as (inputs, compute):
+        training = build_dataset(inputs.train, inputs.recipe, compute.cache)
     device, vectors = "cpu", training.lexicon.network_vectors
     rows = np.arange(min(training.labelled_count, 40_000))
     pairs, labels = training.pairs.take(rows), training.labels[rows]
@@ -133,12 +133,12 @@ def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Ro
     """What the finished run in --out recorded."""
     metrics = json.loads((arguments.out / "metrics.json").read_bytes())
     train_rows, test_rows = (metrics["inputs"][role]["rows"] for role in ("train", "test"))
-    for name, lap in metrics["stages"].items():
+    for name, cost in metrics["stages"].items():
         if name.startswith("test"):
-            yield row(name, test_rows, **lap, baseline=baseline)
+            yield row(name, test_rows, **cost, baseline=baseline)
         else:
             both = name in ("read", "graph", "outputs")
-            yield row(name, train_rows + both * test_rows, **lap, baseline=None)
+            yield row(name, train_rows + both * test_rows, **cost, baseline=None)
 
 
 def main() -> None:

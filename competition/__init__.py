@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from competition.errors import InputError
 
 if TYPE_CHECKING:
+    from competition.api import train
     from competition.scoring.model import Model
     from competition.search.dedupe import dedupe
     from competition.search.index import Index
-    from competition.training.library import train
 
 __all__ = ["Index", "InputError", "Model", "dedupe", "train"]
 __version__ = "0.2.0"
@@ -27,7 +27,7 @@ _HOMES = {
     "Index": "search.index",
     "Model": "scoring.model",
     "dedupe": "search.dedupe",
-    "train": "training.library",
+    "train": "api",
 }
 
 

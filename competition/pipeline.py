@@ -1,59 +1,56 @@
 """The whole pipeline, top to bottom."""
 
-from competition.kaggle.final_stack import final_inputs, score_text
-from competition.kaggle.inputs import SAMPLE_NOTICE, Inputs, open_run, with_data
-from competition.kaggle.options import Options
+from competition.kaggle.final_stack import final_stack_inputs
+from competition.kaggle.inputs import Inputs, open_run
 from competition.kaggle.prior import check_prior, choose_correction
-from competition.kaggle.question_graph import QuestionGraph
-from competition.report.tables import print_scores
+from competition.options import Options
+from competition.reading.pairs import PairTable
+from competition.report.page import render_report
 from competition.runs.outcome import Outcome, Submission
 from competition.runs.outputs import require_room, write_outputs
+from competition.runtime.compute import Compute
 from competition.runtime.folders import sole_writer
-from competition.runtime.services import Services
-from competition.runtime.terminal import inform
+from competition.search.learning import learn_search
 from competition.training.stacks import fit_stack
-from competition.training.text_model import train_text_model
+from competition.training.text_model import TextModel, train_text_model
 
 
-def run_pipeline(options: Options) -> None:
-    options = with_data(options)
+def run_pipeline(options: Options) -> Outcome:
+    """Read the inputs, train, score the test pairs, and write the outputs."""
     check_prior(options.test_prior)
-    with sole_writer(options.out, wait=False), open_run(options) as (inputs, services):
+    with sole_writer(options.out, wait=False), open_run(options) as (inputs, compute):
         require_room(options.out, options.name, with_submission=inputs.test is not None)
-        outcome = run_stages(inputs, options.test_prior, services)
-        write_outputs(outcome, options.out, options.name, services)
-    print_scores(outcome.scores)
-    if outcome.submission:
-        inform(outcome.submission.correction.reason)
-    result = options.out / ("submission.csv" if outcome.submission else "model")
-    inform(f"Wrote {result}. The details are in report.html beside it.")
-    if inputs.is_sample:
-        inform(SAMPLE_NOTICE)
+        outcome = run_stages(inputs, options.test_prior, compute)
+        write_outputs(outcome, options.out, options.name, render_report, compute)
+    return outcome
 
 
-def run_stages(inputs: Inputs, test_prior: str, services: Services) -> Outcome:
-    train, test, recipe = inputs.train, inputs.test, inputs.recipe
-    settings, stage = recipe.settings, services.stopwatch.stage
+def run_stages(inputs: Inputs, test_prior: str, compute: Compute) -> Outcome:
+    train, recipe = inputs.train, inputs.recipe
+    settings = recipe.settings
 
-    text = train_text_model(train, recipe, services)
-    if test is None:
-        return Outcome(inputs, text, None)
-    chunks, logits = score_text(test, text, settings.chunk_rows, services)
+    text = train_text_model(train, recipe, compute)
+    submission = None
+    if inputs.test is not None:
+        submission = make_submission(inputs, inputs.test, text, test_prior, compute)
+    with compute.stage("search"):
+        fold_model = text.without_first_fold(settings.seeds, compute.device)
+        search_profile = learn_search(
+            train, text.folds, fold_model, recipe.retriever, settings, recipe.seed, compute
+        )
+    return Outcome(inputs, text, search_profile, submission)
 
-    with stage("graph"):
-        weights = text.stack.out_of_fold, logits["text_stack"]
-        graph = QuestionGraph(train, test, *weights) if settings.graph else None
-    if graph or inputs.extra.train:
-        with stage("final stack"):
-            final = final_inputs(text, logits["text_stack"], inputs.extra, graph, services.cache)
-            data = final.data
-            stack = fit_stack(data, final.features, settings.final_stack, recipe.seed, services)
-        with stage("test: final stack"):
-            logits["final_stack"] = chunks.score_stack(
-                "final_stack", stack.stack, final.test_columns
-            )
+
+def make_submission(
+    inputs: Inputs, test: PairTable, text: TextModel, test_prior: str, compute: Compute
+) -> Submission:
+    final, recipe = final_stack_inputs(inputs, test, text, compute), inputs.recipe
+    if final.graph or final.test_extra:
+        with compute.stage("final stack"):
+            stack = fit_stack(final.stack_data, recipe.settings.final_stack, recipe.seed, compute)
+        with compute.stage("test: final stack"):
+            logits = final.test.score_stack(stack.stack, final.test_columns)
     else:  # there is nothing to add to the text stack
-        data, stack, logits["final_stack"] = text.inputs.data, text.stack, logits["text_stack"]
-
-    correction = choose_correction(test_prior, train, test, graph)
-    return Outcome(inputs, text, Submission(test, data, stack, logits, correction))
+        stack, logits = text.stack, final.test_logits["text_stack"]
+    correction = choose_correction(test_prior, inputs.train, test, final.graph)
+    return Submission(test, final, stack, final.test_logits | {"final_stack": logits}, correction)

@@ -51,6 +51,11 @@ class Corpus:
         distinct = texts.take(used).cast(pa.large_string()).dictionary_encode()
         return cls(distinct.dictionary, *np.split(distinct.indices.to_numpy()[places], 2))
 
+    @property
+    def cache_key(self) -> list[object]:
+        """All that the corpus is made from."""
+        return [self.texts, self.first, self.second]
+
     @cached_property
     def word_hashes(self) -> Array:
         return hash_strings(self.words)

@@ -51,6 +51,10 @@ class Lexicon:
             arrays[f"{name}.length"] = np.array([max(len(bag.terms), 1) / len(corpus.texts)])
         return cls(arrays)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Travel to a worker without the tables derived from `arrays`."""
+        return Lexicon, (self.arrays,)
+
     @cached_property
     def _sorted_words(self) -> tuple[Array, Array]:
         order = np.argsort(self.arrays["words"])

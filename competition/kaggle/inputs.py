@@ -7,20 +7,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from competition.errors import InputError
-from competition.kaggle.options import Options
 from competition.kaggle.overlap import grouping_for, warn_of_repeats
+from competition.options import Options
+from competition.reading.arguments import table_source
 from competition.reading.extra import Extra, read_extra
-from competition.reading.groups import read_training, sampled
+from competition.reading.groups import Grouped, read_training, sampled
 from competition.reading.layout import Reading, parse_columns
+from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import NoTableError, Source, find_table
-from competition.reading.vector_sources import TRAIN, find_vectors
+from competition.reading.vector_sources import TRAIN, find_vectors, vectors_in
+from competition.runtime.compute import Compute, open_compute
 from competition.runtime.folders import read_committed
-from competition.runtime.services import Services, open_services
-from competition.runtime.terminal import inform
+from competition.runtime.log import inform
 from competition.scoring.encoders import NONE
+from competition.search.drawn_pairs import draw_pairs
 from competition.settings import chosen_settings, merged
-from competition.training.recipe import Choices, Recipe, default_preset, prepare
+from competition.training.recipe import Recipe, require_enough_pairs, settle_recipe
 
 DEFAULT_DATA = Path("data")
 SAMPLE = Path(__file__).parent.with_name("sample")
@@ -46,7 +49,7 @@ def with_data(options: Options) -> Options:
     if DEFAULT_DATA.exists() and (not options.train or _is_in_default_data(options.train)):
         return replace(options, data=DEFAULT_DATA)
     if options.train:
-        return options
+        return replace(options, vectors=options.vectors or vectors_in(DEFAULT_DATA))
     if options.test:
         raise InputError("--test needs --train, unless --data holds the training file.")
     inform(SAMPLE_NOTICE)
@@ -71,45 +74,53 @@ def _holds_real_run(out: Path) -> bool:
 
 
 @contextmanager
-def open_run(options: Options) -> Iterator[tuple[Inputs, Services]]:
-    with open_services(options.cache, options.device, options.threads, options.cluster) as services:
-        preset = options.preset or default_preset(services.device, options.device)
-        with services.stopwatch.stage("read"):
-            inputs = _read_inputs(options, preset, services)
-        train, test = len(inputs.train), len(inputs.test or ())
+def open_run(options: Options) -> Iterator[tuple[Inputs, Compute]]:
+    with open_compute(options.cache, options.device, options.threads, options.cluster) as compute:
+        with compute.stage("read"):
+            inputs = _read_inputs(options, compute)
+        train_rows, test_rows = len(inputs.train), len(inputs.test or ())
         inform(
-            f"{train:,} training and {test:,} test pairs; preset {preset} on {services.device}, "
-            f"{services.threads} thread(s)."
+            f"{train_rows:,} training and {test_rows:,} test pairs; preset {inputs.recipe.preset} "
+            f"on {compute.device}, {compute.threads} thread(s)."
         )
-        yield inputs, services.for_rows(max(train, test))
+        yield inputs, compute.for_rows(max(train_rows, test_rows))
 
 
-def _read_inputs(options: Options, preset: str, services: Services) -> Inputs:
-    chosen = chosen_settings(options.config, options.models)
-    if options.data == SAMPLE and not options.train:  # it must run with no network
+def _read_inputs(options: Options, compute: Compute) -> Inputs:
+    chosen, is_sample = chosen_settings(options.config, options.models), options.data == SAMPLE
+    if is_sample and options.train is None:  # it must run with no network
         chosen = merged({"encoder": NONE, "retriever": {"backbone": NONE}}, chosen)
     reading = Reading(options.encoding, parse_columns(options.columns), not options.no_header)
-    data = options.data or DEFAULT_DATA
-    source = Source(options.train) if options.train else find_table(data, "train")
+    if options.train is None:
+        source: Source | Frame = find_table(options.data or DEFAULT_DATA, "train")
+    else:
+        source = table_source(options.train, reading)
     test_source = _test_source(options)
     if options.extra and not test_source:
         raise InputError("--extra joins the final stack, which needs test pairs. Pass --test.")
-    given = read_training(source, reading)
-    given = sampled(given, options.rows, options.seed) if options.rows else given
+
+    data = read_training(source, reading)
+    data = sampled(data, options.rows, options.seed) if options.rows else data
     test = read_pairs(test_source, reading, "test") if test_source else None
-    vectors = find_vectors(options.vectors, data)
-    choices = Choices(preset, chosen, vectors, options.seed)
-    train, recipe = prepare(given, source, choices, services, len(test or ()))
-    extra = (
-        read_extra([*map(Source, options.extra)], train, test, reading)
-        if options.extra and test
-        else Extra({}, {})
-    )
+    preset = options.preset or ("gpu" if "cuda" in (compute.device, options.device) else "cpu")
+    vectors = find_vectors(options.vectors, options.data)
+    recipe = settle_recipe(data, len(test or ()), preset, chosen, vectors, options.seed, compute)
+
+    if isinstance(data, Grouped):
+        train: PairTable = draw_pairs(
+            data, source, recipe.retriever, recipe.settings.folds, recipe.seed, compute
+        )
+    else:
+        train = data
+        require_enough_pairs(train, recipe.settings.folds, source)
+    extra = Extra({}, {})
     if test:
+        if options.extra:
+            extra = read_extra([*map(Source, options.extra)], train, test, reading)
         warn_of_repeats(train, test)
-        if recipe.settings.fold_grouping == "auto" and given is train:
+        if recipe.settings.fold_grouping == "auto":
             recipe = replace(recipe, fold_grouping=grouping_for(train, test))
-    return Inputs(train, test, extra, recipe, options.data == SAMPLE)
+    return Inputs(train, test, extra, recipe, is_sample)
 
 
 def _test_source(options: Options) -> Source | None:
@@ -119,6 +130,6 @@ def _test_source(options: Options) -> Source | None:
     try:
         return find_table(options.data, "test") if options.data else None
     except NoTableError:
-        if options.train:
+        if options.train is not None:
             return None
         raise

@@ -4,7 +4,7 @@ import numpy as np
 
 from competition.features.arrays import Array, combine_hashes, hash_strings, look_up
 from competition.reading.pairs import PairTable
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 
 TOUCHING_SHARE = 0.01
 

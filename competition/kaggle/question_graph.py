@@ -1,5 +1,6 @@
 """The graph of the training and test pairs, as columns of the final stack."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +10,8 @@ from competition.features.graph import known, predicted, structure
 from competition.features.graph.graph import Graph
 from competition.models.evaluation.metrics import probability
 from competition.reading.pairs import PairTable
-from competition.runtime.cache import Cache
 from competition.runtime.code_digests import code_digest
-from competition.runtime.digests import digest
-
-# Part of the names of the final stack's studies. Change it only when `known` changes its values.
-KNOWN_VERSION = "c11e25ac6ab262bd41c82d75"
+from competition.runtime.compute import Compute
 
 
 class QuestionGraph:
@@ -33,23 +30,34 @@ class QuestionGraph:
         self.weights = graph.edge_means(rows, probability(text_logits), 0).astype(np.float32)
         self.structure = structure.Structure(graph)
         self.predicted = predicted.Predicted(graph, self.weights)
-        self.key = digest(KNOWN_VERSION, graph.first, graph.second, self.weights)
-        self.code = code_digest(known.__name__)
 
-    def unlabelled(self, rows: Array) -> Columns:
-        """The structure and predicted families."""
+    def label_free_columns(self, rows: Array) -> Columns:
+        """Return the `structure` and `predicted` families."""
         return as_float32(self.structure.compute(rows) | self.predicted.compute(rows))
-
-    def known_for_training(self, folds: Array, held_out: int | None, cache: Cache) -> Columns:
-        return cache.fetch(
-            f"known-{digest(self.code, self.key, self.labels, folds, held_out)}",
-            lambda: known.by_fold(self.graph, self.weights, self.labels, folds, held_out),
-        )
 
     def for_test(self, test_rows: Array) -> Columns:
         rows = len(self.labels) + test_rows
-        return self.unlabelled(rows) | as_float32(self._all_known.compute(rows))
+        return self.label_free_columns(rows) | as_float32(self._all_known.compute(rows))
 
     @cached_property
     def _all_known(self) -> known.Known:
         return known.Known(self.graph, self.weights, np.arange(len(self.labels)), self.labels)
+
+
+@dataclass(frozen=True)
+class KnownFeatures:
+    """The training rows' `known` family, which must not see the held-out fold's labels."""
+
+    graph: QuestionGraph
+    folds: Array
+    compute: Compute
+
+    @property
+    def cache_key(self) -> object:
+        graph = self.graph
+        return code_digest(known.__name__), graph.graph, graph.weights, graph.labels, self.folds
+
+    def columns(self, held_out_fold: int | None) -> Columns:
+        graph = self.graph
+        arguments = graph.graph, graph.weights, graph.labels, self.folds, held_out_fold
+        return self.compute.cached("known", known.by_fold, *arguments)

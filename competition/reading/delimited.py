@@ -21,7 +21,7 @@ from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Blo
 from competition.reading.layout import HEADER_SEARCH_ROWS, NONE, Layout, Row
 from competition.reading.sources import Source
 from competition.reading.text import read_lines
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 
 SEPARATORS = ",;\t|"
 WHOLE_LINE = "\x1f"  # as a separator: one that text does not hold

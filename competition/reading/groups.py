@@ -16,7 +16,7 @@ from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable, clean_questions, read_pairs
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
-from competition.runtime.terminal import inform, warn
+from competition.runtime.log import inform, warn
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from competition.errors import InputError
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 
 HEADER_SEARCH_ROWS = 50
 NONE = "none"  # in place of the id's name: number the rows

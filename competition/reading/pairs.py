@@ -18,7 +18,7 @@ from competition.reading.layout import Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 
 YES, NO = r"^(1([.,]0*)?|true|yes)$", r"^(0([.,]0*)?|false|no)$"
 UNLABELLED = -1

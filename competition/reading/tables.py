@@ -14,7 +14,7 @@ from competition.reading.parquet import read_parquet
 from competition.reading.records import read_json
 from competition.reading.sources import Source, check_size
 from competition.reading.workbook import read_workbook
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 
 UNSUPPORTED = ".xls .xlsb .ods .numbers .7z .tar .feather .pkl .xml .html .docx .pdf".split()
 READERS = {

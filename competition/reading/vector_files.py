@@ -14,7 +14,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.features.word_vectors import EXTRA_WORDS, WordVectors
 from competition.reading.sources import Source
-from competition.runtime.terminal import inform
+from competition.runtime.log import inform
 
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 MAX_LINE_BYTES = 2**20

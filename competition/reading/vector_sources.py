@@ -1,16 +1,18 @@
 """Which word vectors a run uses: a file, one in the data folder, or a download."""
 
 import io
+import os
 import re
 import shutil
 import socket
 from contextlib import redirect_stdout, suppress
+from os import PathLike
 from pathlib import Path
 
 from competition.errors import InputError
 from competition.reading.sources import Source
 from competition.reading.vector_files import vector_source
-from competition.runtime.terminal import inform, warn
+from competition.runtime.log import inform, warn
 
 DEFAULT_NAME = "glove-wiki-gigaword-300"
 TRAIN = "train"
@@ -19,22 +21,14 @@ _NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)-[\w-]+")
 _FILE = re.compile(r"(glove.*\.(txt|zip)|.*\.vec|.*(vectors|word2vec).*\.(txt|bin))(\.gz|\.zip)?")
 
 
-def find_vectors(option: str | None, data: Path | None) -> Source | None:
-    """Return the vectors file that `--vectors` means, or None to train them."""
-    if option == TRAIN:
+def find_vectors(option: str | PathLike[str] | None, data: Path | None) -> Source | None:
+    """Return the vectors file that `--vectors` means, or None to train the vectors."""
+    chosen = os.fspath(option or vectors_in(data) or "")
+    if chosen == TRAIN:
         return None
-    if option:
-        is_name = _NAME.fullmatch(option) and not Path(option).exists()
-        return _download(option) if is_name else vector_source(Path(option))
-    beside = Source(data).contents() if data and data.is_dir() else []
-    found = [source for source in beside if _FILE.fullmatch(source.name)]
-    if len(found) > 1:
-        raise InputError(
-            f"{data}: several vectors files ({', '.join(one.name for one in found)}). Choose with "
-            "--vectors."
-        )
-    if found:
-        return vector_source(found[0].path)
+    if chosen:
+        is_name = _NAME.fullmatch(chosen) and not Path(chosen).exists()
+        return _download(chosen) if is_name else vector_source(Path(chosen))
     try:
         return _download(DEFAULT_NAME)
     except InputError:
@@ -43,6 +37,15 @@ def find_vectors(option: str | None, data: Path | None) -> Source | None:
             "questions. A GloVe file in --vectors scores better."
         )
         return None
+
+
+def vectors_in(folder: Path | None) -> Path | None:
+    files = Source(folder).contents() if folder and folder.is_dir() else []
+    found = [source for source in files if _FILE.fullmatch(source.name)]
+    if len(found) > 1:
+        names = ", ".join(source.name for source in found)
+        raise InputError(f"{folder}: several vectors files ({names}). Choose with --vectors.")
+    return found[0].path if found else None
 
 
 def _download(name: str) -> Source:

@@ -14,7 +14,7 @@ from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, TEXT, Block, block_of_rows, cell_text
 from competition.reading.layout import HEADER_SEARCH_ROWS, Layout
 from competition.reading.sources import DAMAGE, Source, check_size
-from competition.runtime.terminal import inform
+from competition.runtime.log import inform
 
 
 def read_workbook(source: Source, layout: Layout) -> Iterator[Block]:

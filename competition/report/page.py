@@ -12,15 +12,14 @@ import pandas as pd
 from competition.report import charts
 from competition.runs.analysis import loss_by_slice, mistakes
 from competition.runs.outcome import Outcome
+from competition.tuning.history import read_histories
 
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5
 MISTAKES_SHOWN = 6  # of each kind
 
 
-def render_report(
-    outcome: Outcome, metrics: dict[str, Any], studies: dict[str, pd.DataFrame]
-) -> str:
+def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
@@ -45,7 +44,7 @@ def render_report(
             ),
             curves=_learning_curves(outcome),
             correlation=pd.DataFrame(
-                {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base}
+                {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base_models}
             ).corr(),
             distributions=_distributions(outcome),
             slices=loss_by_slice(outcome),
@@ -56,14 +55,16 @@ def render_report(
                     trials["state"].value_counts().to_dict(),
                     charts.tuning_history(title, trials),
                 )
-                for title, trials in studies.items()
+                for title, trials in read_histories(out).items()
             ],
         )
 
 
 def _learning_curves(outcome: Outcome) -> list[str]:
     networks = {
-        name: result.curves for name, result in outcome.text.inputs.base.items() if result.curves
+        name: result.training_curves
+        for name, result in outcome.text.inputs.base_models.items()
+        if result.training_curves
     }
     epochs = {
         name: getattr(outcome.text.inputs.scorer.settings[name], "epochs", 1) for name in networks
@@ -83,12 +84,11 @@ def _learning_curves(outcome: Outcome) -> list[str]:
 
 def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     """Each shown feature's name, meaning and chart."""
-    data = (outcome.submission or outcome.text.inputs).data
-    *_, result = outcome.stacks.values()
-    ranked = result.features.set_index("feature")
+    data = outcome.last_stack.data
+    ranked = outcome.last_stack.features.set_index("feature")
     # The models' logits would only repeat the scores, and one family's features look alike.
     leading = ranked[~ranked.index.isin(list(outcome.scores))].drop_duplicates("family")
-    columns, labels = data.columns(None), data.labels[: data.labelled_count]
+    columns, labels = data.columns(), data.labels[: data.labelled_count]
     return [
         (
             name,

@@ -15,7 +15,7 @@ STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
 
 def mistakes(outcome: Outcome, count: int) -> pd.DataFrame:
     """The last stack's worst `count` of each label, worst first."""
-    train, (*_, last) = outcome.inputs.train, outcome.stacks.values()
+    train, last = outcome.inputs.train, outcome.last_stack
     worst = np.argsort(-row_losses(train.labels, last.out_of_fold), kind="stable")
     wrong = worst[((last.out_of_fold > 0) != train.labels)[worst]]
     rows = wrong[pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < count]
@@ -31,8 +31,8 @@ def mistakes(outcome: Outcome, count: int) -> pd.DataFrame:
 def loss_by_slice(outcome: Outcome) -> dict[str, pd.DataFrame]:
     """For each way of slicing: each slice's pairs, share of duplicates and stacks' losses."""
     labels = outcome.inputs.train.labels
-    data = (outcome.submission or outcome.text.inputs).data
-    columns = {name: values[: len(labels)] for name, values in data.columns(None).items()}
+    data = outcome.last_stack.data
+    columns = {name: values[: len(labels)] for name, values in data.columns().items()}
     slicings = {
         "Words in the longer question": _in_ranges(columns["words_max"], [10, 20, 40]),
         "Jaccard similarity of the words": _in_ranges(columns["words_jaccard"], [0.25, 0.5, 0.75]),
@@ -59,7 +59,7 @@ def _named(numbers: Array, names: list[str]) -> Any:
 
 
 def _seen(outcome: Outcome) -> Array:
-    folds, corpus = outcome.text.folds, outcome.text.inputs.training.corpus
+    folds, corpus = outcome.text.folds, outcome.text.inputs.dataset.corpus
     ends = np.array([corpus.first, corpus.second])[:, : len(folds)]
     held = np.zeros((len(corpus.texts), folds.max() + 1), bool)
     held[ends, folds] = True

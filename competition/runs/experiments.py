@@ -1,47 +1,59 @@
-"""The `compare` and `blend` verbs."""
+"""Compares and blends earlier runs."""
 
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from rich import box
-from rich.table import Table
 
 from competition.errors import InputError
 from competition.models.evaluation.metrics import log_loss, loss_change, probability
+from competition.models.interface import Array
 from competition.models.stacking.blend import held_out_blend, mixing_weights
-from competition.runs.history import SHIFTS, PastRun, past_runs, require_same
-from competition.runtime.files import require_output_file, text_output
-from competition.runtime.terminal import inform, results
-from competition.scoring.scores_file import write_scores
+from competition.runs.history import SHIFTS, PastRun, require_same
 from competition.settings import flattened
 
 SURE = 2  # standard errors
 DESCRIBED = ("preset", "seed", "vectors", "fold_grouping", "encoder", "device")
 
 
-def compare(out: Path, names: list[str]) -> None:
-    if len(names) not in (0, 2):
-        raise InputError("compare takes two runs' names, or none for the last two.")
-    old, new = past_runs(out, names)
-    before, after = _described(old), _described(new)
-    table = Table("differs", old.name, new.name, box=box.SIMPLE_HEAD)
-    for key in before | after:
-        if before.get(key) != after.get(key):
-            table.add_row(key, str(before.get(key, "")), str(after.get(key, "")))
-    results.print(table if table.rows else "Nothing differs in the settings, inputs or code.")
+class Change(NamedTuple):
+    """How the cross-validated log loss differs between two sets of predictions."""
 
+    old_loss: float
+    new_loss: float
+    change: float
+    error: float
+
+    @classmethod
+    def between(cls, old: Array, new: Array, labels: Array) -> "Change":
+        return cls(log_loss(labels, old), log_loss(labels, new), *loss_change(labels, old, new))
+
+    @property
+    def verdict(self) -> str:
+        if abs(self.change) <= SURE * self.error:
+            return "not clearly better or worse than"
+        return "better than" if self.change < 0 else "worse than"
+
+    def __str__(self) -> str:
+        return f"{self.change:+.5f} ± {self.error:.5f}"
+
+
+def loss_changes(old: PastRun, new: PastRun) -> dict[str, Change]:
     labels = old.table("oof.parquet")["is_duplicate"].to_numpy()
-    table = Table("CV log loss", old.name, new.name, "change", box=box.SIMPLE_HEAD)
-    for model in [name for name in old.metrics["models"] if name in new.metrics["models"]]:
-        logits = [run.logits("oof.parquet", model) for run in (old, new)]
-        change, error = loss_change(labels, *logits)
-        losses = (f"{log_loss(labels, one):.5f}" for one in logits)
-        table.add_row(model, *losses, f"{change:+.5f} ± {error:.5f}")
-    results.print(table)
-    print(f"By {model}, {new.name} is {_verdict(change, error)} {old.name}.")
-    if before["fold_grouping"] != after["fold_grouping"]:
-        print("Their folds are grouped differently, which changes the loss by itself.")
+    return {
+        model: Change.between(
+            old.logits("oof.parquet", model), new.logits("oof.parquet", model), labels
+        )
+        for model in old.metrics["models"]
+        if model in new.metrics["models"]
+    }
+
+
+def differences(old: PastRun, new: PastRun) -> dict[str, tuple[object, object]]:
+    """Return each setting or input that differs, with its two values."""
+    before, after = _described(old), _described(new)
+    values = {key: (before.get(key, ""), after.get(key, "")) for key in before | after}
+    return {key: pair for key, pair in values.items() if pair[0] != pair[1]}
 
 
 def _described(run: PastRun) -> dict[str, object]:
@@ -60,43 +72,30 @@ def _described(run: PastRun) -> dict[str, object]:
     }
 
 
-def _verdict(change: float, error: float) -> str:
-    if abs(change) <= SURE * error:
-        return "not clearly better or worse than"
-    return "better than" if change < 0 else "worse than"
+class Blend(NamedTuple):
+    test_ids: pa.Array
+    probabilities: Array
+    weights: Array
+    changes: list[Change]  # from each run to the blend
 
 
-def blend(out: Path, names: list[str], output: Path) -> None:
-    require_output_file(output, ".csv")
-    runs = past_runs(out, list(dict.fromkeys(names)))
+def blend_runs(runs: list[PastRun]) -> Blend:
     for run in runs:
         if not run.metrics["inputs"]["test"]:
             raise InputError(f"{run.name} had no test pairs, so it has nothing to blend.")
     require_same(runs, "test")
     rows = runs[0].table("oof.parquet")
     labels = rows["is_duplicate"].to_numpy()
-    logits, tested = (
+    logits, test_logits = (
         np.column_stack([run.logits(name, run.best_stack) for run in runs])
         for name in ("oof.parquet", "test_predictions.parquet")
     )
-    weights, blended = (
-        mixing_weights(logits, labels),
-        held_out_blend(logits, labels, rows["fold"].to_numpy()),
-    )
-    losses = [log_loss(labels, one) for one in logits.T]
-
-    ids = runs[0].table("test_predictions.parquet")["test_id"]
+    weights = mixing_weights(logits, labels)
+    blended = held_out_blend(logits, labels, rows["fold"].to_numpy())
     shifts = np.load(runs[0].folder / SHIFTS)  # the kept predictions are from before the prior
-    with text_output(output) as file:
-        write_scores(file, [(pa.array(ids), probability(tested @ weights + shifts))])
-
-    table = Table("run", "weight", "CV log loss", box=box.SIMPLE_HEAD)
-    for run, weight, loss in zip(runs, weights, losses, strict=True):
-        table.add_row(run.name, f"{weight:.3f}", f"{loss:.5f}")
-    table.add_row("blend", "", f"{log_loss(labels, blended):.5f}")
-    results.print(table)
-    best = int(np.argmin(losses))
-    change, error = loss_change(labels, logits[:, best], blended)
-    print(f"The blend is {_verdict(change, error)} {runs[best].name}: {change:+.5f} ± {error:.5f}.")
-    inform(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
-    inform(f"Wrote {output}.")
+    return Blend(
+        test_ids=pa.array(runs[0].table("test_predictions.parquet")["test_id"]),
+        probabilities=probability(test_logits @ weights + shifts),
+        weights=weights,
+        changes=[Change.between(one, blended, labels) for one in logits.T],
+    )

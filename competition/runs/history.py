@@ -1,5 +1,6 @@
 """`history/`: each run's predictions and settings, under its name."""
 
+import io
 import json
 import re
 import shutil
@@ -13,6 +14,7 @@ from scipy.special import logit
 
 from competition.errors import InputError
 from competition.models.interface import Array
+from competition.runtime.folders import commit_stamp, read_committed
 
 KEPT = ("oof.parquet", "test_predictions.parquet", "metrics.json")
 SHIFTS = "prior_shifts.npy"
@@ -87,3 +89,21 @@ def require_same(runs: list[PastRun], role: str) -> None:
                 f"{runs[0].name} and {run.name} have different {kind} rows, so their "
                 "predictions do not line up."
             )
+
+
+def last_importance(out: Path, chosen: str | None) -> tuple[str, pd.DataFrame, pd.DataFrame]:
+    """Return a stack's name, and the importance of its features and of its families."""
+    while True:  # both files must be of one run, even if another run is replacing them
+        stamp = commit_stamp(out, "metrics.json")
+        table, metrics = (read_committed(out, name) for name in ("importance.csv", "metrics.json"))
+        if commit_stamp(out, "metrics.json") == stamp:
+            break
+    try:
+        features = pd.read_csv(io.BytesIO(table or b""), keep_default_na=False)
+        stacks = json.loads(metrics or b"")["stacks"]
+        stack = f"{chosen}_stack" if chosen else list(stacks)[-1]
+        if stack not in stacks:
+            raise InputError(f"{out}: this run had no test pairs, and so no final stack.")
+        return stack, features[features["stack"] == stack], pd.DataFrame(stacks[stack]["families"])
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{out}: no finished run here. Run first, or check --out.") from error

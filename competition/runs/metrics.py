@@ -9,22 +9,22 @@ import numpy as np
 
 from competition.runs.outcome import Outcome
 from competition.runtime.code_digests import version_digest
+from competition.runtime.compute import Compute
 from competition.runtime.digests import digest
-from competition.runtime.services import Services
 
 LIBRARIES = """
     numpy numba pyarrow rapidfuzz pystemmer scikit-learn torch transformers lightgbm xgboost
 """.split()
 
 
-def run_metrics(outcome: Outcome, services: Services) -> dict[str, Any]:
+def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
     train, test, extra = outcome.inputs.train, outcome.inputs.test, outcome.inputs.extra
-    recipe, training = outcome.inputs.recipe, outcome.text.inputs.training
+    recipe, dataset = outcome.inputs.recipe, outcome.text.inputs.dataset
     versions = {"python": platform.python_version(), "code": version_digest()}
     for library in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # some have builds under other names
             versions[library] = metadata.version(library)
-    retrieval = outcome.text.retrieval
+    search = outcome.search_profile
     correction = outcome.submission and outcome.submission.correction
     return {
         "sample": outcome.inputs.is_sample,
@@ -44,15 +44,15 @@ def run_metrics(outcome: Outcome, services: Services) -> dict[str, Any]:
             "mean_shift": float(np.mean(correction.shifts)),
             "reason": correction.reason,
         },
-        "stages": {name: lap._asdict() for name, lap in services.stopwatch.laps.items()},
+        "stages": {name: cost._asdict() for name, cost in compute.stopwatch.stages.items()},
         "preset": recipe.preset,
         "seed": recipe.seed,
-        "device": services.device,
-        "threads": services.threads,
-        "vectors": training.vectors_origin,
+        "device": compute.device,
+        "threads": compute.threads,
+        "vectors": dataset.vectors_origin,
         "encoder": recipe.encoder and recipe.encoder.name,
-        "retriever": retrieval.retriever and retrieval.retriever.name,
-        "search_weights": retrieval.learned,
+        "retriever": search.retriever and search.retriever.name,
+        "search_weights": search.learned,
         "fold_grouping": recipe.fold_grouping,
         "settings": recipe.settings.model_dump(),
         "versions": versions,
@@ -63,7 +63,7 @@ def run_metrics(outcome: Outcome, services: Services) -> dict[str, Any]:
             },
             "test": test
             and {"rows": len(test), "digest": digest(test.ids, test.question1, test.question2)},
-            "lexicon": {"digest": digest(training.lexicon.arrays)},
+            "lexicon": {"digest": digest(dataset.lexicon.arrays)},
             "pretrained": digest(recipe.encoder, recipe.backbones),
             "extra": {"columns": list(extra.train), "digest": digest(extra)},
         },

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from competition.kaggle.final_stack import FinalInputs
 from competition.kaggle.inputs import Inputs
 from competition.kaggle.prior import Correction
 from competition.models.evaluation.metrics import cross_validated, measure, probability
 from competition.models.interface import Array
 from competition.reading.pairs import UNLABELLED, PairTable
+from competition.scoring.model import Model
 from competition.scoring.model_files import Scores
-from competition.training.booster_fit import StackData
-from competition.training.stacks import StackResult
+from competition.scoring.search_profile import SearchProfile
+from competition.training.stacks import TrainedStack
 from competition.training.text_model import TextModel
 
 
@@ -19,8 +21,8 @@ class Submission:
     """What a run with test pairs adds."""
 
     test: PairTable
-    data: StackData
-    stack: StackResult
+    inputs: FinalInputs
+    stack: TrainedStack
     logits: dict[str, Array]  # each model's, before the correction
     correction: Correction
 
@@ -33,11 +35,18 @@ class Submission:
 class Outcome:
     inputs: Inputs
     text: TextModel
+    search_profile: SearchProfile
     submission: Submission | None
 
+    def model(self, device: str) -> Model:
+        return self.text.model(self.search_profile, device)
+
     @property
-    def stacks(self) -> dict[str, StackResult]:
-        """The last is the run's best."""
+    def last_stack(self) -> TrainedStack:
+        return (self.submission or self.text).stack
+
+    @property
+    def stacks(self) -> dict[str, TrainedStack]:
         final = {"final_stack": self.submission.stack} if self.submission else {}
         return {"text_stack": self.text.stack} | final
 

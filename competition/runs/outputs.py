@@ -3,6 +3,7 @@
 import json
 import shutil
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,20 @@ import pyarrow.parquet as pq
 
 from competition.features.arrays import Array
 from competition.models.evaluation.metrics import probability
-from competition.report.page import render_report
 from competition.runs.analysis import mistakes
 from competition.runs.history import keep_run, require_new_name
 from competition.runs.metrics import run_metrics
 from competition.runs.outcome import Outcome
 from competition.runs.run_log import extend_log, is_run_log
+from competition.runtime.compute import Compute
 from competition.runtime.digests import file_digest
 from competition.runtime.files import as_spreadsheet_text, text_output
 from competition.runtime.folders import Written, read_committed, replacing, require_free
-from competition.runtime.services import Services
-from competition.runtime.terminal import inform
+from competition.runtime.log import inform
 from competition.scoring.manifest import parsed_json, replaceable_files, within, write_files
 from competition.scoring.scores_file import typed_ids, write_scores
-from competition.tuning.history import read_histories
+
+RenderReport = Callable[[Outcome, dict[str, Any], Path], str]
 
 OF_EVERY_RUN = ["metrics.json", "oof.parquet", "importance.csv", "report.html"]
 MISTAKES, MISTAKES_KEPT = "mistakes.csv", 250  # of each label
@@ -59,16 +60,19 @@ def _written_earlier(out: Path) -> Written:
     return written
 
 
-def write_outputs(outcome: Outcome, out: Path, name: str | None, services: Services) -> None:
+def write_outputs(
+    outcome: Outcome, out: Path, name: str | None, render_report: RenderReport, compute: Compute
+) -> None:
     now = datetime.now(UTC)
     stamp = f"{now:%Y%m%d-%H%M%S-%f}-{outcome.inputs.recipe.preset}"
     name = name or stamp
     with replacing(out, _written_earlier(out)) as draft:
-        with services.stopwatch.stage("outputs"):
+        with compute.stage("outputs"):
             _write_tables(outcome, draft)
-            write_files(outcome.text.model("cpu").to_files(), draft / "model")
-        metrics = {"name": name, "time": now.isoformat()} | run_metrics(outcome, services)
-        page = render_report(outcome, metrics, read_histories(out))
+            write_files(outcome.model("cpu").to_files(), draft / "model")
+        metrics: dict[str, Any] = {"name": name, "time": now.isoformat()}
+        metrics |= run_metrics(outcome, compute)
+        page = render_report(outcome, metrics, out)
         (draft / "report.html").write_text(page, "utf-8")
         files = {path.name: file_digest(path) for path in sorted(draft.iterdir()) if path.is_file()}
         text = json.dumps(metrics | {"files": files}, indent=2)

@@ -1,30 +1,56 @@
-"""Finished work, kept on disk under a digest of its inputs, settings and code."""
+"""Finished work, kept on disk under a key that digests its inputs, settings and code."""
 
+import dataclasses
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+import json
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
-from competition.features.arrays import Array
 from competition.runtime.array_files import from_safetensors, to_safetensors
+from competition.runtime.code_digests import code_digest
+from competition.runtime.digests import describe_array
 from competition.runtime.files import atomic_write, require_writable
 
-Entry = dict[str, Array]
+Entry = dict[str, Any]  # named arrays, or dicts of named arrays
 CHECKSUM_BYTES = 32
+NESTING_MARK = "\t"
+
+
+def cache_key(*parts: object) -> str:
+    """Digest arrays, settings, dataclasses and plain values.
+
+    A large object can offer a `cache_key` of its own, which it computes only once.
+    """
+    return hashlib.sha256(json.dumps(parts, default=_describe).encode()).hexdigest()[:24]
+
+
+def _describe(part: Any) -> object:
+    if hasattr(part, "cache_key"):
+        return part.cache_key
+    if isinstance(part, BaseModel):  # a model's settings stand in the same module as its code
+        return code_digest(type(part).__module__), part.model_dump()
+    if dataclasses.is_dataclass(part):
+        return [getattr(part, field.name) for field in dataclasses.fields(part) if field.compare]
+    return describe_array(part)
 
 
 class Cache:
-    """Each entry is a checksum and then named arrays. Runs may share one cache.
+    """Each file is a checksum and then an entry. Runs may share a cache.
 
     With no folder, it keeps nothing.
     """
 
-    def __init__(self, folder: Path | None) -> None:
-        if folder:
-            require_writable(folder)
-        self.folder = folder
+    def __init__(self, folder: str | PathLike[str] | None) -> None:
+        self.folder = Path(folder) if folder else None
+        if self.folder:
+            require_writable(self.folder)
+
+    def holds(self, name: str) -> bool:
+        return self.folder is not None and (self.folder / name).exists()
 
     def load(self, name: str) -> Entry | None:
         """Return the entry, or None if it is missing or damaged."""
@@ -35,27 +61,41 @@ class Cache:
                 checksum, content = file.read(CHECKSUM_BYTES), file.read()
         except FileNotFoundError:
             return None
-        if _checksum(content) != checksum:
+        if hashlib.sha256(content).digest() != checksum:
             return None
-        return from_safetensors(content)
+        return _nested(from_safetensors(content))
 
-    def store(self, name: str, entry: Entry) -> None:
+    def store(self, name: str, entry: Entry) -> Entry:
+        """Keep the entry, and return it as `load` would: with its names in sorted order."""
+        arrays = dict(sorted(_flattened(entry).items()))
         if self.folder:
-            content = to_safetensors(entry)
+            content = to_safetensors(arrays)
             with atomic_write(self.folder / name) as draft, draft.open("wb") as file:
-                file.writelines([_checksum(content), content])
-
-    def fetch(self, name: str, compute: Callable[[], Entry]) -> Entry:
-        entry = self.load(name)
-        if entry is None:
-            entry = dict(sorted(compute().items()))  # a stored entry has no other order
-            self.store(name, entry)
-        return entry
+                file.writelines([hashlib.sha256(content).digest(), content])
+        return _nested(arrays)
 
 
-@dataclass(frozen=True)
-class CachedBytes:
-    """One entry that is rewritten as work goes on: a fit's checkpoint."""
+def _flattened(entry: Entry) -> Entry:
+    arrays: Entry = {}
+    for name, value in entry.items():
+        if isinstance(value, dict):
+            arrays |= {name + NESTING_MARK + inner: array for inner, array in value.items()}
+        else:
+            arrays[name] = value
+    return arrays
+
+
+def _nested(arrays: Entry) -> Entry:
+    entry: Entry = {}
+    for name, array in arrays.items():
+        outer, _, inner = name.rpartition(NESTING_MARK)
+        (entry.setdefault(outer, {}) if outer else entry)[inner] = array
+    return entry
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """One entry that a long job rewrites as it goes, so that it can resume."""
 
     cache: Cache
     name: str
@@ -70,7 +110,3 @@ class CachedBytes:
     def discard(self) -> None:
         if self.cache.folder:
             (self.cache.folder / self.name).unlink(missing_ok=True)
-
-
-def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()

@@ -11,9 +11,9 @@ from typing import Any
 from competition.errors import InputError
 from competition.runtime.code_digests import version_digest
 from competition.runtime.devices import local_device
-from competition.runtime.terminal import inform
+from competition.runtime.jobs import JobFunction, Work, do_work
+from competition.runtime.log import Advance, inform
 from competition.runtime.threads import thread_limit
-from competition.runtime.workers import Advance, Item, Job
 
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 300
@@ -35,7 +35,7 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
     with client:
         cluster = Cluster(client)
         cluster.wait_for_workers(3 * CONNECT_SECONDS)
-        for worker, answer in client.run(version_digest, on_error="return").items():
+        for worker, answer in client.run(version_digest, on_error="return").works():
             _require_version(worker, answer, version_digest())
         client.run(local_device, device)
         inform(f"Using {len(client.nthreads())} workers at {address}.")
@@ -56,21 +56,23 @@ class Cluster:
             ) from error
 
     def map(
-        self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
-    ) -> Generator[tuple[Item, Any]]:
+        self, function: JobFunction, shared: object, works: Iterable[Work], advance: Advance
+    ) -> Generator[tuple[Work, Any]]:
         import distributed
 
-        running: dict[Any, Item] = {}
-        waiting, handle = iter(items), None
+        running: dict[Any, Work] = {}
+        waiting, handle = iter(works), None
         try:
             while True:
                 self.wait_for_workers(NO_WORKER_SECONDS)
-                for item in islice(waiting, max(0, 2 * len(self.client.nthreads()) - len(running))):
+                for work in islice(waiting, max(0, 2 * len(self.client.nthreads()) - len(running))):
                     # As a task, unlike scattered data, `shared` outlives the workers that hold it.
                     handle = handle or self._submit(_hold, _Sealed(shared))
-                    running[self._submit(_work, version_digest(), job, handle, _Sealed(item))] = (
-                        item
-                    )
+                    running[
+                        self._submit(
+                            _run_in_worker, version_digest(), function, handle, _Sealed(work)
+                        )
+                    ] = work
                 if not running:
                     return
                 try:
@@ -108,17 +110,19 @@ def _hold(sealed: _Sealed) -> _Sealed:
     return sealed
 
 
-_one_at_a_time = threading.Lock()  # jobs seed PyTorch's one random generator
+_one_at_a_time = threading.Lock()  # each job uses all of the worker's threads
 
 
-def _work(wanted: str, job: Job[Item], shared: _Sealed, item: _Sealed) -> tuple[Any, float]:
+def _run_in_worker(
+    wanted: str, function: JobFunction, shared: _Sealed, work: _Sealed
+) -> tuple[Any, float]:
     import distributed
 
     worker = distributed.get_worker()
     _require_version(worker.address, version_digest(), wanted)  # it may have joined since the start
     steps: list[float] = []
     with _one_at_a_time, thread_limit(worker.state.nthreads):
-        return job(shared.value, item.value, steps.append), sum(steps)
+        return do_work(function, shared.value, work.value, steps.append), sum(steps)
 
 
 def _require_version(worker: str, found: object, wanted: str) -> None:

@@ -9,8 +9,14 @@ from importlib.util import resolve_name
 from competition.runtime.digests import digest
 from competition.runtime.imported import PACKAGE, imported_source, source_file
 
-# These move results about and never change one, so editing them keeps the cache.
-PLUMBING = ("competition.runtime", "competition.errors")
+# Editing these keeps the cache. They move results about, or choose values that keys hold anyway.
+NOT_DIGESTED = (
+    "competition.runtime",
+    "competition.errors",
+    "competition.settings",
+    "competition.training.recipe",
+    "competition.models.registry",
+)
 # Before Python 3.11.8, two threads in `ast.parse` can raise SystemError (CPython issue 106905).
 _parsing = threading.Lock()
 
@@ -19,23 +25,21 @@ ReadSource = Callable[[str], bytes]
 
 def version_digest() -> str:
     """Digest the whole program."""
-    return _digest_modules([f"{PACKAGE}.cli"], (), imported_source)
+    return _digest_modules(f"{PACKAGE}.cli", (), imported_source)
 
 
-def code_digest(
-    *modules: str, without: tuple[str, ...] = (), read: ReadSource = imported_source
-) -> str:
-    """Digest these modules and all that they import of ours, less comments and docstrings."""
-    return _digest_modules(list(modules), (*without, *PLUMBING), read)
+def code_digest(module: str, read: ReadSource = imported_source) -> str:
+    """Digest a module and all that it imports of ours, less comments and docstrings."""
+    return _digest_modules(module, NOT_DIGESTED, read)
 
 
-def _digest_modules(waiting: list[str], skipped: tuple[str, ...], read: ReadSource) -> str:
+def _digest_modules(root: str, skipped: tuple[str, ...], read: ReadSource) -> str:
     digests: dict[str, str] = {}
+    waiting, prefixes = [root], tuple(f"{package}." for package in skipped)
     while waiting:
         name = waiting.pop()
         if name not in digests:
             digests[name], imports = _analyse(name, read(name))
-            prefixes = tuple(f"{package}." for package in skipped)
             waiting += [module for module in imports if not f"{module}.".startswith(prefixes)]
     return digest(sorted(digests.items()))
 

@@ -11,7 +11,7 @@ import torch
 
 from competition.errors import InputError
 from competition.models.stacking.boosters import XGBoost
-from competition.runtime.terminal import inform, warn
+from competition.runtime.log import inform, warn
 
 OTHER_BUILD = (
     "Install a build for this card from https://pytorch.org/get-started/locally/; a P100, V100 or "

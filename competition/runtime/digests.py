@@ -18,8 +18,10 @@ def digest(*parts: object) -> str:
 
 
 def _plain(part: Any) -> object:
-    if isinstance(part, BaseModel):
-        return part.model_dump()
+    return part.model_dump() if isinstance(part, BaseModel) else describe_array(part)
+
+
+def describe_array(part: Any) -> list[object]:
     array = np.ascontiguousarray(hash_strings(part) if isinstance(part, pa.Array) else part)
     return [array.dtype.str, array.shape, hashlib.sha256(array.data).hexdigest()]
 

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from competition.errors import InputError
 from competition.runtime.digests import file_digest
 from competition.runtime.files import require_writable
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 
 # The files that we wrote in a folder, by path within it, each with its digest if we know it.
 Written = dict[str, str | None]

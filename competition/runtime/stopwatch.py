@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import psutil
 
-from competition.runtime.terminal import inform
+from competition.runtime.log import inform
 
 SAMPLE_SECONDS = 0.2
 
 
-class Lap(NamedTuple):
+class StageCost(NamedTuple):
     seconds: float
     peak_gib: float
 
 
 class Stopwatch:
     def __init__(self) -> None:
-        self.laps: dict[str, Lap] = {}
+        self.stages: dict[str, StageCost] = {}
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -36,8 +36,10 @@ class Stopwatch:
         finally:
             done.set()
         peak = max(*samples, _memory()) / 2**30
-        lap = self.laps[name] = Lap(round(time.perf_counter() - started, 2), round(peak, 2))
-        inform(f"{name}: {lap.seconds:.1f} s, {lap.peak_gib:.1f} GiB")
+        cost = self.stages[name] = StageCost(
+            round(time.perf_counter() - started, 2), round(peak, 2)
+        )
+        inform(f"{name}: {cost.seconds:.1f} s, {cost.peak_gib:.1f} GiB")
 
 
 def _memory() -> int:

@@ -1,13 +1,14 @@
-"""The seam between the pipeline and where its independent jobs run."""
+"""Runs jobs in worker processes on this machine."""
 
 import ctypes
+import math
 import os
 import pickle
 import platform
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     Future,
@@ -23,7 +24,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.context import SpawnContext, SpawnProcess
 from multiprocessing.reduction import ForkingPickler
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import torch
@@ -31,44 +32,11 @@ import torch
 from competition.errors import InputError
 from competition.runtime.code_digests import ReadSource, code_digest
 from competition.runtime.imported import imported_source, source_file, source_on_disk
-from competition.runtime.terminal import warn
+from competition.runtime.jobs import JobFunction, ThisProcess, Work, do_work
+from competition.runtime.log import Advance, warn
 from competition.runtime.threads import thread_limit
 
-Item = TypeVar("Item")
-Advance = Callable[[float], None]
-# Takes what all jobs share, its own item, and a function to report each step of progress to.
-Job = Callable[[Any, Item, Advance], Any]
-
 MAX_PROCESSES = 10  # each holds its own copy of the corpus
-
-
-class Workers(Protocol):
-    def map(
-        self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
-    ) -> Generator[tuple[Item, Any]]:
-        """Yield each item with its result as it finishes. `shared` travels once to each worker."""
-
-
-def as_shares(advance: Advance, total: float) -> Callable[[float], None]:
-    """Take reports of the share of a job that is done, and pass on the steps between them."""
-    reported = 0.0
-
-    def report(share: float) -> None:
-        nonlocal reported
-        advance((share - reported) * total)
-        reported = share
-
-    return report
-
-
-class ThisProcess:
-    """For one core, and for sets so small that starting processes would cost more than it saves."""
-
-    def map(
-        self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
-    ) -> Generator[tuple[Item, Any]]:
-        for item in items:
-            yield item, job(shared, item, advance)
 
 
 @dataclass(frozen=True)
@@ -83,28 +51,29 @@ class Processes:
     cards: tuple[str, ...] = ()
 
     def map(
-        self, job: Job[Item], shared: object, items: Iterable[Item], advance: Advance
-    ) -> Generator[tuple[Item, Any]]:
-        if _job_code(job) != _job_code(job, source_on_disk):
+        self, function: JobFunction, shared: object, works: Iterable[Work], advance: Advance
+    ) -> Generator[tuple[Work, Any]]:
+        if _job_code(function) != _job_code(function, source_on_disk):
             warn("The source changed during this run, so it goes on in one process.")
-            yield from ThisProcess().map(job, shared, items, advance)
+            yield from ThisProcess().map(function, shared, works, advance)
             return
-        count = 2 * len(self.cards) or self.threads // -(-self.threads // MAX_PROCESSES)
+        count = 2 * len(self.cards) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
         _return_freed_memory()
         context = _Context()  # forking is unsafe beside OpenMP
         lifeline, held_end = context.Pipe(duplex=False)
         steps, started = context.SimpleQueue(), context.Value("i", 0)
-        turns = [(card, context.Lock()) for card in self.cards]
-        setting = _Setting(shared, max(self.threads // count, 1), lifeline, steps, turns, started)
-        pool = ProcessPoolExecutor(count, context, _start, (setting,))
-        running: dict[Future[Any], Item] = {}
-        waiting = iter(items)
+        card_locks = [(card, context.Lock()) for card in self.cards]
+        setup = _WorkerSetup(
+            shared, max(self.threads // count, 1), lifeline, steps, card_locks, started
+        )
+        pool = ProcessPoolExecutor(count, context, _start, (setup,))
+        running: dict[Future[Any], Work] = {}
+        waiting = iter(works)
         try:
             while True:
-                for item in islice(waiting, count + 1 - len(running)):
-                    running[_submit(pool, job, item)] = item
+                for work in islice(waiting, count + 1 - len(running)):
+                    running[_submit(pool, function, work)] = work
                 if not running:
-                    pool.shutdown()
                     return
                 done, _ = wait(running, timeout=0.5, return_when=FIRST_COMPLETED)
                 while not steps.empty():
@@ -121,10 +90,12 @@ class Processes:
             pool.shutdown(cancel_futures=True)
 
 
-def _submit(pool: ProcessPoolExecutor, job: Job[Item], item: Item) -> Future[Any]:
+def _submit(pool: ProcessPoolExecutor, function: JobFunction, work: Work) -> Future[Any]:
     """Submit from a thread that Ctrl-C cannot reach: a worker left half started would crash."""
     with ThreadPoolExecutor(1) as sheltered:
-        return sheltered.submit(lambda: pool.submit(_work, job, _job_code(job), item)).result()
+        return sheltered.submit(
+            lambda: pool.submit(_run_in_worker, function, _job_code(function), work)
+        ).result()
 
 
 def _return_freed_memory() -> None:
@@ -158,54 +129,54 @@ class _Context(SpawnContext):
     Process = _Process
 
 
-class _Setting(NamedTuple):
+class _WorkerSetup(NamedTuple):
     shared: object
     threads: int
-    lifeline: Connection
-    steps: Any
-    turns: list[tuple[str, Any]]  # each card, and a lock on it
-    started: Any  # how many processes have
+    lifeline: Connection  # closes when the parent ends
+    steps: Any  # a queue of amounts of progress
+    card_locks: list[tuple[str, Any]]  # each card, and a lock on it
+    started: Any  # counts the processes that have started, to deal the cards out
 
 
-_setting: _Setting
-_turn: Any = None
+_setup: _WorkerSetup
+_card_lock: Any = None
 
 
-def _start(setting: _Setting) -> None:
-    global _setting, _turn
+def _start(setup: _WorkerSetup) -> None:
+    global _setup, _card_lock
 
     def end_with_parent() -> None:
-        setting.lifeline.poll(None)  # returns when the parent closes its end, or is killed
+        setup.lifeline.poll(None)  # returns when the parent closes its end, or is killed
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    _setting = setting
-    if setting.turns:
-        with setting.started.get_lock():
-            card, _turn = setting.turns[setting.started.value % len(setting.turns)]
-            setting.started.value += 1
+    _setup = setup
+    if setup.card_locks:
+        with setup.started.get_lock():
+            card, _card_lock = setup.card_locks[setup.started.value % len(setup.card_locks)]
+            setup.started.value += 1
         os.environ["CUDA_VISIBLE_DEVICES"] = card  # CUDA reads this when it is first used
 
 
-def _job_code(job: Job[Item], read: ReadSource = imported_source) -> str:
-    return code_digest(job.__module__, read=read) if source_file(job.__module__) else ""
+def _job_code(function: JobFunction, read: ReadSource = imported_source) -> str:
+    return code_digest(function.__module__, read=read) if source_file(function.__module__) else ""
 
 
-def _work(job: Job[Item], parents_code: str, item: Item) -> Any:
-    if _job_code(job) != parents_code:
+def _run_in_worker(function: JobFunction, parents_code: str, work: Work) -> Any:
+    if _job_code(function) != parents_code:
         raise InputError("The source changed during this run. Run again; finished work is cached.")
-    with thread_limit(_setting.threads):
-        return job(_setting.shared, item, _setting.steps.put)
+    with thread_limit(_setup.threads):
+        return do_work(function, _setup.shared, work, _setup.steps.put)
 
 
 @contextmanager
 def sole_use_of_card() -> Iterator[None]:
     """In a job: wait until no other job trains on this worker's GPU, whose memory is short."""
-    if _turn is None:
+    if _card_lock is None:
         yield
         return
-    with _turn:
+    with _card_lock:
         try:
             yield
         finally:

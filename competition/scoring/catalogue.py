@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from competition.features import graph, text
 from competition.models.pretrained import encoder
-from competition.search.collection import free_names
 
 
 class Feature(NamedTuple):
@@ -47,3 +46,14 @@ def extra_features(names: Iterable[str], beside: list[Feature]) -> list[Feature]
     """A name that is taken gets a prefix, as a stack finds its inputs by name."""
     free = free_names(names, [feature.name for feature in beside], "extra_")
     return [Feature(name, "extra", meaning_of(name, "extra")) for name in free]
+
+
+def free_names(names: Iterable[str], taken: Iterable[str], prefix: str) -> list[str]:
+    """Return the names, with a prefix on any that is taken."""
+    used, free = set(taken), []
+    for name in names:
+        while name in used:
+            name = prefix + name
+        used.add(name)
+        free.append(name)
+    return free

@@ -9,7 +9,7 @@ from competition.errors import InputError
 from competition.features.language import is_english
 from competition.models.interface import ModelError, Weights
 from competition.models.pretrained.encoder import fetch_weights
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 
 AUTO, NONE = "auto", "none"
 ENGLISH = {"encoder": "intfloat/e5-small-v2", "retriever": "sentence-transformers/all-MiniLM-L6-v2"}

@@ -17,7 +17,7 @@ from competition.runtime.folders import (
     require_ours_or_empty,
     sole_writer,
 )
-from competition.runtime.terminal import inform
+from competition.runtime.log import inform
 
 FORMAT = 3
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
+from competition.features.text import text_features
 from competition.models.base import attention
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
@@ -23,7 +24,7 @@ from competition.runtime.devices import local_device
 from competition.scoring.catalogue import meaning_of
 from competition.scoring.manifest import Files, load_stored, save_stored
 from competition.scoring.model_files import Scores, model_files, read_model
-from competition.scoring.scorer import InputScorer, joined, model_pairs
+from competition.scoring.scorer import BaseScorer, model_pairs
 from competition.scoring.search_profile import SearchProfile
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
@@ -57,15 +58,19 @@ class Model:
     """
 
     def __init__(
-        self, scorer: InputScorer, stack: Stack, scores: Scores, retrieval: SearchProfile
+        self, scorer: BaseScorer, stack: Stack, scores: Scores, search_profile: SearchProfile
     ) -> None:
-        self._scorer, self._stack, self._retrieval = scorer, stack, retrieval
-        self._device = local_device(scorer.device)
+        self.scorer, self.stack, self.search_profile = scorer, stack, search_profile
+        self.device = local_device(scorer.device)
         self.scores = scores  # cross-validated, for each base model and `text_stack`
         scorer.load()
 
+    @property
+    def cache_key(self) -> object:
+        return self.scorer, self.stack
+
     def __reduce__(self) -> tuple[object, ...]:
-        return Model, (self._scorer, self._stack, self.scores, self._retrieval)
+        return Model, (self.scorer, self.stack, self.scores, self.search_profile)
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
@@ -84,7 +89,7 @@ class Model:
         save_stored(self.to_files(), Path(folder), "model")
 
     def to_files(self) -> Files:
-        return model_files(self._scorer, self._stack, self.scores, self._retrieval)
+        return model_files(self.scorer, self.stack, self.scores, self.search_profile)
 
     def predict(self, pairs: Any, *, columns: ColumnNames = None) -> npt.NDArray[np.float64]:
         """The probability that each pair is a duplicate, whichever question comes first.
@@ -92,41 +97,38 @@ class Model:
         `pairs` holds tuples of two texts, or is a DataFrame, an Arrow table or records.
         """
         blocks = pair_blocks(pairs, Reading(columns=parse_columns(columns)))
-        return probability(np.concatenate([[], *starmap(self._logits, blocks)]))
+        return probability(np.concatenate([[], *starmap(self.pair_logits, blocks)]))
 
     def explain(self, question1: str, question2: str) -> Explanation:
         corpus = Corpus.of(checked_texts([question1]), checked_texts([question2]))
-        inputs = assemble(self._stack.inputs, self._columns(corpus))
-        *pushes, base_logit = self._stack.shap(inputs)[0].tolist()
+        inputs = assemble(self.stack.inputs, self._columns(corpus))
+        *pushes, base_logit = self.stack.shap(inputs)[0].tolist()
         contributions = [
             Contribution(name, value, push, meaning_of(name))
-            for name, value, push in zip(
-                self._stack.inputs, inputs[0].tolist(), pushes, strict=True
-            )
+            for name, value, push in zip(self.stack.inputs, inputs[0].tolist(), pushes, strict=True)
         ]
         return Explanation(
-            float(probability(self._stack.logits(inputs))[0]),
+            float(probability(self.stack.logits(inputs))[0]),
             base_logit,
             sorted(contributions, key=lambda one: -abs(one.push)),
-            self._alignment(corpus) if "attention" in self._scorer.fits else [],
+            self._alignment(corpus) if "attention" in self.scorer.fits else [],
         )
 
-    def _logits(self, question1: pa.Array, question2: pa.Array) -> Array:
-        if not len(question1):
-            return np.empty(0)
-        return self._stack.score(self._columns(Corpus.of(question1, question2)))
+    def pair_logits(self, question1: pa.Array, question2: pa.Array) -> Array:
+        rows = np.arange(len(question1))
+        return self.logits(pa.concat_arrays([question1, question2]), rows, len(rows) + rows)
 
     def logits(self, texts: pa.Array, first: Array, second: Array) -> Array:
         """Score pairs of rows of `texts`. A text is held once, however many pairs it is in."""
         if not len(first):
             return np.empty(0)
-        return self._stack.score(self._columns(Corpus.of_rows(texts, first, second)))
+        return self.stack.score(self._columns(Corpus.of_rows(texts, first, second)))
 
     def _columns(self, corpus: Corpus) -> Columns:
-        return joined(self._scorer.score(corpus, self._scorer.parts).values())
+        return self.scorer.model_columns(corpus) | text_features(corpus, self.scorer.lexicon)
 
     def _alignment(self, corpus: Corpus) -> list[Alignment]:
-        scorer = self._scorer
+        scorer = self.scorer
         # Question 0 of a corpus is the first one given, whatever the canonical order.
         asked, other = 0, len(corpus.texts) - 1
         pair = replace(

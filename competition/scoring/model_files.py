@@ -14,22 +14,22 @@ from competition.models.pretrained import encoder
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.stack import MEMBERS, Stack
 from competition.runtime.array_files import from_safetensors, to_safetensors
-from competition.runtime.terminal import warn
+from competition.runtime.log import warn
 from competition.scoring.encoders import Pretrained
 from competition.scoring.manifest import Files, damaged, with_manifest
-from competition.scoring.scorer import InputScorer
+from competition.scoring.scorer import BaseScorer
 from competition.scoring.search_profile import SearchProfile
 
 Scores = dict[str, dict[str, Any]]
 
 
 def model_files(
-    scorer: InputScorer, stack: Stack, scores: Scores, retrieval: SearchProfile
+    scorer: BaseScorer, stack: Stack, scores: Scores, search_profile: SearchProfile
 ) -> Files:
     arrays = {"lexicon": scorer.lexicon.arrays}
     for name, fits in scorer.fits.items():
         arrays |= {f"{name}-{number}": weights for number, weights in enumerate(fits)}
-    encoders = {"encoder": scorer.encoder, "retriever": retrieval.retriever}
+    encoders = {"encoder": scorer.encoder, "retriever": search_profile.retriever}
     arrays |= {role: chosen.weights for role, chosen in encoders.items() if chosen}
     files = {f"{name}.safetensors": to_safetensors(one) for name, one in arrays.items()}
     files |= {name + booster.SUFFIX: booster.model for name, booster in stack.boosters.items()}
@@ -43,13 +43,13 @@ def model_files(
         "base_models": base_models,
     }
     content |= {role: chosen and chosen.name for role, chosen in encoders.items()}
-    content |= {"search": retrieval.learned, "shortcut": scorer.shortcut}
+    content |= {"search": search_profile.learned, "shortcut": scorer.shortcut}
     return with_manifest("model", content | {"scores": scores, "stemmer": _stemmer()}, files)
 
 
 def read_model(
     files: Files, folder: Path, device: str
-) -> tuple[InputScorer, Stack, Scores, SearchProfile]:
+) -> tuple[BaseScorer, Stack, Scores, SearchProfile]:
     manifest = json.loads(files["model.json"])
     if manifest.get("stemmer", _stemmer()) != _stemmer():
         warn(
@@ -85,11 +85,11 @@ def read_model(
         stack = Stack(manifest["inputs"], boosters, manifest["weights"])
         # Format 1 has no encoders, shortcut, weights for search or scores.
         chosen, shortcut = _pretrained(files, manifest, "encoder"), manifest.get("shortcut", 0)
-        scorer = InputScorer(lexicon, settings, fits, device, chosen, shortcut)
-        retrieval = SearchProfile(
+        scorer = BaseScorer(lexicon, settings, fits, device, chosen, shortcut)
+        search_profile = SearchProfile(
             _pretrained(files, manifest, "retriever"), manifest.get("search", {})
         )
-        return scorer, stack, manifest.get("scores", {}), retrieval
+        return scorer, stack, manifest.get("scores", {}), search_profile
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(folder, "model") from error
 

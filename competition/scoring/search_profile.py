@@ -6,7 +6,7 @@ from typing import Literal
 import pyarrow as pa
 
 from competition.errors import InputError
-from competition.runtime.terminal import inform
+from competition.runtime.log import inform
 from competition.scoring.encoders import AUTO, Pretrained, choose_encoder, default_name
 
 Method = Literal["auto", "bm25", "dense", "both"]

@@ -1,7 +1,7 @@
 """A collection of questions as a table: `question`, perhaps `id`, and the user's other columns."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -11,7 +11,15 @@ from competition.reading.block import TEXT, cell_text
 from competition.reading.layout import OTHER, ColumnNames, Reading, parse_columns
 
 
+class AlreadyRead(NamedTuple):
+    """Marks a table from `read_questions`, which the command line passes to the Python API."""
+
+    table: pa.Table
+
+
 def as_collection(given: Any, ids: Iterable[object] | None, columns: ColumnNames) -> pa.Table:
+    if isinstance(given, AlreadyRead):
+        return given.table
     reading = Reading(columns=parse_columns(columns))
     table = question_table(given, reading, ("id",) if ids is None else (), keep_others=True)
     if ids is not None:
@@ -23,16 +31,5 @@ def as_collection(given: Any, ids: Iterable[object] | None, columns: ColumnNames
 
 
 def other_columns(table: pa.Table) -> dict[str, str]:
-    """Each of the user's own columns: its name, and its name in the table."""
+    """Map the names of the user's own columns to their names in the table."""
     return {name.removeprefix(OTHER): name for name in table.column_names if name[0] == OTHER}
-
-
-def free_names(names: Iterable[str], taken: Iterable[str], prefix: str) -> list[str]:
-    """The names, with a prefix on any that is taken."""
-    used, free = set(taken), []
-    for name in names:
-        while name in used:
-            name = prefix + name
-        used.add(name)
-        free.append(name)
-    return free

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,17 @@ from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
-from competition.models.pretrained.encoder import Encoder
 from competition.reading.block import BLOCK_ROWS
 from competition.reading.layout import ColumnNames
 from competition.runtime.cache import Cache
-from competition.runtime.terminal import progress
+from competition.runtime.log import progress
+from competition.scoring.catalogue import free_names
 from competition.scoring.model import Model
 from competition.scoring.search_profile import Method
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
-from competition.search.collection import as_collection, free_names, other_columns
-from competition.search.dense import Dense, encode
+from competition.search.collection import as_collection, other_columns
+from competition.search.dense import Dense
 from competition.search.linkage import NEIGHBOURS, Links, link_groups, row_dots
 
 MIN_CLOSENESS = 0.6  # of a pair worth scoring
@@ -50,14 +49,13 @@ def dedupe(
     """Every row in order, with its `group` and whether it is the one to `keep` from that group."""
     table = as_collection(questions, ids, columns)
     model = model if isinstance(model, Model) else Model.load(model)
-    kept = Cache(Path(cache) if cache else None)
-    rows = dedupe_table(table, model, threshold, retrieval, retriever, kept)
+    rows = _dedupe_table(table, model, threshold, retrieval, retriever, Cache(cache))
     return (
         rows.set_axis(questions.index) if isinstance(questions, pd.DataFrame | pd.Series) else rows
     )
 
 
-def dedupe_table(
+def _dedupe_table(
     table: pa.Table, model: Model, threshold: float, method: Method, name: str | None, cache: Cache
 ) -> pd.DataFrame:
     if not 0 < threshold < 1:
@@ -91,12 +89,10 @@ def _groups(
     cache: Cache,
 ) -> tuple[Array, Array]:
     """Each question's group, and how typical of it the question is."""
-    retriever, dense = model._retrieval.choose(method, name, questions), None
-    if retriever:
-        encoder = Encoder(retriever.weights, model._device)
-        dense = Dense.build(encoder, encode(encoder, questions, cache))
+    retriever = model.search_profile.choose(method, name, questions)
+    dense = retriever and Dense.of(retriever, questions, model.device, cache)
     links = scored_links(questions, model, dense)
-    weights = model._retrieval.weights("grouping", retriever)
+    weights = model.search_profile.weights("grouping", retriever)
     groups = groups_at(len(questions), links, dense, weights, logit(threshold))
     inside = groups[links.first] == groups[links.second]
     ends = np.append(links.first[inside], links.second[inside])

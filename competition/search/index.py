@@ -1,6 +1,7 @@
 """Finds a question's duplicates: BM25 and an encoder retrieve, and the model helps to rank."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -15,7 +16,6 @@ from competition.errors import InputError
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
-from competition.models.pretrained.encoder import Encoder
 from competition.reading.arguments import question_table
 from competition.reading.block import TEXT, cell_text
 from competition.reading.layout import ColumnNames, Reading, parse_columns
@@ -46,12 +46,12 @@ class Index:
     """A searchable collection with its own copy of the model. Get one from `build` or `load`."""
 
     def __init__(self, contents: Contents) -> None:
-        self._contents = contents  # replaced whole, so a search in another thread is undisturbed
+        self.contents = contents  # replaced whole, so a search in another thread is undisturbed
         self._removed: list[pa.Table] = []  # the rows that each call of `remove` took out
         self._removals_saved: dict[Path, int] = {}  # how many of those each folder has had
 
     def __len__(self) -> int:
-        return len(self._contents.collection)
+        return len(self.contents.collection)
 
     @classmethod
     def build(
@@ -72,26 +72,16 @@ class Index:
         if output is not None:
             require_room(Path(output), [collection], replace)  # before the work, not after
         model = model if isinstance(model, Model) else Model.load(model)
-        index = cls._of(
-            collection, model, retrieval, retriever, Cache(Path(cache) if cache else None)
-        )
+        collection = _without_empty(collection)
+        texts = collection["question"].combine_chunks()
+        encoder = model.search_profile.choose(retrieval, retriever, texts)
+        dense = encoder and Dense.of(encoder, texts, model.device, Cache(cache))
+        retrievers = Retrievers(None if retrieval == "dense" else Bm25.build(texts), dense)
+        weights = model.search_profile.weights("dense" if dense else "bm25", encoder)
+        index = cls(Contents(collection, retrievers, encoder, weights, model))
         if output is not None:
             index.save(output, replace=replace)
         return index
-
-    @classmethod
-    def _of(
-        cls, collection: pa.Table, model: Model, method: Method, name: str | None, cache: Cache
-    ) -> "Index":
-        collection = _without_empty(collection)
-        questions = collection["question"].combine_chunks()
-        retriever, dense = model._retrieval.choose(method, name, questions), None
-        if retriever:
-            encoder = Encoder(retriever.weights, model._device)
-            dense = Dense.build(encoder, encode(encoder, questions, cache))
-        retrievers = Retrievers(None if method == "dense" else Bm25.build(questions), dense)
-        weights = model._retrieval.weights("dense" if dense else "bm25", retriever)
-        return cls(Contents(collection, retrievers, retriever, weights, model))
 
     @classmethod
     def load(cls, folder: Folder, *, device: Device = "auto") -> "Index":
@@ -100,13 +90,24 @@ class Index:
         except ModelError as error:
             raise InputError(f"{folder}: the retriever cannot be loaded: {error}.") from error
 
+    @classmethod
+    @contextmanager
+    def editing(cls, folder: Folder, *, device: Device = "auto") -> Iterator["Index"]:
+        """Load an index to change it, and then save it. Other writers wait meanwhile."""
+        if not replaceable_files(Path(folder), "index"):
+            raise InputError(f"{folder}: no index here. Check --output, or build the index first.")
+        with sole_writer(Path(folder)):
+            index = cls.load(folder, device=device)
+            yield index
+            index.save(folder)
+
     def save(self, folder: Folder, *, replace: bool = False) -> None:
         """Write to a new or empty folder, or over an earlier index. Other files there stay.
 
         Stored questions that this index lacks would vanish. Unless `remove` took them out, that
         is refused without `replace`.
         """
-        folder, contents = Path(folder), self._contents
+        folder, contents = Path(folder), self.contents
         replaceable_files(folder, "index")
         with sole_writer(folder):
             removed = self._removed[self._removals_saved.get(folder.resolve(), 0) :]
@@ -115,28 +116,27 @@ class Index:
             self._removals_saved[folder.resolve()] = len(self._removed)
 
     def add(
-        self, questions: Any, *, ids: Iterable[str] | None = None, columns: ColumnNames = None
+        self,
+        questions: Any,
+        *,
+        ids: Iterable[str] | None = None,
+        columns: ColumnNames = None,
+        cache: Folder | None = None,
     ) -> None:
         """Extend the index in memory. Only the new questions are encoded. `save` keeps them."""
-        self._add(as_collection(questions, ids, columns), Cache(None))
-
-    def _add(self, added: pa.Table, cache: Cache) -> None:
-        added, old, dense = (
-            _without_empty(added),
-            self._contents.collection,
-            self._contents.retrievers.dense,
-        )
+        added = _without_empty(as_collection(questions, ids, columns))
+        old, dense = self.contents.collection, self.contents.retrievers.dense
         if ("id" in added.column_names) != ("id" in old.column_names):
             raise InputError("The new questions must have ids if the index has, and only then.")
         for taken in (
-            added["id"].filter(pc.is_in(added["id"], old["id"]))[:1] if self._has_ids else ()
+            added["id"].filter(pc.is_in(added["id"], old["id"]))[:1] if self.has_ids else ()
         ):
             raise InputError(
                 f"The id {taken.as_py()!r} is in the index already. Take it out first, "
                 "with --remove."
             )
         if dense:
-            vectors = encode(dense.encoder, added["question"].combine_chunks(), cache)
+            vectors = encode(dense.encoder, added["question"].combine_chunks(), Cache(cache))
             dense = Dense.build(dense.encoder, np.vstack([dense.vectors, vectors]), earlier=dense)
         self._replace(pa.concat_tables([old, added], promote_options="default"), dense)
 
@@ -145,10 +145,10 @@ class Index:
 
         This changes the index in memory, and `save` keeps the change.
         """
-        old, dense = self._contents.collection, self._contents.retrievers.dense
+        old, dense = self.contents.collection, self.contents.retrievers.dense
         if isinstance(ids, str):
             raise InputError("remove takes a list of ids, not one text.")
-        key, keys = "id" if self._has_ids else "question", pa.array(map(cell_text, ids), TEXT)
+        key, keys = "id" if self.has_ids else "question", pa.array(map(cell_text, ids), TEXT)
         for missing in keys.filter(pc.invert(pc.is_in(keys, old[key])))[:1]:
             raise InputError(f"The {key} {missing.as_py()!r} is not in the index.")
         kept = ~flags(pc.is_in(old[key], keys).combine_chunks())
@@ -158,16 +158,14 @@ class Index:
 
     def _replace(self, collection: pa.Table, dense: Dense | None) -> None:
         # Every word's weight depends on the whole collection, so BM25 is built again.
-        bm25 = self._contents.retrievers.bm25 and Bm25.build(
-            collection["question"].combine_chunks()
-        )
-        self._contents = self._contents._replace(
+        bm25 = self.contents.retrievers.bm25 and Bm25.build(collection["question"].combine_chunks())
+        self.contents = self.contents._replace(
             collection=collection.combine_chunks(), retrievers=Retrievers(bm25, dense)
         )
 
     @property
-    def _has_ids(self) -> bool:
-        return "id" in self._contents.collection.column_names
+    def has_ids(self) -> bool:
+        return "id" in self.contents.collection.column_names
 
     def search(
         self,
@@ -180,7 +178,7 @@ class Index:
         """Up to `top` matches of each query, best first. The order weighs the retrievers too."""
         if top < 1:
             raise InputError("search takes a top of at least 1.")
-        collection, retrievers, _, weights, model = self._contents
+        collection, retrievers, _, weights, model = self.contents
         count = max(top, CANDIDATES // 2 if retrievers.bm25 and retrievers.dense else CANDIDATES)
         asked = question_table(queries, Reading(columns=parse_columns(columns)))
         questions, matches = collection["question"].chunk(0), []

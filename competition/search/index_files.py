@@ -40,7 +40,7 @@ def index_files(contents: Contents) -> Files:
         files |= within("bm25", retrievers.bm25.to_files())
     if retrievers.dense:
         files |= retrievers.dense.to_files()
-    if retriever and retriever is not model._retrieval.retriever:
+    if retriever and retriever is not model.search_profile.retriever:
         files[OWN_RETRIEVER] = to_safetensors(retriever.weights)
     description = {
         "questions": len(collection),
@@ -53,10 +53,10 @@ def index_files(contents: Contents) -> Files:
 def read_index(files: Files, folder: Path, device: str) -> Contents:
     manifest = json.loads(files["index.json"])
     model = Model.from_files(files_under("model", files), folder / "model", device)
-    retriever = model._retrieval.retriever if manifest.get("retriever") else None
+    retriever = model.search_profile.retriever if manifest.get("retriever") else None
     if OWN_RETRIEVER in files:
         retriever = Pretrained(manifest["retriever"], from_safetensors(files[OWN_RETRIEVER]))
-    dense = retriever and Dense.from_files(files, Encoder(retriever.weights, model._device))
+    dense = retriever and Dense.from_files(files, Encoder(retriever.weights, model.device))
     bm25 = Bm25.from_files(files_under("bm25", files)) if "bm25/stems.npy" in files else None
     weights = manifest.get("weights", FORMAT_1_WEIGHTS)
     return Contents(_table(files[QUESTIONS]), Retrievers(bm25, dense), retriever, weights, model)

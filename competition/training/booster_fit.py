@@ -1,70 +1,84 @@
 """A stack's training rows, and one booster's fit on one fold of them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypedDict
 
 import numpy as np
 
 from competition.models.interface import Array, Columns
 from competition.models.stacking.boosters import Rows
 from competition.models.stacking.stack import MEMBERS, assemble
-from competition.runtime.cache import Cache, Entry
-from competition.runtime.code_digests import code_digest
-from competition.runtime.digests import digest
+from competition.runtime.cache import cache_key
+from competition.runtime.compute import Compute
+from competition.scoring.catalogue import Feature
+
+
+class LabelFeatures(Protocol):
+    """Features made from other rows' labels, which therefore vary with the held-out fold."""
+
+    def columns(self, held_out_fold: int | None) -> Columns: ...
 
 
 @dataclass(frozen=True)
 class StackData:
-    names: list[str]
-    # All rows' columns while a fold, or None, is held out. Only known features vary with it.
-    columns: Callable[[int | None], Columns]
-    key: str  # a digest of the data behind the columns. Studies are named after it
+    features: list[Feature]
+    fixed_columns: Columns
     labels: Array
     folds: Array
     labelled_count: int  # later rows are easy pairs, which are learned from but never measured
-    code: str = ""  # a digest of the code behind any columns that `key` does not hold whole
-    trainable: Array | bool = True
+    label_features: LabelFeatures | None = None
+    trainable: Array | bool = True  # a mask of the rows that a fold's fit may learn from
 
-    def learning_from(self, rows: Array) -> "StackData":
-        return replace(self, trainable=rows, key=digest(self.key, rows))
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
 
-    def measured(self, fold: int) -> Array:
+    @property
+    def fold_numbers(self) -> range:
+        return range(int(self.folds.max()) + 1)
+
+    @cached_property
+    def cache_key(self) -> str:
+        used = [(name, self.fixed_columns.get(name)) for name in self.names]
+        rows = self.labels, self.folds, self.labelled_count, self.trainable
+        return cache_key(used, rows, self.label_features)
+
+    def columns(self, held_out_fold: int | None = None) -> Columns:
+        varying = self.label_features.columns(held_out_fold) if self.label_features else {}
+        return self.fixed_columns | varying
+
+    def held_out_rows(self, fold: int) -> Array:
         return np.flatnonzero(self.folds[: self.labelled_count] == fold)
 
-    def rows(self, fold: int | None, chosen: Array | slice) -> Rows:
-        return Rows(assemble(self.names, self.columns(fold), chosen), self.labels[chosen])
+    def training_set(self, fold: int | None) -> Rows:
+        """The rows outside this fold, or all rows if `fold` is None."""
+        rows = np.flatnonzero((self.folds != fold) & self.trainable)
+        return Rows(assemble(self.names, self.columns(fold), rows), self.labels[rows])
+
+    def held_out_set(self, fold: int) -> Rows:
+        rows = self.held_out_rows(fold)
+        return Rows(assemble(self.names, self.columns(fold), rows), self.labels[rows])
 
 
-class BoosterFit(NamedTuple):
+class BoosterFit(TypedDict):
     model: Array
-    curve: Array
-    out_of_fold: Array
+    held_out_curve: Array
+    held_out_logits: Array
 
 
 def fit_booster(
-    data: StackData,
-    booster: str,
-    settings: Any,
-    fold: int | None,
-    seed: int,
-    cache: Cache,
-    device: str,
+    data: StackData, booster: str, settings: Any, fold: int | None, seed: int, compute: Compute
 ) -> BoosterFit:
     """Fit with one fold held out, or on all rows if `fold` is None."""
-    kind = MEMBERS[booster]
+    arguments = data, booster, settings, fold, seed
+    return compute.cached(booster, _fit, *arguments, device=compute.booster_device)
 
-    def fit() -> Entry:
-        if fold is None:
-            boosted = kind.fit(settings, data.rows(None, slice(None)), None, seed, device)
-            return BoosterFit(boosted.model, boosted.curve, np.empty(0))._asdict()
-        learned = data.rows(fold, np.flatnonzero((data.folds != fold) & data.trainable))
-        held_out = data.rows(fold, data.measured(fold))
-        boosted = kind.fit(settings, learned, held_out, seed, device)
-        logits = kind(boosted.model.tobytes()).logits(held_out.inputs)
-        return BoosterFit(boosted.model, boosted.curve, logits)._asdict()
 
-    inputs = data.key, data.code, data.names, data.labels, data.folds, data.labelled_count
-    key = digest(code_digest(__name__), inputs, settings, seed)
-    name = f"{booster}-{'all' if fold is None else f'fold{fold}'}-{key}"
-    return BoosterFit(**cache.fetch(name, fit))
+def _fit(
+    data: StackData, booster: str, settings: Any, fold: int | None, seed: int, device: str
+) -> BoosterFit:
+    kind, held_out = MEMBERS[booster], None if fold is None else data.held_out_set(fold)
+    model, curve = kind.fit(settings, data.training_set(fold), held_out, seed, device)
+    logits = kind(model.tobytes()).logits(held_out.inputs) if held_out else np.empty(0)
+    return BoosterFit(model=model, held_out_curve=curve, held_out_logits=logits)

@@ -15,7 +15,7 @@ from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.files import atomic_write, require_output_file
-from competition.runtime.terminal import inform, progress
+from competition.runtime.log import inform, progress
 from competition.scoring.scores_file import typed_ids
 from competition.training.lexicon import TRAINED_DIMENSIONS, choose_vectors
 

@@ -6,13 +6,13 @@ import pyarrow as pa
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.word_vectors import WordVectors, coverage, train_vectors
+from competition.models.interface import Columns, Weights
 from competition.models.pretrained.token_vectors import token_vectors
 from competition.reading.sources import Source
 from competition.reading.vector_files import read_vectors
-from competition.runtime.cache import Cache, Entry
-from competition.runtime.code_digests import code_digest
-from competition.runtime.digests import digest, file_digest
-from competition.runtime.terminal import warn
+from competition.runtime.compute import Compute
+from competition.runtime.digests import file_digest
+from competition.runtime.log import warn
 from competition.training.recipe import Recipe
 
 TRAINED_DIMENSIONS = 64
@@ -35,28 +35,42 @@ def choose_vectors(corpus: Corpus, source: Source | None) -> WordVectors | None:
     return vectors
 
 
-def learn_lexicon(corpus: Corpus, recipe: Recipe, cache: Cache) -> tuple[Lexicon, str]:
-    """Return the lexicon, and where its vectors came from."""
-    source, seed, encoder = recipe.vectors, recipe.seed, recipe.word_encoder
-    own, borrowed = recipe.settings.own_vector_dimensions, recipe.settings.token_vector_dimensions
-
-    def learn() -> Entry:
-        vectors = choose_vectors(corpus, source)
-        main = vectors or train_vectors(corpus, TRAINED_DIMENSIONS, seed)
-        others = [train_vectors(corpus, own, seed)] if vectors and own else []
-        if encoder and len(corpus.words):
-            words = pa.concat_arrays([corpus.words, main.words]).unique()
-            common = np.argsort(-np.bincount(corpus.tokens), kind="stable")[:COMMON_WORDS]
-            others.append(
-                WordVectors(words, token_vectors(encoder.weights, words, common, borrowed))
-            )
-        return Lexicon.learn(corpus, main, *others).arrays | {
-            "pretrained": np.array([bool(vectors)])
-        }
-
-    content = [file_digest(source.path), source.members] if source else None
-    code = code_digest(__name__, without=(Recipe.__module__,))
-    key = digest(code, corpus.texts, content, own, seed, encoder and (encoder.weights, borrowed))
-    arrays = cache.fetch(f"lexicon-{key}", learn)
+def learn_lexicon(corpus: Corpus, recipe: Recipe, compute: Compute) -> tuple[Lexicon, str]:
+    """Return the lexicon, and a phrase that says where its vectors came from."""
+    source, settings = recipe.vectors, recipe.settings
+    arrays = compute.cached(
+        "lexicon",
+        _lexicon_arrays,
+        corpus.texts,
+        source and (file_digest(source.path), source.members),
+        settings.own_vector_dimensions,
+        recipe.word_encoder and (recipe.word_encoder.weights, settings.token_vector_dimensions),
+        recipe.seed,
+        corpus=corpus,
+        source=source,
+    )
     origin = str(source) if arrays.pop("pretrained")[0] else "trained on the questions"
     return Lexicon(arrays), origin
+
+
+def _lexicon_arrays(
+    texts: pa.Array,
+    source_digest: object,
+    own_dimensions: int,
+    encoder: tuple[Weights, int] | None,
+    seed: int,
+    *,
+    corpus: Corpus,
+    source: Source | None,
+) -> Columns:
+    """`texts` and `source_digest` stand for the corpus and the vectors file in the cache key."""
+    pretrained = choose_vectors(corpus, source)
+    main = pretrained or train_vectors(corpus, TRAINED_DIMENSIONS, seed)
+    others = [train_vectors(corpus, own_dimensions, seed)] if pretrained and own_dimensions else []
+    if encoder and len(corpus.words):
+        weights, dimensions = encoder
+        words = pa.concat_arrays([corpus.words, main.words]).unique()
+        common = np.argsort(-np.bincount(corpus.tokens), kind="stable")[:COMMON_WORDS]
+        others.append(WordVectors(words, token_vectors(weights, words, common, dimensions)))
+    arrays = Lexicon.learn(corpus, main, *others).arrays
+    return arrays | {"pretrained": np.array([bool(pretrained)])}

@@ -9,59 +9,66 @@ from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array
 from competition.models.stacking.boosters import BOOSTERS
 from competition.models.stacking.stack import MEMBERS, Stack, StackSettings, blend_weights
-from competition.runtime.services import Services
-from competition.runtime.terminal import progress
-from competition.scoring.catalogue import Feature
+from competition.runtime.compute import Compute
+from competition.runtime.log import progress
 from competition.training.booster_fit import BoosterFit, StackData, fit_booster
 from competition.training.importance import importance_tables
 
 
-class StackResult(NamedTuple):
+class TrainedStack(NamedTuple):
+    data: StackData
     stack: Stack  # refitted on all rows
     fold_stacks: list[Stack]
     out_of_fold: Array
     booster_losses: dict[str, float]
-    curves: dict[str, list[Array]]
+    curves: dict[str, list[Array]]  # each booster's held-out loss by round, for each fold
     features: pd.DataFrame  # feature, family, meaning, gain, shap
     families: pd.DataFrame  # family, gain, shap, permuted
 
 
 def fit_stack(
-    data: StackData, features: list[Feature], settings: StackSettings, seed: int, services: Services
-) -> StackResult:
-    folds = range(int(data.folds.max()) + 1)
+    data: StackData, settings: StackSettings, seed: int, compute: Compute
+) -> TrainedStack:
     # An encoder's similarities act smoothly, which trees are slow to learn from few rows.
-    members = MEMBERS if any(feature.family == "encoder" for feature in features) else BOOSTERS
-    fits: dict[str, list[BoosterFit]] = {booster: [] for booster in members}
-    with progress("boosters", len(members) * (len(folds) + 1)) as advance:
-        for fold in [*folds, None]:
-            for booster, done in fits.items():
-                own = getattr(settings, booster)
-                done.append(
-                    fit_booster(
-                        data, booster, own, fold, seed, services.cache, services.booster_device
-                    )
-                )
-                advance(1)
+    has_encoder = any(feature.family == "encoder" for feature in data.features)
+    members = MEMBERS if has_encoder else BOOSTERS
+
+    fits: dict[int | None, dict[str, BoosterFit]] = {}
+    with progress("boosters", len(data.fold_numbers) + 1) as advance:
+        for fold in [*data.fold_numbers, None]:  # None is the refit on all rows
+            fits[fold] = {
+                name: fit_booster(data, name, getattr(settings, name), fold, seed, compute)
+                for name in members
+            }
+            advance(1)
+
+    out_of_fold = {
+        name: np.empty(data.labelled_count, fit["held_out_logits"].dtype)
+        for name, fit in fits[0].items()
+    }
+    for fold in data.fold_numbers:
+        for name, fit in fits[fold].items():
+            out_of_fold[name][data.held_out_rows(fold)] = fit["held_out_logits"]
 
     labels = data.labels[: data.labelled_count]
-    order = np.argsort(np.concatenate([*map(data.measured, folds)]))
-    logits = {
-        booster: np.concatenate([fit.out_of_fold for fit in done[:-1]])[order]
-        for booster, done in fits.items()
-    }
-    weights = blend_weights(logits, labels)
+    weights = blend_weights(out_of_fold, labels)
 
-    def stack(place: int) -> Stack:
-        boosters = {name: MEMBERS[name](done[place].model.tobytes()) for name, done in fits.items()}
-        return Stack(data.names, boosters, weights)
+    def stack(fold: int | None) -> Stack:
+        models = {name: MEMBERS[name](fit["model"].tobytes()) for name, fit in fits[fold].items()}
+        return Stack(data.names, models, weights)
 
-    fold_stacks = [*map(stack, folds)]
-    return StackResult(
-        stack(-1),
-        fold_stacks,
-        np.asarray(sum(weights[booster] * logits[booster] for booster in members)),
-        {booster: log_loss(labels, values) for booster, values in logits.items()},
-        {booster: [fit.curve for fit in fits[booster][:-1]] for booster in BOOSTERS},
-        *importance_tables(data, features, fold_stacks, seed, services.cache),
+    fold_stacks = [stack(fold) for fold in data.fold_numbers]
+    features, families = importance_tables(data, fold_stacks, seed, compute)
+    return TrainedStack(
+        data=data,
+        stack=stack(None),
+        fold_stacks=fold_stacks,
+        out_of_fold=np.asarray(sum(weights[name] * out_of_fold[name] for name in members)),
+        booster_losses={name: log_loss(labels, logits) for name, logits in out_of_fold.items()},
+        curves={
+            name: [fits[fold][name]["held_out_curve"] for fold in data.fold_numbers]
+            for name in BOOSTERS
+        },
+        features=features,
+        families=families,
     )

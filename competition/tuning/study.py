@@ -1,8 +1,6 @@
 """Opens the study that a search belongs to, new or stored, with its sampler and pruner."""
 
 import warnings
-from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,18 +18,12 @@ UNPRUNED_TRIALS = 2
 # 100 and 300, its folds follow from step 900.
 EARLY_STEP, HALVING = 100, 3
 LATE_STEP = EARLY_STEP * HALVING**2
-# Version 0.1 lacked these settings, and acted as if they had these values.
-ADDED = {
-    "transformer": {"dropout": 0.1, "tune_vectors": True, "both_orders": True, "most_pairs": 0}
-}
-# It searched neither of these, so its boosters' studies hold their values in their names.
-ONCE_FIXED: dict[str, Any] = {"rounds": range(1, 5001), "extra_trees": (False, True)}
 
 
 class Pruner(optuna.pruners.SuccessiveHalvingPruner):
     """A third of the trials survive each early try. Then a running mean must beat the median.
 
-    Optuna's `MedianPruner` takes a trial's best step, so an easy fold would save it.
+    Optuna's `MedianPruner` takes a trial's best step, so one easy fold would save a poor trial.
     """
 
     def __init__(self) -> None:
@@ -42,7 +34,7 @@ class Pruner(optuna.pruners.SuccessiveHalvingPruner):
         if EARLY_STEP <= step < LATE_STEP:
             return super().prune(study, trial)
         complete = study.get_trials(states=[TrialState.COMPLETE])
-        # Early tries are costly enough that a single finished trial is a fair rival.
+        # Early tries are costly enough that a single finished trial is enough to compare with.
         if len(complete) < (1 if step >= LATE_STEP else UNPRUNED_TRIALS):
             return False
         means = [one.intermediate_values.get(step, one.value) for one in complete]
@@ -53,22 +45,13 @@ def open_study(
     storage: optuna.storages.RDBStorage, target: Target, seed: int, shared: bool
 ) -> optuna.Study:
     start = _searched_values(target)
-    name, once_fixed = _name(target, start, seed, optuna.get_all_study_names(storage))
-    create = partial(
-        optuna.create_study,
+    study = optuna.create_study(
+        study_name=_study_name(target, start, seed),
         storage=storage,
         direction="minimize",
         pruner=Pruner(),
         load_if_exists=True,
     )
-    study = create(study_name=name)
-    if once_fixed:
-        study.set_user_attr("once_fixed", once_fixed)
-    if target.backbone:
-        # Version 0.1's studies do not say which weights they tuned, so they take today's.
-        if study.user_attrs.get("backbone", target.backbone) != target.backbone:
-            study = create(study_name=f"{name}-{target.backbone[:8]}")
-        study.set_user_attr("backbone", target.backbone)
     # One seed would have several workers, or a continued study, draw the same settings again.
     sampler_seed = None if shared else seed + len(study.trials)
     study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=sampler_seed)
@@ -83,32 +66,11 @@ def open_study(
     return study
 
 
-def best_values(study: optuna.Study) -> dict[str, Any]:
-    return dict(study.user_attrs.get("once_fixed", {})) | study.best_params
-
-
-def _name(
-    target: Target, searched: dict[str, Any], seed: int, stored: list[str]
-) -> tuple[str, dict[str, Any]]:
-    """Whatever else could change a trial's loss is in the name, so unlike trials never mix.
-
-    Also returns the values that a stored study's trials had without saying so.
-    """
-    added = ADDED.get(target.section, {}).items()
-    values = dict(one for one in target.settings.model_dump().items() if one not in added)
-
-    def name(held: dict[str, Any]) -> str:
-        fixed = {
-            key: one for key, one in (values | held).items() if key in held or key not in searched
-        }
-        return f"{target.section}-{digest(target.data_key, fixed, seed)[:12]}"
-
-    keys = [key for key in ONCE_FIXED if key in searched]
-    if name({}) not in stored and any(one.startswith(target.section) for one in stored):
-        for chosen in product(*([values[key], *ONCE_FIXED[key]] for key in keys)):
-            if name(held := dict(zip(keys, chosen, strict=True))) in stored:
-                return name(held), held
-    return name({}), {}
+def _study_name(target: Target, searched: dict[str, Any], seed: int) -> str:
+    """Digest whatever else could change a trial's loss, so that unlike trials never mix."""
+    fixed = {key: value for key, value in target.settings if key not in searched}
+    name = f"{target.section}-{digest(target.data_key, fixed, seed)[:12]}"
+    return f"{name}-{target.backbone[:8]}" if target.backbone else name
 
 
 def _searched_values(target: Target) -> dict[str, Any]:

@@ -28,6 +28,11 @@ class Graph:
         self.edges = numbered.data - 1  # beside `neighbours`
         self.degree = np.diff(self.offsets)
 
+    @property
+    def cache_key(self) -> list[Array]:
+        """All that the graph is made from."""
+        return [self.first, self.second]
+
     def key(self, one: Array, other: Array) -> Array:
         """One number for each unordered pair of nodes."""
         key: Array = np.minimum(one, other).astype(np.int64) * self.size + np.maximum(one, other)

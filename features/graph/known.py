@@ -45,7 +45,9 @@ class Known:
         # Between two lone questions there is no edge but the pair's own.
         clustered = (self.sizes[cluster[graph.ends]] > 1).any(axis=0)
         keys = graph.key(*cluster[graph.ends[:, clustered]])
-        self.links, link, self.link_counts = np.unique(keys, False, True, True)
+        self.links, link, self.link_counts = np.unique(
+            keys, return_inverse=True, return_counts=True
+        )
         self.link_sums = np.bincount(link, self.informed.weights[clustered], len(self.links))
 
     def compute(self, rows: Array) -> Columns:

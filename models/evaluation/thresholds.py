@@ -15,9 +15,13 @@ class Estimate(NamedTuple):
     low: Array
     high: Array
 
+    def __str__(self) -> str:
+        value, low, high = self
+        return "none called" if np.isnan(value) else f"{value:.4f} ({low:.4f} to {high:.4f})"
+
 
 def precision_and_recall(
-    labels: Array, probabilities: Array, thresholds: Array
+    labels: Array, probabilities: Array, thresholds: Array | float
 ) -> tuple[Estimate, Estimate]:
     """Of calling a pair a duplicate at or above each threshold. NaN where nothing is called."""
     called, right = (

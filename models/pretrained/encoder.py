@@ -76,6 +76,10 @@ class Encoder:
         self._prefix = weights["prefix"].tobytes().decode()
         self._opening = len(self._tokenizer.encode(self._prefix.strip()).ids) - 1
 
+    @property
+    def cache_key(self) -> Weights:
+        return self.weights
+
     def __reduce__(self) -> tuple[object, ...]:
         return Encoder, (self.weights, self.device)
 

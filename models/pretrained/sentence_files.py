@@ -36,7 +36,7 @@ def read_sentence_steps(folder: Path, name: str, backbone: Weights) -> Weights:
     steps = {"prefix": text_as_array(_prefix(folder, name, backbone))}
     if _read(folder / "sentence_bert_config.json").get("do_lower_case"):
         steps["lower_case"] = np.ones(1, bool)
-    kinds = []
+    kinds: list[str] = []
     for module in _read(folder / MODULES):
         kind, path = module["type"].rpartition(".")[2], folder / module["path"]
         if kind == "Pooling":

@@ -1,4 +1,4 @@
-"""Tells plain pairs from those in doubt, so that only the latter get the costly work."""
+"""The cascade: quick models settle the plain pairs, and slow ones read only the uncertain rest."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,17 +9,20 @@ from competition.models.interface import Array
 
 
 class Cascade(NamedTuple):
-    logits: Array  # of every pair
-    uncertain_rows: Array  # rows
+    first_look: Array  # each pair's mean logit from the quick models
+    uncertain_mask: Array
 
     @classmethod
     def of(cls, quick_logits: Iterable[Array], margin: float) -> "Cascade":
-        """Nothing is fitted here, so out-of-fold logits give an out-of-fold look."""
-        logits = np.mean(list(quick_logits), axis=0)
-        return cls(logits, np.flatnonzero(np.abs(logits) < np.log(1 / margin - 1)))
+        """A probability within `margin` of 0 or 1 settles a pair.
 
-    def filled(self, values: Array | float, elsewhere: Array | float = np.nan) -> Array:
-        """A whole column, given its values for the rows in doubt."""
-        column = np.full(len(self.logits), elsewhere, np.float32)
-        column[self.uncertain_rows] = values
+        Nothing is fitted here, so out-of-fold logits give an out-of-fold cascade.
+        """
+        first_look = np.mean(list(quick_logits), axis=0)
+        return cls(first_look, np.abs(first_look) < np.log(1 / margin - 1))
+
+    def fill(self, uncertain: Array, settled: Array | float = np.nan) -> Array:
+        """Make a whole column from the uncertain rows' values, and what the others get."""
+        column = np.full(len(self.first_look), settled, np.float32)
+        column[self.uncertain_mask] = uncertain
         return column

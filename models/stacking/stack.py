@@ -47,8 +47,8 @@ class Stack:
         return self._blend({name: gain / (gain.sum() or 1) for name, gain in gains.items()})
 
     @property
-    def content(self) -> list[object]:
-        """All that its logits depend on, for a digest."""
+    def cache_key(self) -> list[object]:
+        """All that its logits depend on."""
         models = [np.frombuffer(booster.model, np.uint8) for booster in self.boosters.values()]
         return [self.inputs, models, self.weights]
 

@@ -18,7 +18,7 @@ from competition.models.pretrained.encoder import Encoder
 from competition.reading.arguments import table_source
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.runtime.services import open_services
+from competition.runtime.compute import open_compute
 from competition.scoring import encoders, search_profile
 from competition.search import dense
 from competition.training import recipe
@@ -111,8 +111,8 @@ def test_the_default_encoder_is_on_where_affordable_and_missed_aloud(
 def test_every_preset_goes_on_offline(preset, caplog):
     choices = recipe.Choices(preset, {}, None, 0)
     pairs = read_pairs(table_source(SAMPLE / "train.csv", Reading()), Reading())
-    with open_services(None, "cpu", 1) as services:
-        _, settled = recipe.prepare(pairs, "sample", choices, services)
+    with open_compute(None, "cpu", 1) as compute:
+        _, settled = recipe.prepare(pairs, "sample", choices, compute)
     assert settled.encoder is None
     assert "transformer" not in settled.settings.models
     assert "Going on without the encoder" in caplog.text
@@ -169,7 +169,7 @@ def test_a_model_trained_on_groups_beats_its_untuned_encoder(trained, tiny_encod
     assert json.loads((trained / "model.json").read_bytes())["retriever"].endswith("tuned")
 
     def closeness_gap(index):
-        vectors = index._contents.retrievers.dense.vectors
+        vectors = index.contents.retrievers.dense.vectors
         same = new["category"].to_numpy()[:, None] == new["category"].to_numpy()
         return (vectors @ vectors.T)[same].mean() - (vectors @ vectors.T)[~same].mean()
 

@@ -11,7 +11,7 @@ from scipy.special import logit
 from competition import Model
 from competition.models.pretrained.encoder import Encoder
 from competition.search import commands
-from competition.training import training_set
+from competition.training import dataset as training_set
 from tests.support import SAMPLE, config_with, corpus_of, run_options, sample_rows
 
 QUICK = ["gru", "attention", "ngram"]

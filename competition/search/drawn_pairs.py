@@ -10,12 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.models.pretrained.encoder import Encoder
 from competition.reading.block import TEXT
 from competition.reading.groups import Grouped
 from competition.reading.pairs import PairTable
-from competition.runtime.services import Services
+from competition.runtime.compute import Compute
+from competition.runtime.log import inform
 from competition.scoring.encoders import Pretrained
 from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.bm25 import Bm25
@@ -33,16 +35,20 @@ class DrawnPairs(PairTable):
     folds: Array
     grouped: Grouped
     question_folds: Array
-    vectors: Array | None  # of the questions, by the untuned retriever
 
 
 def draw_pairs(
-    grouped: Grouped, retriever: Pretrained | None, count: int, seed: int, services: Services
+    grouped: Grouped,
+    source: object,
+    retriever: Pretrained | None,
+    count: int,
+    seed: int,
+    compute: Compute,
 ) -> DrawnPairs:
     questions, groups, rng = grouped.questions, grouped.groups, np.random.default_rng(seed)
     folds = _question_folds(groups, count, rng)
-    encoder = Encoder(retriever.weights, services.device) if retriever else None
-    vectors = encode(encoder, questions, services.cache) if encoder else None
+    encoder = Encoder(retriever.weights, compute.device) if retriever else None
+    vectors = encode(encoder, questions, compute.cache) if encoder else None
     drawn = []
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
@@ -52,16 +58,22 @@ def draw_pairs(
     # Pairs of one group go side by side, so that an encoder meets the same questions together.
     order = np.lexsort((groups[first], folds[first]))
     first, second = (side[order][(first != second)[order]] for side in (first, second))
+    labels = (groups[first] == groups[second]).astype(np.int8)
+    inform(f"Drew {len(first):,} pairs from {len(questions):,} questions.")
+    if len(np.unique(2 * folds[first] + labels)) < 2 * count:
+        raise InputError(
+            f"{source}: too few questions for each of {count} folds to hold duplicates and others. "
+            "Add groups, or lower `folds`."
+        )
     numbers = [pa.array(side).cast(TEXT) for side in (first, second)]
     return DrawnPairs(
         ids=pc.binary_join_element_wise(*numbers, pa.scalar("-", TEXT)),
         question1=questions.take(first),
         question2=questions.take(second),
-        labels=(groups[first] == groups[second]).astype(np.int8),
+        labels=labels,
         folds=folds[first],
         grouped=grouped,
         question_folds=folds,
-        vectors=vectors,
     )
 
 

@@ -12,16 +12,16 @@ from optuna.trial import FrozenTrial, TrialState
 
 from competition.errors import FitError, InputError
 from competition.kaggle.inputs import open_run, with_data
-from competition.kaggle.options import Options
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import BOOSTERS
+from competition.options import Options
 from competition.runtime.files import require_writable
-from competition.runtime.terminal import inform
-from competition.settings import read_config
+from competition.runtime.log import inform
+from competition.settings import chosen_settings
 from competition.tuning.best import read_best, write_best
 from competition.tuning.history import require_history_room, write_history
 from competition.tuning.storage import open_storage
-from competition.tuning.study import EARLY_STEP, HALVING, LATE_STEP, best_values, open_study
+from competition.tuning.study import EARLY_STEP, HALVING, LATE_STEP, open_study
 from competition.tuning.targets import Target, base_model_target, booster_target
 
 
@@ -32,19 +32,20 @@ def tune_model(
     trials: int,
     timeout: float | None,
     url: str | None,
-) -> None:
+) -> str:
+    """Add trials to the model's study, write `best.toml`, and return a verdict to show."""
     if model not in (*BASE_MODELS, *BOOSTERS):
         raise InputError(f"--model {model}: choose among {', '.join([*BASE_MODELS, *BOOSTERS])}.")
     options = with_data(replace(options, models=model) if model in BASE_MODELS else options)
-    out, config = options.out, read_config(options.config)
+    out, config = options.out, chosen_settings(options.config, None)
     require_writable(out)
     read_best(out)  # if it is spoiled, say so before the first trial
-    with open_storage(url, out) as storage, open_run(options) as (inputs, services):
+    with open_storage(url, out) as storage, open_run(options) as (inputs, compute):
         stack = stack or ("final" if inputs.test else "text")
         target = (
-            booster_target(model, f"{stack}_stack", inputs, services)
+            booster_target(model, f"{stack}_stack", inputs, compute)
             if model in BOOSTERS
-            else base_model_target(model, inputs, services)
+            else base_model_target(model, inputs, compute)
         )
         study = open_study(storage, target, options.seed, shared=url is not None)
         require_history_room(out, study.study_name)
@@ -53,7 +54,7 @@ def tune_model(
             complete = study.get_trials(states=[TrialState.COMPLETE])
             if complete:
                 write_best(
-                    out, config, target.section, target.settings.model_dump() | best_values(study)
+                    out, config, target.section, target.settings.model_dump() | study.best_params
                 )
             write_history(out, study.study_name, [_summary(trial) for trial in study.trials])
 
@@ -66,7 +67,7 @@ def tune_model(
             callbacks=[save],
         )
         save()
-        print(_verdict(study, options))
+        return _verdict(study, options)
 
 
 def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> float:

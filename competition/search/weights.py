@@ -19,11 +19,11 @@ from competition.search.linkage import pair_f1, row_dots
 
 CUTS = np.arange(-8, 4.1, 0.5)
 GROUPED_ROWS = 3000
-FEWEST_PAIRS = 10  # of a label, to learn anything from
-RIVALS = 24  # candidates for each query. Those further down hardly bear on the weights
+FEWEST_PAIRS = 10  # of each label, to learn a grouping scale from
+CANDIDATES = 24  # for each query. Those further down hardly bear on the weights
 
 
-class Trial(NamedTuple):
+class KnownAnswers(NamedTuple):
     """A search whose answers are known. `model` has seen none of the `held_out` questions."""
 
     grouped: Grouped
@@ -32,19 +32,21 @@ class Trial(NamedTuple):
     seed: int
 
 
-def ranking_weights(trial: Trial, count: int, dense: Dense | None) -> dict[str, dict[str, float]]:
+def ranking_weights(
+    known: KnownAnswers, count: int, dense: Dense | None
+) -> dict[str, dict[str, float]]:
     """The weights for BM25 alone and, given all the questions' vectors, for both retrievers."""
-    questions, groups = trial.grouped.questions, trial.grouped.groups
-    answerable = np.flatnonzero(trial.held_out & (np.bincount(groups)[groups] > 1))
+    questions, groups = known.grouped.questions, known.grouped.groups
+    answerable = np.flatnonzero(known.held_out & (np.bincount(groups)[groups] > 1))
     # A model with an encoder reads every candidate through it, which is a hundred times slower.
-    count = count // 4 if trial.model._scorer.encoder else count
-    asked = np.random.default_rng(trial.seed).permutation(answerable)[:count]
+    count = count // 4 if known.model.scorer.encoder else count
+    asked = np.random.default_rng(known.seed).permutation(answerable)[:count]
     if not len(asked):
         return {}
     queries, vectors = questions.take(asked), dense.vectors[asked] if dense else None
-    each = RIVALS // 2 if dense else RIVALS
+    each = CANDIDATES // 2 if dense else CANDIDATES
     found = Retrievers(Bm25.build(questions), dense).find(queries, each, vectors, own_rows=asked)
-    found = found.scored(queries, questions, trial.model.logits)
+    found = found.scored(queries, questions, known.model.logits)
     right = groups[found.rows] == groups[asked, None]
     by_bm25 = (np.arange(right.shape[1]) < each) & (found.signals["bm25"] > 0)  # these come first
     alone = found._replace(supported=found.supported & by_bm25)
@@ -70,15 +72,13 @@ def fit_ranking(found: Candidates, right: Array, usual: dict[str, float]) -> dic
     return dict(zip(usual, (start * factors).round(3).tolist(), strict=True))
 
 
-def grouping_weights(trial: Trial, dense: Dense | None) -> dict[str, dict[str, float]]:
+def grouping_weights(known: KnownAnswers, dense: Dense | None) -> dict[str, dict[str, float]]:
     """Weights with which `dedupe`'s default threshold groups the held-out questions best."""
-    rows = np.flatnonzero(trial.held_out)
-    rows = rows[np.argsort(trial.grouped.groups[rows], kind="stable")][:GROUPED_ROWS]
-    groups, dense = (
-        trial.grouped.groups[rows],
-        dense and Dense.build(dense.encoder, dense.vectors[rows]),
-    )
-    links = scored_links(trial.grouped.questions.take(rows), trial.model, dense)
+    rows = np.flatnonzero(known.held_out)
+    rows = rows[np.argsort(known.grouped.groups[rows], kind="stable")][:GROUPED_ROWS]
+    groups = known.grouped.groups[rows]
+    dense = dense and Dense(dense.encoder, dense.vectors[rows])
+    links = scored_links(known.grouped.questions.take(rows), known.model, dense)
     same, weights = groups[links.first] == groups[links.second], USUAL_WEIGHTS["grouping"]
     if same.sum() < FEWEST_PAIRS:
         return {}

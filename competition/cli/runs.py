@@ -1,0 +1,116 @@
+"""The verbs that look at finished runs: `importance`, `compare` and `blend`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from competition.cli.options import (
+    Out,
+    StackName,
+)
+from competition.cli.terminal import print_table, results
+from competition.errors import InputError
+from competition.options import DEFAULT_OUT
+from competition.runtime.log import inform
+
+BAR_WIDTH = 10
+
+
+def importance(
+    out: Out = DEFAULT_OUT,
+    stack: StackName = None,
+    by: Annotated[Literal["shap", "gain"], Option(help="What to rank features by.")] = "shap",
+    top: Annotated[int, Option(min=1, help="Features to show.")] = 25,
+) -> None:
+    """Rank the features and families of the finished run in --out."""
+    from competition.runs.history import last_importance
+    from competition.scoring.catalogue import meaning_of
+
+    name, features, families = last_importance(out, stack)
+    rows = [
+        [one["family"], *_measures(one), f"{one['permuted']:+.4f}", _bar(one, "permuted", families)]
+        for one in families.to_dict("records")
+    ]
+    print_table(["family", "gain", "|SHAP|", "permuted", ""], rows, f"Families in {name}")
+    print("permuted: the rise in log loss when a family's columns are shuffled.\n")
+    rows = [
+        [
+            one["feature"],
+            *_measures(one),
+            _bar(one, by, features),
+            meaning_of(one["feature"], one["family"]),
+        ]
+        for one in features.nlargest(top, by).to_dict("records")
+    ]
+    print_table(["feature", "gain", "|SHAP|", "", "meaning"], rows, f"Features in {name}")
+
+
+def _measures(row: Any) -> list[str]:
+    return [f"{row['gain']:.1%}", f"{row['shap']:.3f}"]
+
+
+def _bar(row: Any, measure: str, table: Any) -> str:
+    block, largest = "#" if results.options.ascii_only else "\N{FULL BLOCK}", table[measure].max()
+    return block * round(BAR_WIDTH * row[measure] / largest) if largest > 0 else ""
+
+
+def compare(
+    names: Annotated[
+        list[str] | None, Argument(help="Two runs' names.", show_default="the last two")
+    ] = None,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Show what differs between two runs, and whether the second is better."""
+    from competition.runs.experiments import differences, loss_changes
+    from competition.runs.history import past_runs
+
+    if len(names or ()) not in (0, 2):
+        raise InputError("compare takes two runs' names, or none for the last two.")
+    old, new = past_runs(out, names or [])
+    if differing := differences(old, new):
+        rows = [[key, *map(str, values)] for key, values in differing.items()]
+        print_table(["differs", old.name, new.name], rows)
+    else:
+        print("Nothing differs in the settings, inputs or code.")
+
+    changes = loss_changes(old, new)
+    rows = [
+        [model, f"{change.old_loss:.5f}", f"{change.new_loss:.5f}", str(change)]
+        for model, change in changes.items()
+    ]
+    print_table(["CV log loss", old.name, new.name, "change"], rows)
+    model = list(changes)[-1]
+    print(f"By {model}, {new.name} is {changes[model].verdict} {old.name}.")
+    if "fold_grouping" in differing:
+        print("Their folds differ, which changes the loss by itself.")
+
+
+def blend(
+    names: Annotated[list[str], Argument(help="Two or more runs' names.")],
+    output: Annotated[Path, Option(help="The .csv file to write.")],
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Mix runs' predictions into one submission."""
+    from competition.runs.experiments import blend_runs
+    from competition.runs.history import past_runs
+    from competition.runtime.files import require_output_file, text_output
+    from competition.scoring.scores_file import write_scores
+
+    require_output_file(output, ".csv")
+    runs = past_runs(out, list(dict.fromkeys(names)))
+    mixed = blend_runs(runs)
+    with text_output(output) as file:
+        write_scores(file, [(mixed.test_ids, mixed.probabilities)])
+
+    changes = {run.name: change for run, change in zip(runs, mixed.changes, strict=True)}
+    rows = [
+        [name, f"{weight:.3f}", f"{changes[name].old_loss:.5f}"]
+        for name, weight in zip(changes, mixed.weights, strict=True)
+    ]
+    best = min(changes, key=lambda name: changes[name].old_loss)
+    rows.append(["blend", "", f"{changes[best].new_loss:.5f}"])
+    print_table(["run", "weight", "CV log loss"], rows)
+    print(f"The blend is {changes[best].verdict} {best}: {changes[best]}.")
+    inform(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
+    inform(f"Wrote {output}.")

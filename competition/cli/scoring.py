@@ -1,0 +1,139 @@
+"""The verbs that score pairs with a saved model: `predict` and `evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from competition.cli.options import (
+    DEFAULT_MODEL,
+    Columns,
+    CsvOutput,
+    Device,
+    Encoding,
+    ModelFolder,
+    NoHeader,
+    Threads,
+    prepared,
+)
+from competition.cli.startup import quick_imports
+from competition.cli.terminal import print_table
+from competition.errors import InputError
+from competition.options import Options
+from competition.runtime.log import inform
+
+if TYPE_CHECKING:
+    from competition.features.arrays import Array
+    from competition.scoring.model import Explanation
+
+PUSHES_SHOWN = 5
+THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+DECIMALS = 4
+
+
+def predict(
+    pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
+    pair: Annotated[tuple[str, str] | None, Option(metavar="Q1 Q2", help="One pair.")] = None,
+    model: ModelFolder = DEFAULT_MODEL,
+    output: CsvOutput = None,
+    explain: Annotated[bool, Option("--explain", help="With --pair, show why.")] = False,
+    columns: Columns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Score new pairs with a saved model."""
+    if bool(pairs) == bool(pair) or (output and not pairs) or (explain and not pair):
+        raise InputError(
+            "Use either: predict PAIRS [--output FILE.csv], or: predict --pair Q1 Q2 [--explain]."
+        )
+    with quick_imports():
+        from competition.models.evaluation.metrics import probability
+        from competition.reading.pairs import stream_pairs
+        from competition.reading.sources import Source
+        from competition.runtime.files import require_output_file, text_output
+        from competition.scoring.bulk import scored_blocks
+        from competition.scoring.model import Model
+        from competition.scoring.scores_file import write_scores
+
+    if output:
+        require_output_file(output, ".csv", pairs)
+    with prepared(threads, encoding, columns, no_header) as reading:
+        loaded = Model.load(model, device=device)
+        if pair:
+            print(f"{loaded.predict([pair])[0]:.6f}")
+            if explain:
+                _print_explanation(loaded.explain(*pair))
+        elif pairs:
+            blocks = stream_pairs(Source(pairs), reading)
+            with scored_blocks(loaded, blocks) as scored, text_output(output) as file:
+                write_scores(file, ((block.ids, probability(logits)) for block, logits in scored))
+    if output:
+        inform(f"Wrote the predictions to {output}.")
+
+
+def _print_explanation(explanation: "Explanation") -> None:
+    for title, sign in (("Pushed it up", 1), ("Pushed it down", -1)):
+        rows = [
+            [one.feature, f"{one.value:.3g}", f"{one.push:+.2f}", one.meaning]
+            for one in explanation.contributions
+            if one.push * sign > 0
+        ]
+        print_table([title, "value", "logit", "meaning"], rows[:PUSHES_SHOWN])
+    if explanation.alignment:
+        rows = [
+            [word, partner or "(nothing)", f"{weight:.2f}"]
+            for word, partner, weight in explanation.alignment
+        ]
+        print_table(["Word", "aligned with", "attention"], rows)
+
+
+def evaluate(
+    pairs: Annotated[Path, Argument(help="A file of labelled pairs.")],
+    model: ModelFolder = DEFAULT_MODEL,
+    precision: Annotated[
+        float | None, Option(min=0, max=1, help="Find the threshold that reaches this.")
+    ] = None,
+    columns: Columns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
+
+    from competition.reading.sources import Source
+    from competition.scoring.evaluation import labelled_logits
+    from competition.scoring.model import Model
+
+    with prepared(threads, encoding, columns, no_header) as reading:
+        labels, logits = labelled_logits(Model.load(model, device=device), Source(pairs), reading)
+    _print_measures(labels, logits, precision)
+
+
+def _print_measures(labels: "Array", logits: "Array", precision: float | None) -> None:
+    from competition.models.evaluation import thresholds
+    from competition.models.evaluation.metrics import probability, row_losses
+
+    print(f"{len(labels):,} pairs, {labels.mean():.1%} duplicates. In brackets: 95% intervals.")
+    print(f"Log loss {thresholds.mean_of(row_losses(labels, logits))}")
+    print(f"AUC      {thresholds.auc(labels, logits)}")
+    probabilities = probability(logits)
+
+    def measured(threshold: float) -> list[str]:
+        return [*map(str, thresholds.precision_and_recall(labels, probabilities, threshold))]
+
+    rows = [[f"{threshold:.2f}", *measured(threshold)] for threshold in THRESHOLDS]
+    print_table(["threshold", "precision", "recall"], rows)
+    if precision is None:
+        return
+    found = thresholds.threshold_for(precision, labels, probabilities, DECIMALS)
+    if found is None:
+        print(f"No threshold reaches a precision of {precision:g}.")
+    else:
+        reached, recall = measured(found)
+        print(
+            f"Threshold {found:.{DECIMALS}f} reaches a precision of {reached}, "
+            f"at a recall of {recall}."
+        )

@@ -1,0 +1,167 @@
+"""The verbs for a list of questions: `dedupe`, `index` and `search`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from competition.cli.options import (
+    DEFAULT_MODEL,
+    CacheFolder,
+    CsvOutput,
+    Device,
+    Encoding,
+    ModelFolder,
+    NoHeader,
+    QuestionColumns,
+    Questions,
+    RetrievalMethod,
+    Retriever,
+    Threads,
+    prepared,
+)
+from competition.cli.startup import quick_imports
+from competition.errors import InputError
+from competition.options import DEFAULT_CACHE, Options
+from competition.runtime.log import inform
+
+if TYPE_CHECKING:
+    pass
+
+QUESTIONS_WORTH_A_CACHE = 4000  # fewer are encoded too quickly to be worth a folder
+
+
+def dedupe(
+    questions: Questions,
+    model: ModelFolder = DEFAULT_MODEL,
+    output: CsvOutput = None,
+    threshold: Annotated[float, Option(help="Raise it for smaller, surer groups.")] = 0.5,
+    retrieval: RetrievalMethod = "auto",
+    retriever: Retriever = None,
+    cache: CacheFolder = DEFAULT_CACHE,
+    columns: QuestionColumns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Sort questions into groups of duplicates, and mark one to keep from each."""
+    with quick_imports():
+        from competition.reading.questions import read_questions
+        from competition.reading.sources import Source
+        from competition.runtime.files import require_output_file, text_output
+        from competition.scoring.model import Model
+        from competition.search import dedupe as grouping
+        from competition.search.collection import AlreadyRead
+        from competition.search.csv_files import write_groups
+
+    if output:
+        require_output_file(output, ".csv", questions)
+    with prepared(threads, encoding, columns, no_header) as reading:
+        table = read_questions(Source(questions), reading, keep_others=True)
+        rows = grouping.dedupe(
+            AlreadyRead(table),
+            model=Model.load(model, device=device),
+            threshold=threshold,
+            retrieval=retrieval,
+            retriever=retriever,
+            cache=cache if len(table) > QUESTIONS_WORTH_A_CACHE else None,
+        )
+    with text_output(output) as file:
+        write_groups(file, rows)
+    inform(f"{len(rows):,} questions fall in {rows['keep'].sum():,} groups.")
+
+
+def index(
+    questions: Questions,
+    output: Annotated[Path, Option(help="The folder to write.")],
+    model: ModelFolder = DEFAULT_MODEL,
+    add: Annotated[bool, Option("--add", help="Extend the index in --output.")] = False,
+    remove: Annotated[
+        bool, Option("--remove", help="Take the file's ids out of the index in --output.")
+    ] = False,
+    replace: Annotated[
+        bool, Option("--replace", help="Discard the questions already stored in --output.")
+    ] = False,
+    retrieval: RetrievalMethod = "auto",
+    retriever: Retriever = None,
+    cache: CacheFolder = DEFAULT_CACHE,
+    columns: QuestionColumns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Index a collection of questions for `search`."""
+    if add + remove + replace > 1:
+        raise InputError("Use only one of --add, --remove and --replace.")
+    if add and (retriever or retrieval != "auto"):
+        raise InputError("--add keeps the index's own model and retrievers. Leave out the others.")
+    with quick_imports():
+        from competition.reading.questions import read_keys, read_questions
+        from competition.reading.sources import Source
+        from competition.scoring.model import Model
+        from competition.search.collection import AlreadyRead
+        from competition.search.index import Index
+
+    with prepared(threads, encoding, columns, no_header) as reading:
+        if remove:
+            with Index.editing(output, device=device) as stored:
+                role = "id" if stored.has_ids else "question"
+                stored.remove(read_keys(Source(questions), reading, role))
+        else:
+            table = read_questions(Source(questions), reading, keep_others=True)
+            cache_folder = cache if len(table) > QUESTIONS_WORTH_A_CACHE else None
+            if add:
+                with Index.editing(output, device=device) as stored:
+                    stored.add(AlreadyRead(table), cache=cache_folder)
+            else:
+                stored = Index.build(
+                    AlreadyRead(table),
+                    model=Model.load(model, device=device),
+                    output=output,
+                    retrieval=retrieval,
+                    retriever=retriever,
+                    cache=cache_folder,
+                    replace=replace,
+                )
+    inform(f"{output} now holds {len(stored):,} questions.")
+
+
+def search(
+    index: Annotated[Path, Option(help="The folder that `index` wrote.")],
+    question: Annotated[str | None, Argument(help="One question.")] = None,
+    queries: Annotated[Path | None, Option(help="A file of questions, as for `index`.")] = None,
+    output: CsvOutput = None,
+    top: Annotated[int, Option(min=1, max=1000, help="Results for each query.")] = 10,
+    min_probability: Annotated[float, Option(min=0, max=1, help="Leave out less likely rows.")] = 0,
+    columns: QuestionColumns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Find a question's duplicates in an indexed collection."""
+    if (question is None) == (queries is None):
+        raise InputError("Use either: search QUESTION, or: search --queries FILE.")
+    with quick_imports():
+        from competition.reading.arguments import question_table
+        from competition.reading.questions import read_questions
+        from competition.reading.sources import Source
+        from competition.runtime.files import require_output_file, text_output
+        from competition.search.csv_files import write_matches
+        from competition.search.index import Index
+
+    if output:
+        require_output_file(output, ".csv", queries)
+    with prepared(threads, encoding, columns, no_header) as reading:
+        asked = (
+            read_questions(Source(queries), reading)
+            if queries
+            else question_table([question], reading)
+        )
+        stored = Index.load(index, device=device)
+        with text_output(output) as file:
+            write_matches(file, stored, asked, top=top, min_probability=min_probability)
+    if output:
+        inform(f"Wrote the matches of {len(asked):,} queries to {output}.")

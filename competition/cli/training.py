@@ -1,0 +1,146 @@
+"""The verbs that train: `run`, `features` and `tune`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from competition.cli.options import (
+    CacheFolder,
+    ClusterAddress,
+    Columns,
+    Config,
+    Data,
+    Device,
+    Encoding,
+    Extra,
+    Models,
+    NoHeader,
+    Out,
+    Preset,
+    Rows,
+    Seed,
+    StackName,
+    Test,
+    Threads,
+    Train,
+    Vectors,
+    prepared,
+)
+from competition.cli.startup import quick_imports
+from competition.cli.terminal import print_table
+from competition.options import DEFAULT_CACHE, DEFAULT_OUT, Options
+from competition.runtime.log import inform
+
+
+def run(
+    data: Data = None,
+    train: Train = None,
+    test: Test = None,
+    columns: Columns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    vectors: Vectors = None,
+    extra: Extra = None,
+    preset: Preset = None,
+    config: Config = None,
+    models: Models = None,
+    device: Device = "auto",
+    out: Out = DEFAULT_OUT,
+    cache: CacheFolder = DEFAULT_CACHE,
+    seed: Seed = Options.seed,
+    test_prior: Annotated[
+        str, Option(metavar="auto|none|RATE", help="The test set's share of duplicates.")
+    ] = Options.test_prior,
+    threads: Threads = None,
+    cluster: ClusterAddress = None,
+    rows: Rows = None,
+    name: Annotated[
+        str | None, Option(help="For compare and blend.", show_default="the time")
+    ] = None,
+) -> None:
+    """Train everything, and write submission.csv, report.html and model/."""
+    options = Options(**locals())
+    from competition.kaggle.inputs import SAMPLE_NOTICE, with_data
+    from competition.pipeline import run_pipeline
+
+    options = with_data(options)
+    outcome = run_pipeline(options)
+    _print_scores(outcome.scores)
+    if outcome.submission:
+        inform(outcome.submission.correction.reason)
+    result = options.out / ("submission.csv" if outcome.submission else "model")
+    inform(f"Wrote {result}. The details are in report.html beside it.")
+    if outcome.inputs.is_sample:
+        inform(SAMPLE_NOTICE)
+
+
+def _print_scores(scores: dict[str, dict[str, Any]]) -> None:
+    headings, rows = ["model", "CV log loss", "CV accuracy"], []
+    if "test" in scores["text_stack"]:
+        headings += ["test log loss", "test accuracy"]
+    for name, figures in scores.items():
+        parts = [figures, figures["test"]] if "test" in figures else [figures]
+        rows.append(
+            [name, *(f"{one[key]:.4f}" for one in parts for key in ("log_loss", "accuracy"))]
+        )
+    print_table(headings, rows)
+    submits = ", and final_stack writes the submission" if "final_stack" in scores else ""
+    print(f"predict and search use text_stack{submits}.")
+
+
+def features(
+    pairs: Annotated[Path, Argument(help="A file of pairs.")],
+    output: Annotated[Path, Option(help="The .parquet file to write.")],
+    train: Annotated[
+        Path | None, Option(help="Pairs to take IDF from.", show_default="PAIRS")
+    ] = None,
+    vectors: Vectors = None,
+    columns: Columns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    seed: Seed = Options.seed,
+    threads: Threads = None,
+) -> None:
+    """Write the text features of a file of pairs, one row a pair."""
+    with quick_imports():
+        from competition.training.feature_file import write_features
+
+    with prepared(threads, encoding, columns, no_header) as reading:
+        write_features(pairs, output, train, vectors, reading, seed)
+
+
+def tune(
+    model: Annotated[str, Option(help="A base model, lightgbm or xgboost.")],
+    trials: Annotated[int, Option(min=0, help="Trials to add to the study.")] = 20,
+    stack: StackName = None,
+    timeout: Annotated[
+        float | None, Option(min=0, help="Seconds that the search may take.")
+    ] = None,
+    storage: Annotated[
+        str | None, Option(help="PostgreSQL URL.", show_default="study.db in --out")
+    ] = None,
+    data: Data = None,
+    train: Train = None,
+    test: Test = None,
+    columns: Columns = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = Options.encoding,
+    vectors: Vectors = None,
+    extra: Extra = None,
+    preset: Preset = None,
+    config: Config = None,
+    models: Models = None,
+    device: Device = "auto",
+    out: Out = DEFAULT_OUT,
+    cache: CacheFolder = DEFAULT_CACHE,
+    seed: Seed = Options.seed,
+    threads: Threads = None,
+    cluster: ClusterAddress = None,
+    rows: Rows = None,
+) -> None:
+    """Search a model's settings with Optuna, and write best.toml for --config."""
+    options = Options(**{key: value for key, value in locals().items() if hasattr(Options, key)})
+    from competition.tuning.tune import tune_model
+
+    print(tune_model(options, model, stack, trials, timeout, storage))

@@ -1,0 +1,24 @@
+"""Tunes the retriever on groups of questions: the job that workers run."""
+
+from typing import NamedTuple
+
+from competition.models.interface import Array, Context, Weights
+from competition.models.pretrained import retriever
+from competition.reading.groups import Grouped
+from competition.runtime.jobs import Task
+from competition.runtime.workers import sole_use_of_card
+
+
+class RetrieverData(NamedTuple):
+    settings: retriever.Settings
+    weights: Weights
+    grouped: Grouped
+    vectors: Array  # of the questions, by the untuned retriever
+    seed: int
+
+
+def tune_retriever(data: RetrieverData, rows: Array, task: Task) -> Weights:
+    context = Context(data.vectors[rows], data.seed, task.device, task.on_progress, task.checkpoint)
+    texts, groups = data.grouped.questions.take(rows), data.grouped.groups[rows]
+    with sole_use_of_card():
+        return retriever.tune(data.settings, data.weights, texts, groups, context)

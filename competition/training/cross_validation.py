@@ -1,0 +1,98 @@
+"""Cross-validates the base models, so that each training row has a prediction to stack on."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from competition.models.interface import Array, StrictSettings, Weights
+from competition.models.registry import BASE_MODELS
+from competition.models.stacking.cascade import Cascade
+from competition.runtime.compute import Compute
+from competition.training.dataset import Dataset
+from competition.training.fold_fit import FoldData, FoldJob, fit_fold
+from competition.training.recipe import Recipe
+
+
+@dataclass
+class CrossValidated:
+    out_of_fold: Array  # each row's logit, from the fits that never saw it
+    fits: list[Weights] = field(default_factory=list)  # in the order of their folds
+    training_curves: list[Array] = field(default_factory=list)
+
+
+def train_base_models(
+    dataset: Dataset, recipe: Recipe, compute: Compute
+) -> tuple[dict[str, CrossValidated], Cascade | None]:
+    """Train the quick models. Pretrained ones then predict only what those leave uncertain."""
+    chosen = recipe.settings.of_models()
+    quick = {name: chosen[name] for name in chosen if not BASE_MODELS[name].is_pretrained}
+    results = cross_validate(quick, fold_data(dataset, recipe), recipe, compute)
+
+    cascade = None
+    if quick and recipe.settings.shortcut:
+        quick_logits = [result.out_of_fold for result in results.values()]
+        cascade = Cascade.of(quick_logits, recipe.settings.shortcut)
+    for name in recipe.backbones:
+        data = fold_data(dataset, recipe, name)
+        if cascade:
+            data = replace(data, predicted=cascade.uncertain_mask)
+        results |= cross_validate({name: chosen[name]}, data, recipe, compute)
+        if cascade:
+            logits = results[name].out_of_fold[cascade.uncertain_mask]
+            results[name].out_of_fold = cascade.fill(logits, settled=cascade.first_look)
+    return results, cascade
+
+
+def cross_validate(
+    models: dict[str, StrictSettings], data: FoldData, recipe: Recipe, compute: Compute
+) -> dict[str, CrossValidated]:
+    """Fit each model once for each fold and seed, and predict each row with fits that never saw it.
+
+    All the models' jobs share one queue, so that no core waits for a model's last fold.
+    """
+    jobs = fold_jobs(models, data, recipe)
+    results = {name: CrossValidated(np.zeros(len(data.labels), np.float32)) for name in models}
+    for job, fit in zip(jobs, compute.map("base models", fit_fold, data, jobs), strict=True):
+        result, rows = results[job.name], data.held_out_rows(job.fold)
+        result.out_of_fold[rows] += fit["held_out_logits"] / recipe.settings.seeds
+        result.fits.append(fit["weights"])
+        if len(fit["training_curve"]):
+            result.training_curves.append(fit["training_curve"])
+    return results
+
+
+def fold_jobs(models: dict[str, StrictSettings], data: FoldData, recipe: Recipe) -> list[FoldJob]:
+    def seed(fold: int, repeat: int) -> int:
+        return int(np.random.SeedSequence([recipe.seed, fold, repeat]).generate_state(1)[0])
+
+    return [
+        FoldJob(name, settings, fold, seed(fold, repeat))
+        for fold in data.fold_numbers
+        for name, settings in models.items()
+        for repeat in range(recipe.settings.seeds)
+    ]
+
+
+def fold_data(dataset: Dataset, recipe: Recipe, model: str = "") -> FoldData:
+    """A pretrained `model` is fitted fewer times, and each fit holds out several of the folds."""
+    backbone = recipe.backbones.get(model, {})
+    return FoldData(
+        pairs=dataset.pairs,
+        vectors=dataset.lexicon.network_vectors,
+        labels=dataset.labels,
+        folds=dataset.folds % recipe.settings.transformer_folds if backbone else dataset.folds,
+        trainable=np.arange(len(dataset.labels)) < dataset.labelled_count,
+        backbone=backbone,
+    )
+
+
+def scoring_fits(model: str, result: CrossValidated, recipe: Recipe) -> list[Weights]:
+    """Return the weights used for new pairs: every fold's, or their average.
+
+    Fits that were tuned briefly from one checkpoint stay close enough to be averaged.
+    """
+    fits = result.fits
+    if not (BASE_MODELS[model].is_pretrained and recipe.settings.average_transformers):
+        return fits
+    learned = [key for key, values in fits[0].items() if values.dtype.kind == "f"]
+    return [fits[0] | {key: np.mean([fit[key] for fit in fits], axis=0) for key in learned}]

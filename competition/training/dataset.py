@@ -1,0 +1,66 @@
+"""The training pairs as arrays: their corpus, lexicon, labels and folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from competition.features.arrays import Array
+from competition.features.corpus import Corpus
+from competition.features.lexicon import Lexicon
+from competition.models.evaluation.folds import grouped_folds, stratified_folds
+from competition.models.interface import Pairs
+from competition.models.stacking.easy_pairs import easy_pairs
+from competition.reading.pairs import PairTable
+from competition.runtime.compute import Compute
+from competition.runtime.log import inform
+from competition.scoring.scorer import model_pairs
+from competition.search.drawn_pairs import DrawnPairs
+from competition.training.lexicon import learn_lexicon
+from competition.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The first `labelled_count` rows are the user's. The rest are made-up easy pairs."""
+
+    corpus: Corpus
+    lexicon: Lexicon
+    pairs: Pairs
+    labels: Array
+    folds: Array
+    labelled_count: int
+    vectors_origin: str
+
+
+def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset:
+    questions = pa.concat_arrays([train.question1, train.question2]).unique()
+    first, second, easy_labels = easy_pairs(len(questions), len(train), recipe.seed)
+    if isinstance(train, DrawnPairs):  # two random questions may well be in one group
+        first, second, easy_labels = (one[easy_labels == 1] for one in (first, second, easy_labels))
+    corpus = Corpus.of(
+        pa.concat_arrays([train.question1, questions.take(first)]),
+        pa.concat_arrays([train.question2, questions.take(second)]),
+    )
+    lexicon, vectors_origin = learn_lexicon(corpus, recipe, compute)
+    easy_folds = np.arange(len(first)) % recipe.settings.folds
+    return Dataset(
+        corpus=corpus,
+        lexicon=lexicon,
+        pairs=model_pairs(corpus, lexicon),
+        labels=np.append(train.labels, easy_labels),
+        folds=np.append(_assign_folds(train, corpus, recipe), easy_folds).astype(np.int8),
+        labelled_count=len(train),
+        vectors_origin=vectors_origin,
+    )
+
+
+def _assign_folds(train: PairTable, corpus: Corpus, recipe: Recipe) -> Array:
+    count, seed = recipe.settings.folds, recipe.seed
+    if isinstance(train, DrawnPairs):
+        return train.folds
+    if recipe.fold_grouping == "rows":
+        return stratified_folds(train.labels, count, seed)
+    inform("Pairs that share a question are kept in one fold.")
+    first, second = corpus.first[: len(train)], corpus.second[: len(train)]
+    return grouped_folds(first, second, train.labels, count, seed)
