@@ -23,15 +23,14 @@ from competition.models.interface import StrictSettings
 from competition.models.pretrained.retriever import Settings as RetrieverSettings
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import LightGBM
+from competition.models.stacking.gate import Gate
 from competition.models.stacking.stack import StackSettings
 
 Layer = dict[str, Any]
 
-PRESETS: dict[str, Layer] = tomllib.loads(
-    Path(__file__).with_name("presets.toml").read_text("utf-8")
-)
-BY_ROWS: dict[str, Layer] = PRESETS.pop("rows")
 FULL_ROWS = 200_000  # from here up, a preset stands as it is written
+WORK_SETTINGS = ("folds", "epochs", "units", "rounds", "leaves", "depth")
+HIGHEST_BOOSTER_RATE = 0.2
 
 
 class Settings(StrictSettings):
@@ -46,6 +45,8 @@ class Settings(StrictSettings):
     token_vector_dimensions: NonNegativeInt = 128
     chunk_rows: PositiveInt = 25_000
     shortcut: float = Field(0.03, ge=0, lt=0.5)
+    gate: Gate = Gate()
+    transformer_min_rows: NonNegativeInt = 0
     transformer_folds: int = Field(50, ge=2, le=50)
     average_transformers: bool = False
     tune_share: float = Field(1.0, gt=0, le=1)
@@ -98,20 +99,26 @@ def chosen_settings(
 
 
 def preset_layer(preset: str, training_rows: int) -> Layer:
-    """Each setting glides from its values for a few sizes of set to the preset's own."""
+    """Return the preset's settings as the rules for smaller sets change them."""
     if preset not in PRESETS:
         raise InputError(f"Unknown preset {preset!r}. Choose among {', '.join(PRESETS)}.")
     full = flattened(build_settings(PRESETS[preset]).model_dump())
     sizes = {int(rows): flattened(layer) for rows, layer in BY_ROWS.items()} | {FULL_ROWS: full}
-    glided = []
+    values = {}
     for name in full:
-        known = {rows: values[name] for rows, values in sizes.items() if name in values}
+        known = {rows: layer[name] for rows, layer in sizes.items() if name in layer}
         if len(known) > 1:
-            glided.append(nested(name, _between(known, training_rows)))
-    return merged(PRESETS[preset], *glided)
+            values[name] = _interpolated(known, training_rows)
+    for name in [name for name in values if name.endswith(WORK_SETTINGS)]:
+        if values[name] > full[name] and name.endswith("rounds"):  # fewer steps must be longer
+            rate_name = name.removesuffix("rounds") + "learning_rate"
+            rate = values[rate_name] * values[name] / full[name]
+            values[rate_name] = float(f"{min(rate, HIGHEST_BOOSTER_RATE):.2g}")
+        values[name] = min(values[name], full[name])
+    return merged(PRESETS[preset], *(nested(name, value) for name, value in values.items()))
 
 
-def _between(known: dict[int, Any], rows: int) -> Any:
+def _interpolated(known: dict[int, Any], rows: int) -> Any:
     """Interpolate on logarithmic scales, to two digits. A flag takes the nearest size's value."""
     values = list(known.values())
     place = np.interp(np.log(max(rows, 1)), np.log(list(known)), range(len(known)))
@@ -169,3 +176,14 @@ def flattened(layer: Layer, prefix: str = "") -> Layer:
 def nested(dotted_name: str, value: Any) -> Layer:
     layer: Layer = reduce(lambda inner, key: {key: inner}, reversed(dotted_name.split(".")), value)
     return layer
+
+
+def _read_presets() -> tuple[dict[str, Layer], dict[str, Layer]]:
+    tables = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
+    by_rows = tables.pop("rows")
+    for name, layer in tables.items():
+        tables[name] = merged(tables.get(layer.pop("extends", ""), {}), layer)
+    return tables, by_rows
+
+
+PRESETS, BY_ROWS = _read_presets()

@@ -82,6 +82,10 @@ def look_up(sorted_keys: Array, values: Array, keys: Array, default: float) -> A
     return np.where(sorted_keys[places] == keys, values[places], default)
 
 
+def is_among(sorted_keys: Array, keys: Array) -> Array:
+    return np.searchsorted(sorted_keys, keys, "right") > np.searchsorted(sorted_keys, keys)
+
+
 def ratio(numerator: Array, denominator: Array) -> Array:
     """Divide, with 0 where the denominator is 0."""
     quotient: Array = numerator / np.where(denominator == 0, 1, denominator)

@@ -135,10 +135,11 @@ class Comparison(NamedTuple):
     bm25: Array  # this side as the query
 
 
-def compare(bag: Bag, idf: Array, mean_length: float, first: Array, second: Array) -> Comparison:
-    sums = np.zeros((len(Comparison._fields), 2, len(first)), np.float32)
-    pairs = np.stack([first, second])
-    in_blocks(_compare, len(first), bag.terms, bag.offsets, idf, mean_length, pairs, sums)
+def compare(bag: Bag, idf: Array, mean_length: float, pairs: Array, uncounted: Array) -> Comparison:
+    """`pairs` and `uncounted` are [side, pair]. `idf` is [term, uncounted questions holding it]."""
+    sums = np.zeros((len(Comparison._fields), *pairs.shape), np.float32)
+    arrays = bag.terms, bag.offsets, idf, mean_length, pairs, uncounted, sums
+    in_blocks(_compare, pairs.shape[1], *arrays)
     return Comparison(*sums)
 
 
@@ -151,6 +152,7 @@ def _compare(
     idf: Array,
     mean_length: float,
     pairs: Array,
+    uncounted: Array,
     sums: Array,
 ) -> None:
     # Counting into a table and wiping it afterwards needs no sorting and no hashing.
@@ -168,10 +170,12 @@ def _compare(
             rarest_shared = rarest_alone = 0.0
             for place in range(offsets[question], offsets[question + 1]):
                 term = terms[place]
-                here, there, weight = counts[term, side], abs(counts[term, 1 - side]), idf[term]
+                here, there = counts[term, side], abs(counts[term, 1 - side])
                 if here < 0:
                     continue
                 counts[term, side] = -here  # negative: this term is done
+                in_other = there > 0 and other != question
+                weight = idf[term, uncounted[side, pair] + in_other * uncounted[1 - side, pair]]
                 square += (here * weight) ** 2
                 if there:
                     shared += 1

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from competition.features.arrays import Array, hash_strings, look_up
+from competition.features.arrays import Array, hash_strings, is_among, look_up
 from competition.features.bags import VIEWS
 from competition.features.corpus import Corpus
 from competition.features.word_vectors import EXTRA_WORDS, WordVectors, unit_rows
@@ -18,7 +18,8 @@ class Lexicon:
 
     `words`: word hashes, the training words by falling frequency and then common others.
     `vectors`: their unit vectors, or zeros. `own_vectors`: further kinds, for networks alone.
-    `questions`: how many there were. For each view, `VIEW.terms` (sorted hashes),
+    `questions`: how many there were, and `question_hashes`: which.
+    For each view, `VIEW.terms` (sorted hashes),
     `VIEW.counts` (questions holding each) and `VIEW.length` (mean terms a question).
     """
 
@@ -40,14 +41,15 @@ class Lexicon:
                 ]
             ),
             "questions": np.array([len(corpus.texts)]),
+            "question_hashes": np.sort(hash_strings(corpus.texts)),
         }
         for name, view in VIEWS.items():
             bag = view(corpus)
             counts = bag.document_counts()
-            recurring = np.flatnonzero(counts > 1)
-            recurring = recurring[np.argsort(bag.hashes[recurring])]
-            arrays[f"{name}.terms"] = bag.hashes[recurring]
-            arrays[f"{name}.counts"] = counts[recurring]
+            present = np.flatnonzero(counts)
+            present = present[np.argsort(bag.hashes[present])]
+            arrays[f"{name}.terms"] = bag.hashes[present]
+            arrays[f"{name}.counts"] = counts[present]
             arrays[f"{name}.length"] = np.array([max(len(bag.terms), 1) / len(corpus.texts)])
         return cls(arrays)
 
@@ -78,9 +80,21 @@ class Lexicon:
         return np.where(rows[:, None] >= 0, self.arrays["vectors"][rows], 0)
 
     def idf(self, view: str, hashes: Array) -> Array:
-        """Smoothed IDF, as scikit-learn's. A new term counts as seen once, like the rarest."""
-        counts = look_up(self.arrays[f"{view}.terms"], self.arrays[f"{view}.counts"], hashes, 1)
+        """Return smoothed IDF, as scikit-learn's, if 0, 1 or 2 more questions held each term.
+
+        A training pair counts towards its own terms' frequencies. A new pair must count too, or
+        its words would look rarer than any that the stack has learned from.
+        """
+        counts = look_up(self.arrays[f"{view}.terms"], self.arrays[f"{view}.counts"], hashes, 0)
+        counts = (counts[:, None] + np.arange(3, dtype=counts.dtype)).clip(min=1)
         return np.asarray(np.log((1 + self.arrays["questions"]) / (1 + counts)) + 1)
+
+    def is_new(self, corpus: Corpus) -> Array:
+        """Return 1 for each question that the frequencies do not count yet, and 0 for the rest."""
+        known = self.arrays.get("question_hashes")
+        if known is None:  # models of formats 1 and 2 were trained without this
+            return np.zeros(len(corpus.texts), np.int8)
+        return (~is_among(known, hash_strings(corpus.texts))).astype(np.int8)
 
     def mean_length(self, view: str) -> float:
         return float(self.arrays[f"{view}.length"][0])

@@ -14,7 +14,7 @@ from competition.reading.sources import Source
 from competition.reading.vector_files import vector_source
 from competition.runtime.log import inform, warn
 
-DEFAULT_NAME = "glove-wiki-gigaword-300"
+DEFAULT_NAME = "glove-wiki-gigaword-50"
 TRAIN = "train"
 TIMEOUT_SECONDS = 20
 _NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)-[\w-]+")

@@ -25,16 +25,19 @@ def _of_families(families: Mapping[str, ModuleType]) -> list[Feature]:
 TEXT_FEATURES = _of_families(text.FAMILIES)
 ENCODER_FEATURES = _of_families({"encoder": encoder})
 GRAPH_FEATURES = _of_families(graph.FAMILIES)
+TRANSFORMER_CHANGE = Feature(
+    "transformer_change", "transformer", "The transformer's logit less the first look; 0 if unread"
+)
+MEANINGS = {
+    feature.name: feature.meaning
+    for feature in (*TEXT_FEATURES, *ENCODER_FEATURES, *GRAPH_FEATURES, TRANSFORMER_CHANGE)
+}
 
 
 def meaning_of(name: str, family: str = "") -> str:
     if family == "extra":
         return "A column from --extra"
-    meanings = {
-        feature.name: feature.meaning
-        for feature in TEXT_FEATURES + ENCODER_FEATURES + GRAPH_FEATURES
-    }
-    return meanings.get(name, f"Logit of the {name} model")
+    return MEANINGS.get(name, f"Logit of the {name} model")
 
 
 def model_features(models: Iterable[str]) -> list[Feature]:

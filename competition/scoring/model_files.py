@@ -8,13 +8,13 @@ from typing import Any
 from safetensors import SafetensorError
 
 from competition.errors import InputError
-from competition.features import text
 from competition.features.lexicon import Lexicon
-from competition.models.pretrained import encoder
 from competition.models.registry import BASE_MODELS
+from competition.models.stacking.gate import Gate
 from competition.models.stacking.stack import MEMBERS, Stack
 from competition.runtime.array_files import from_safetensors, to_safetensors
 from competition.runtime.log import warn
+from competition.scoring.catalogue import MEANINGS
 from competition.scoring.encoders import Pretrained
 from competition.scoring.manifest import Files, damaged, with_manifest
 from competition.scoring.scorer import BaseScorer
@@ -44,6 +44,7 @@ def model_files(
     }
     content |= {role: chosen and chosen.name for role, chosen in encoders.items()}
     content |= {"search": search_profile.learned, "shortcut": scorer.shortcut}
+    content["gate"] = scorer.gate.model_dump()
     return with_manifest("model", content | {"scores": scores, "stemmer": _stemmer()}, files)
 
 
@@ -58,11 +59,7 @@ def read_model(
         )
     try:
         base = manifest["base_models"]
-        unknown = (set(manifest["inputs"]) | set(base)) - {
-            *text.NAMES,
-            *encoder.MEANINGS,
-            *BASE_MODELS,
-        }
+        unknown = (set(manifest["inputs"]) | set(base)) - {*MEANINGS, *BASE_MODELS}
         if unknown:
             raise InputError(
                 f"{folder}: this model uses {min(unknown)}, which this version lacks. Upgrade the "
@@ -85,7 +82,9 @@ def read_model(
         stack = Stack(manifest["inputs"], boosters, manifest["weights"])
         # Format 1 has no encoders, shortcut, weights for search or scores.
         chosen, shortcut = _pretrained(files, manifest, "encoder"), manifest.get("shortcut", 0)
-        scorer = BaseScorer(lexicon, settings, fits, device, chosen, shortcut)
+        scorer = BaseScorer(
+            lexicon, settings, fits, device, chosen, shortcut, Gate(**manifest.get("gate", {}))
+        )
         search_profile = SearchProfile(
             _pretrained(files, manifest, "retriever"), manifest.get("search", {})
         )

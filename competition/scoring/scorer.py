@@ -13,6 +13,7 @@ from competition.models.interface import Pairs, Scorer, StrictSettings, Weights
 from competition.models.pretrained.encoder import Encoder
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.cascade import Cascade
+from competition.models.stacking.gate import Gate
 from competition.runtime import threads  # noqa: F401  (importing it makes forks safe)
 from competition.runtime.devices import local_device
 from competition.runtime.jobs import Task
@@ -27,14 +28,18 @@ class BaseScorer:
     device: str = field(compare=False)
     encoder: Pretrained | None = None
     shortcut: float = 0.0  # the cascade's margin; 0 for no cascade
+    gate: Gate = field(default_factory=Gate)
     _loaded: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
 
-    def model_columns(self, corpus: Corpus) -> Columns:
-        """Return each base model's logits, averaged over its fits, and the encoder's features."""
+    def model_columns(self, corpus: Corpus, rough: bool = False) -> Columns:
+        """Return each base model's logits, averaged over its fits, and the encoder's features.
+
+        With `rough`, a pretrained model reads no pair, as if the gate had let none through.
+        """
         pairs = model_pairs(corpus, self.lexicon)
         if not self._quick_models:
-            logits = {name: self._scorer(name)(pairs).mean(axis=0) for name in self.fits}
-            return logits | self._encoder_columns(pairs)
+            columns = {name: self._scorer(name)(pairs).mean(axis=0) for name in self.fits}
+            return columns | self._encoder_columns(pairs)
 
         first_fits = {name: self._scorer(name, 0, 1)(pairs)[0] for name in self._quick_models}
         cascade = Cascade.of(first_fits.values(), self.shortcut)
@@ -42,13 +47,19 @@ class BaseScorer:
         columns = {
             name: cascade.fill(one) for name, one in self._encoder_columns(uncertain).items()
         }
-        for name in self.fits:
-            if name in first_fits:
-                fits = [first_fits[name][cascade.uncertain_mask], *self._scorer(name, 1)(uncertain)]
-                columns[name] = cascade.fill(np.mean(fits, axis=0), settled=first_fits[name])
-            else:
-                mean = self._scorer(name)(uncertain).mean(axis=0)
-                columns[name] = cascade.fill(mean, settled=cascade.first_look)
+        for name, first_fit in first_fits.items():
+            fits = [first_fit[cascade.uncertain_mask], *self._scorer(name, 1)(uncertain)]
+            columns[name] = cascade.fill(np.mean(fits, axis=0), settled=first_fit)
+
+        gate = (
+            cascade.closed()
+            if rough
+            else self.gate.applied(cascade, pairs, self.lexicon.network_vectors)
+        )
+        for name in self.fits.keys() - first_fits.keys():
+            logits = self._scorer(name)(pairs.take(gate.uncertain_mask)).mean(axis=0)
+            columns[name] = gate.fill(logits, settled=gate.first_look)
+            columns[f"{name}_change"] = columns[name] - gate.first_look
         return columns
 
     def load(self) -> None:
@@ -66,7 +77,8 @@ class BaseScorer:
     @property
     def _quick_models(self) -> list[str]:
         """The models whose first fits make the cascade's first look."""
-        return [name for name in self.fits if self.shortcut and not BASE_MODELS[name].is_pretrained]
+        has_cascade = self.shortcut or self.gate != Gate()
+        return [name for name in self.fits if has_cascade and not BASE_MODELS[name].is_pretrained]
 
     def _encoder_columns(self, pairs: Pairs) -> Columns:
         if not self.encoder:
@@ -113,7 +125,7 @@ def model_pairs(corpus: Corpus, lexicon: Lexicon) -> Pairs:
         word_rows=lexicon.rows(corpus),
         word_hashes=corpus.word_hashes,
         word_stems=corpus.stem_hashes,
-        word_idf=lexicon.idf("words", corpus.word_hashes),
+        word_idf=lexicon.idf("words", corpus.word_hashes)[:, 0],
         first=corpus.first,
         second=corpus.second,
     )

@@ -9,8 +9,17 @@ from competition.models.registry import BASE_MODELS
 from competition.models.stacking.cascade import Cascade
 from competition.runtime.compute import Compute
 from competition.training.dataset import Dataset
-from competition.training.fold_fit import FoldData, FoldJob, fit_fold
+from competition.training.fold_fit import (
+    FoldData,
+    FoldJob,
+    FoldModels,
+    HeldOutJob,
+    fit_fold,
+    predict_held_out,
+)
 from competition.training.recipe import Recipe
+
+ROWS_A_JOB = 50_000  # of the data, of which a job predicts one fold's uncertain ones
 
 
 @dataclass
@@ -28,19 +37,38 @@ def train_base_models(
     quick = {name: chosen[name] for name in chosen if not BASE_MODELS[name].is_pretrained}
     results = cross_validate(quick, fold_data(dataset, recipe), recipe, compute)
 
-    cascade = None
-    if quick and recipe.settings.shortcut:
-        quick_logits = [result.out_of_fold for result in results.values()]
-        cascade = Cascade.of(quick_logits, recipe.settings.shortcut)
+    quick_logits = [result.out_of_fold for result in results.values()]
+    cascade = Cascade.of(quick_logits, recipe.settings.shortcut) if quick else None
     for name in recipe.backbones:
-        data = fold_data(dataset, recipe, name)
-        if cascade:
-            data = replace(data, predicted=cascade.uncertain_mask)
-        results |= cross_validate({name: chosen[name]}, data, recipe, compute)
-        if cascade:
-            logits = results[name].out_of_fold[cascade.uncertain_mask]
-            results[name].out_of_fold = cascade.fill(logits, settled=cascade.first_look)
+        gate = cascade and recipe.settings.gate.applied(
+            cascade, dataset.pairs, dataset.lexicon.network_vectors
+        )
+        results[name] = _cross_validate_slow_model(name, dataset, gate, recipe, compute)
     return results, cascade
+
+
+def _cross_validate_slow_model(
+    name: str, dataset: Dataset, gate: Cascade | None, recipe: Recipe, compute: Compute
+) -> CrossValidated:
+    """Predict in separate jobs, so that another gate retrains nothing and a stop loses little."""
+    settings, data = getattr(recipe.settings, name), fold_data(dataset, recipe, name)
+    result = cross_validate({name: settings}, replace(data, predicted=False), recipe, compute)[name]
+    data = replace(data, predicted=gate.uncertain_mask if gate else True)
+    jobs = [
+        HeldOutJob(fold, rows)
+        for fold in data.fold_numbers
+        for rows in np.array_split(data.held_out_rows(fold), len(data.labels) // ROWS_A_JOB + 1)
+    ]
+    shared = FoldModels(
+        name, settings, result.fits, len(data.fold_numbers), data.pairs, data.vectors
+    )
+    for job, scored in zip(
+        jobs, compute.map("held-out pairs", predict_held_out, shared, jobs), strict=True
+    ):
+        result.out_of_fold[job.rows] = scored["logits"]
+    if gate:
+        result.out_of_fold = gate.fill(result.out_of_fold[gate.uncertain_mask], gate.first_look)
+    return result
 
 
 def cross_validate(

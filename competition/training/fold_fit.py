@@ -64,3 +64,28 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
     if not np.isfinite(logits).all():
         raise ModelError("training diverged: lower its learning_rate")
     return FoldFit(weights=fitted.weights, training_curve=fitted.curve, held_out_logits=logits)
+
+
+class FoldModels(NamedTuple):
+    name: str
+    settings: StrictSettings
+    fits: list[Weights]  # in the order of their folds, with one for each seed
+    fold_count: int
+    pairs: Pairs
+    vectors: Array
+
+
+class HeldOutJob(NamedTuple):
+    fold: int
+    rows: Array
+
+    @property
+    def cost(self) -> int:
+        return len(self.rows)
+
+
+def predict_held_out(models: FoldModels, job: HeldOutJob, task: Task) -> dict[str, Array]:
+    seeds = len(models.fits) // models.fold_count
+    fits = models.fits[job.fold * seeds : (job.fold + 1) * seeds]
+    score = BASE_MODELS[models.name].module.load(models.settings, fits, models.vectors, task.device)
+    return {"logits": score(models.pairs.take(job.rows)).mean(axis=0)}

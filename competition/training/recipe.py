@@ -61,7 +61,11 @@ def settle_recipe(
         questions, rows = pa.concat_arrays([data.question1, data.question2]).unique(), len(data)
         fixed = {}
     layer = preset_layer(preset, rows) | fixed
-    settings, backbones = _fetch_backbones(build_settings(layer, chosen, fixed), "models" in chosen)
+    settings, models_named = build_settings(layer, chosen, fixed), "models" in chosen
+    if rows < settings.transformer_min_rows and not models_named:
+        layer["models"] = [name for name in settings.models if name != "transformer"]
+        settings = build_settings(layer, chosen, fixed)
+    settings, backbones = _fetch_backbones(settings, models_named)
     encoder, word_encoder, retriever = _fetch_encoders(settings, questions, test_rows, compute)
 
     usual, values = flattened(build_settings(layer).model_dump()), flattened(settings.model_dump())

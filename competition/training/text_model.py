@@ -6,9 +6,15 @@ from competition.features.bags import forget_views
 from competition.features.text import text_features
 from competition.models.evaluation.metrics import cross_validated
 from competition.models.interface import Array
+from competition.models.stacking.gate import Gate
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.scoring.catalogue import ENCODER_FEATURES, TEXT_FEATURES, model_features
+from competition.scoring.catalogue import (
+    ENCODER_FEATURES,
+    TEXT_FEATURES,
+    TRANSFORMER_CHANGE,
+    model_features,
+)
 from competition.scoring.model import Model
 from competition.scoring.scorer import BaseScorer
 from competition.scoring.search_profile import SearchProfile
@@ -85,6 +91,9 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
 
     features = TEXT_FEATURES + (ENCODER_FEATURES if recipe.encoder else [])
     features += model_features(base_models)
+    if cascade and recipe.backbones and recipe.settings.gate != Gate():
+        features += [TRANSFORMER_CHANGE]
+        columns[TRANSFORMER_CHANGE.name] = columns["transformer"] - cascade.first_look
     scorer = BaseScorer(
         lexicon=dataset.lexicon,
         settings=recipe.settings.of_models(),
@@ -92,6 +101,7 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
         device=compute.worker_device,
         encoder=recipe.encoder,
         shortcut=recipe.settings.shortcut,
+        gate=recipe.settings.gate,
     )
     data = StackData(features, columns, dataset.labels, dataset.folds, dataset.labelled_count)
     return TextInputs(dataset, base_models, scorer, data)

@@ -3,6 +3,8 @@
 from concurrent.futures import Future
 from functools import cached_property
 
+import numpy as np
+
 from competition.features.arrays import Array, Columns, both_sides
 from competition.features.bags import VIEWS, Comparison, compare
 from competition.features.corpus import Corpus
@@ -21,12 +23,19 @@ class TextPairs:
         return self._lexicon.result() if isinstance(self._lexicon, Future) else self._lexicon
 
     @cached_property
+    def uncounted(self) -> Array:
+        """Whether the lexicon's frequencies lack each side's question, [side, pair]."""
+        return self.lexicon.is_new(self.corpus)[np.stack([self.first, self.second])]
+
+    @cached_property
     def comparisons(self) -> dict[str, Comparison]:
         comparisons = {}
         for name, view in VIEWS.items():
             bag = view(self.corpus)
             idf, mean_length = self.lexicon.idf(name, bag.hashes), self.lexicon.mean_length(name)
-            comparisons[name] = compare(bag, idf, mean_length, self.first, self.second)
+            comparisons[name] = compare(
+                bag, idf, mean_length, np.stack([self.first, self.second]), self.uncounted
+            )
         return comparisons
 
     def sides(self, name: str, per_question: Array) -> Columns:

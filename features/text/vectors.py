@@ -38,7 +38,16 @@ def compute(pairs: TextPairs) -> Columns:
     idf = pairs.lexicon.idf("words", bag.hashes)
     known = vectors.any(axis=1)
     words = bag.terms, bag.offsets, vectors, known, idf
-    in_blocks(_compare, len(pairs.first), *words, pairs.first, pairs.second, means, matches)
+    in_blocks(
+        _compare,
+        len(pairs.first),
+        *words,
+        pairs.first,
+        pairs.second,
+        pairs.uncounted,
+        means,
+        matches,
+    )
     columns = dict(zip(MEANS, means, strict=True))
     for name, sides in zip(MATCHES, matches, strict=True):
         columns |= both_sides(name, *sides)
@@ -56,27 +65,35 @@ def _compare(
     idf: Array,
     first: Array,
     second: Array,
+    uncounted: Array,
     means: Array,
     matches: Array,
 ) -> None:
     for pair in range(start, stop):
         a = terms[offsets[first[pair]] : offsets[first[pair] + 1]]
         b = terms[offsets[second[pair]] : offsets[second[pair] + 1]]
-        _compare_pair(a, b, vectors, known, idf, means[:, pair], matches[:, :, pair])
+        distinct = first[pair] != second[pair]
+        idf_a = _token_idf(a, b, idf, uncounted[0, pair], distinct * uncounted[1, pair])
+        idf_b = _token_idf(b, a, idf, uncounted[1, pair], distinct * uncounted[0, pair])
+
+        means_a, means_b = _means(a, vectors, known, idf_a), _means(b, vectors, known, idf_b)
+        _compare_means(means_a[0], means_b[0], means[:4, pair])
+        _compare_means(means_a[1], means_b[1], means[4:, pair])
+        a, b = a[:MAX_WORDS], b[:MAX_WORDS]
+        if len(a) and len(b):
+            cosines = _cosines(a, b, vectors)
+            _best_matches(a, b, cosines, idf_a, matches[:, 0, pair])
+            _best_matches(b, a, cosines.T, idf_b, matches[:, 1, pair])
 
 
 @compiled()
-def _compare_pair(
-    a: Array, b: Array, vectors: Array, known: Array, idf: Array, means: Array, matches: Array
-) -> None:
-    means_a, means_b = _means(a, vectors, known, idf), _means(b, vectors, known, idf)
-    _compare_means(means_a[0], means_b[0], means[:4])
-    _compare_means(means_a[1], means_b[1], means[4:])
-    a, b = a[:MAX_WORDS], b[:MAX_WORDS]
-    if len(a) and len(b):
-        cosines = _cosines(a, b, vectors)
-        _best_matches(a, b, cosines, idf, matches[:, 0])
-        _best_matches(b, a, cosines.T, idf, matches[:, 1])
+def _token_idf(words: Array, others: Array, idf: Array, own_count: int, other_count: int) -> Array:
+    """Each token's IDF, with the pair's own questions counted. See `Lexicon.idf`."""
+    weights = np.empty(len(words))
+    for i, word in enumerate(words):
+        is_shared = other_count > 0 and word in others[:MAX_WORDS]
+        weights[i] = idf[word, own_count + is_shared]
+    return weights
 
 
 @compiled(fastmath=SIMD)
@@ -84,12 +101,12 @@ def _means(words: Array, vectors: Array, known: Array, idf: Array) -> Array:
     """The plain and the IDF-weighted mean of the words that have a vector."""
     means = np.zeros((2, vectors.shape[1]), np.float32)
     count = total_idf = 0.0
-    for word in words:
+    for i, word in enumerate(words):
         count += known[word]
-        total_idf += known[word] * idf[word]
+        total_idf += known[word] * idf[i]
     if count:
-        for word in words:
-            plain, weighted = np.float32(1 / count), np.float32(idf[word] / total_idf)
+        for i, word in enumerate(words):
+            plain, weighted = np.float32(1 / count), np.float32(idf[i] / total_idf)
             for k in range(vectors.shape[1]):
                 means[0, k] += plain * vectors[word, k]
                 means[1, k] += weighted * vectors[word, k]
@@ -135,11 +152,11 @@ def _best_matches(words: Array, others: Array, cosines: Array, idf: Array, out: 
                 place = j
         total += best
         worst = min(worst, best)
-        total_idf += idf[word]
-        weighted += idf[word] * best
+        total_idf += idf[i]
+        weighted += idf[i] * best
         if place < 0:
-            alone_idf += idf[word]
-            alone_weighted += idf[word] * best
+            alone_idf += idf[i]
+            alone_weighted += idf[i] * best
         else:
             reversals += place < previous_place
             previous_place = place

@@ -1,6 +1,7 @@
-"""A pretrained encoder, tuned on both questions as one input."""
+"""A cross-encoder: a pretrained network, fine-tuned on both questions as one input."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from competition.models.base import ngram
 from competition.models.interface import Array, Context, Fitted, Pairs, Scorer, Weights
 from competition.models.neural.batches import Batch, Side
 from competition.models.neural.isolation import building
@@ -16,9 +18,13 @@ from competition.models.neural.scoring import scorer
 from competition.models.neural.training import Network, TrainingSettings, train
 from competition.models.pretrained import backbone
 from competition.models.pretrained.hub import load_by_name
+from competition.models.stacking.cascade import Cascade
 
 if TYPE_CHECKING:
     from optuna import Trial
+
+
+UNCERTAIN_MARGIN = 0.1  # of `ngram`'s probability, from 0 and 1
 
 
 class Settings(TrainingSettings):
@@ -33,20 +39,28 @@ class Settings(TrainingSettings):
     tune_vectors: bool = True
     both_orders: bool = True
     most_pairs: NonNegativeInt = 0  # 0 for all
+    uncertain_pairs: bool = False  # spend `most_pairs` on those that word overlap cannot decide
 
 
 class CrossEncoder(Network):
-    def __init__(self, settings: Settings, encoder: Any, tokenizer: Any) -> None:
+    cpu_batch_size = 32
+
+    def __init__(
+        self, settings: Settings, encoder: Any, tokenizer: Any, classes: Array | None = None
+    ) -> None:
+        """With `classes`, the encoder has an entailment head, and entailment means duplicate."""
         super().__init__()
         self.settings, self.encoder = settings, encoder
         encoder.get_input_embeddings().requires_grad_(settings.tune_vectors)
         for layer in encoder.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = settings.dropout
-        with building():  # every fit starts from one head, so their weights stay comparable
-            self.classify = nn.Linear(encoder.config.hidden_size, 1)
+        self.classes = [] if classes is None else classes.tolist()
+        if not self.classes:
+            with building():  # every fit starts from one head, so their weights can be averaged
+                self.classify = nn.Linear(encoder.config.hidden_size, 1)
         self.uses_types = getattr(encoder.config, "type_vocab_size", 0) > 1
-        # Each backbone has its own frame, such as [CLS] a [SEP] b [SEP]. Read it off an example.
+        # Each backbone has its own special tokens, as in [CLS] a [SEP] b [SEP].
         example = tokenizer.encode("a", "a")
         start, middle = example.sequence_ids.index(0), example.sequence_ids.index(1)
         length = example.sequence_ids.count(0)
@@ -86,7 +100,11 @@ class CrossEncoder(Network):
     def read(self, joined: Tensor) -> Tensor:
         ids, mask, segments = joined
         types = {"token_type_ids": segments} if self.uses_types else {}
-        states = self.encoder(input_ids=ids, attention_mask=mask, **types).last_hidden_state
+        output = self.encoder(input_ids=ids, attention_mask=mask, **types)
+        if self.classes:
+            entailment, *others = (output.logits[:, index].float() for index in self.classes)
+            return entailment - torch.stack(others).logsumexp(dim=0)
+        states = output.last_hidden_state
         mean = masked_sum(states, mask) / mask.sum(dim=1, keepdim=True).clamp(min=1)
         logits: Tensor = self.classify(mean).squeeze(1)
         return logits
@@ -94,32 +112,56 @@ class CrossEncoder(Network):
 
 def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
     if 0 < settings.most_pairs < len(labels):
-        rows = np.random.default_rng(context.seed).permutation(len(labels))[: settings.most_pairs]
+        rows = _training_rows(settings, pairs, labels, context)
         pairs, labels = pairs.take(rows), labels[rows]
     network, tokenizer = (
         backbone.load_network(context.backbone),
         backbone.load_tokenizer(context.backbone),
     )
+    classes = context.backbone.get(backbone.ENTAILMENT_CLASSES)
     backbone.use_plain_attention(network)
     pieces = _in_word_pieces(pairs, tokenizer, settings)
     weights, curve = train(
-        lambda *_: CrossEncoder(settings, network, tokenizer), settings, pieces, labels, context
+        lambda *_: CrossEncoder(settings, network, tokenizer, classes),
+        settings,
+        pieces,
+        labels,
+        context,
     )
-    return Fitted(weights | {key: context.backbone[key] for key in ("config", "tokenizer")}, curve)
+    description = {key: one for key, one in context.backbone.items() if key in backbone.DESCRIPTION}
+    return Fitted(backbone.halved(weights) | description, curve)
+
+
+def _training_rows(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Array:
+    """Choose `most_pairs` of the given rows at random, with the uncertain ones first if asked."""
+    rows = np.random.default_rng(context.seed).permutation(len(labels))
+    halves = np.array_split(rows, 2)
+    if settings.uncertain_pairs and all(np.ptp(labels[half]) for half in halves):
+        # The run's own `ngram` has seen the fold that this fit holds out, so train another here.
+        logits, quick = np.empty(len(labels)), ngram.Settings()
+        for learned, judged in (halves, halves[::-1]):
+            weights, _ = ngram.fit(quick, pairs.take(learned), labels[learned], context)
+            score = ngram.load(quick, [weights], context.vectors, "cpu")
+            logits[judged] = score(pairs.take(judged))[0]
+        uncertain = Cascade.of([logits], UNCERTAIN_MARGIN).uncertain_mask
+        rows = rows[np.argsort(~uncertain[rows], kind="stable")]
+    return rows[: settings.most_pairs]
 
 
 def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -> Scorer:
     tokenizer = backbone.load_tokenizer(fits[0])
 
     def build(*_: object) -> Network:
-        return CrossEncoder(settings, backbone.build_network(fits[0]), tokenizer)
+        classes = fits[0].get(backbone.ENTAILMENT_CLASSES)
+        return CrossEncoder(settings, backbone.build_network(fits[0]), tokenizer, classes)
 
     score = scorer(build, settings, fits, vectors, device)
     return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))
 
 
 def fetch_backbone(settings: Settings) -> Weights:
-    return load_by_name(settings.backbone, backbone.read_backbone)
+    read = partial(backbone.read_backbone, keep_entailment_head=True)
+    return backbone.halved(load_by_name(settings.backbone, read))
 
 
 def search_space(trial: "Trial") -> None:

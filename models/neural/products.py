@@ -1,7 +1,7 @@
 """Faster dense layers for scoring on a CPU.
 
 PyTorch multiplies float32 through MKL, which leaves AVX-512 unused on AMD's cores. oneDNN, which
-it also ships, is twice as fast there.
+it also ships, is twice as fast there. Without AVX-512 it gains nothing.
 """
 
 import torch
@@ -27,7 +27,9 @@ class _OneDnnLinear(nn.Linear):
 
 def speed_up(network: nn.Module) -> None:
     """Change how the network's dense layers compute, and nothing that it stores."""
-    if torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
+    backends = torch.backends
+    has_both = backends.mkl.is_available() and backends.mkldnn.is_available()
+    if has_both and backends.cpu.get_cpu_capability() == "AVX512":
         for layer in network.modules():
             if type(layer) is nn.Linear:
                 layer.__class__ = _OneDnnLinear

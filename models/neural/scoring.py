@@ -40,7 +40,7 @@ def scorer(
     # On a CPU, full precision keeps a score independent of its batch, and small batches stay in
     # the cache.
     half = hardware.half_type(device) if settings.mixed_precision and device != "cpu" else None
-    batch_size = 128 if device == "cpu" else 4 * settings.batch_size
+    batch_size = networks[0].cpu_batch_size if device == "cpu" else 4 * settings.batch_size
 
     @torch.inference_mode()
     def score(pairs: Pairs) -> Array:

@@ -37,6 +37,8 @@ class TrainingSettings(StrictSettings):
 class Network(nn.Module):
     """Maps a `Batch` to one logit for each pair, the same in either order of the questions."""
 
+    cpu_batch_size = 128  # for scoring. A batch should fit in the CPU's cache
+
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(logits, labels)
 

@@ -13,19 +13,25 @@ import torch
 
 from competition.models.interface import Array, ModelError, Weights
 from competition.models.neural.isolation import building
+from competition.models.pretrained.deberta import skip_unused_positions
 
+ENTAILMENT_CLASSES = "entailment_classes"
+DESCRIPTION = ("config", "tokenizer", ENTAILMENT_CLASSES)  # the arrays that are no parameters
 UNUSED_HEADS = ("pooler.",)  # a checkpoint may lack these, as we read the tokens' states
 
 
-def read_backbone(folder: Path) -> Weights:
+def read_backbone(folder: Path, keep_entailment_head: bool = False) -> Weights:
     """Return the network's parameters, `config` and `tokenizer`, once it is seen to work."""
     options = {"trust_remote_code": False, "local_files_only": True}
     with _library() as transformers:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **options).backend_tokenizer
-        network, report = transformers.AutoModel.from_pretrained(
+        config = transformers.AutoConfig.from_pretrained(folder, **options)
+        classes = _entailment_classes(config) if keep_entailment_head else {}
+        network, report = _network_class(transformers, classes).from_pretrained(
             folder, dtype=torch.float32, use_kernels=False, output_loading_info=True, **options
         )
-    missing = sorted(key for key in report["missing_keys"] if not key.startswith(UNUSED_HEADS))
+    unused = () if classes else UNUSED_HEADS
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith(unused))
     if missing:
         raise ModelError(f"its checkpoint lacks {len(missing)} weight(s), such as {missing[0]}")
     tokenizer.no_padding()
@@ -34,7 +40,24 @@ def read_backbone(folder: Path) -> Weights:
     _require_forward_pass(network, tokenizer)
     parameters = {key: tensor.numpy() for key, tensor in network.state_dict().items()}
     texts = {"config": network.config.to_json_string(), "tokenizer": tokenizer.to_str()}
-    return parameters | {key: text_as_array(text) for key, text in texts.items()}
+    return parameters | classes | {key: text_as_array(text) for key, text in texts.items()}
+
+
+def _entailment_classes(config: Any) -> Weights:
+    """If the checkpoint classifies entailment, list its outputs with entailment's first."""
+    is_classifier = any(
+        name.endswith("SequenceClassification") for name in config.architectures or ()
+    )
+    labels = {label.lower(): int(output) for output, label in config.id2label.items()}
+    if not (is_classifier and "entailment" in labels):
+        return {}
+    others = [labels[label] for label in sorted(labels) if label != "entailment"]
+    return {ENTAILMENT_CLASSES: np.array([labels["entailment"], *others])}
+
+
+def _network_class(transformers: Any, backbone: Weights) -> Any:
+    has_head = ENTAILMENT_CLASSES in backbone
+    return transformers.AutoModelForSequenceClassification if has_head else transformers.AutoModel
 
 
 def _require_matching_tokenizer(tokenizer: Any, vocabulary_size: int) -> None:
@@ -51,7 +74,7 @@ def _require_matching_tokenizer(tokenizer: Any, vocabulary_size: int) -> None:
 def _require_forward_pass(network: Any, tokenizer: Any) -> None:
     ids = torch.tensor([tokenizer.encode("Does this work?").ids])
     try:
-        network(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state.sum()
+        network.base_model(input_ids=ids, attention_mask=torch.ones_like(ids))["last_hidden_state"]
     except Exception as error:  # each architecture fails in its own way
         kind = network.config.model_type
         raise ModelError(f"a {kind} network cannot be used as a text encoder") from error
@@ -60,9 +83,11 @@ def _require_forward_pass(network: Any, tokenizer: Any) -> None:
 def build_network(backbone: Weights) -> Any:
     """Build the backbone's architecture, with random weights."""
     with _library() as transformers:
-        return transformers.AutoModel.from_config(
+        network = _network_class(transformers, backbone).from_config(
             _architecture(backbone), dtype=torch.float32, trust_remote_code=False
         )
+    skip_unused_positions(network)
+    return network
 
 
 def _architecture(backbone: Weights) -> Any:
@@ -109,6 +134,14 @@ def use_plain_attention(network: Any) -> None:
     """
     with _library():
         network.set_attn_implementation("eager")
+
+
+def halved(state: dict[str, Any]) -> Weights:
+    """Round parameters to half precision, which keeps saved models small."""
+    arrays = {key: np.asarray(value) for key, value in state.items()}
+    return {
+        key: one.astype(np.float16) if one.dtype.kind == "f" else one for key, one in arrays.items()
+    }
 
 
 def text_as_array(text: str) -> Array:

@@ -53,14 +53,7 @@ def fetch_weights(name: str) -> Weights:
         network = backbone.read_backbone(folder)
         return network | read_sentence_steps(folder, name, network)
 
-    return dict(sorted(halved(load_by_name(name, read, needs_modules=True)).items()))
-
-
-def halved(state: dict[str, Any]) -> Weights:
-    arrays = {key: np.asarray(value) for key, value in state.items()}
-    return {
-        key: one.astype(np.float16) if one.dtype.kind == "f" else one for key, one in arrays.items()
-    }
+    return dict(sorted(backbone.halved(load_by_name(name, read, needs_modules=True)).items()))
 
 
 class Encoder:

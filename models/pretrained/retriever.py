@@ -13,7 +13,7 @@ from competition.models.interface import Array, Context, Pairs, Weights
 from competition.models.neural.batches import Batch
 from competition.models.neural.training import Network, TrainingSettings, train
 from competition.models.pretrained import backbone
-from competition.models.pretrained.encoder import MAX_TOKENS, Encoder, halved
+from competition.models.pretrained.encoder import MAX_TOKENS, Encoder
 from competition.models.pretrained.pooling import Pooling
 
 SHARPNESS = 16  # cosines are multiplied by this to make logits
@@ -62,7 +62,7 @@ def tune(
     backbone.use_plain_attention(encoder.network)
     network = NearestCentre(encoder.network, encoder.pooling, centres)
     trained, _ = train(lambda *_: network, settings, alone, groups, context)
-    weights = weights | halved(
+    weights = weights | backbone.halved(
         {key: trained[f"encoder.{key}"] for key in network.encoder.state_dict()}
     )
 

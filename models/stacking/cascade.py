@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from competition.models.interface import Array
 
@@ -19,7 +20,10 @@ class Cascade(NamedTuple):
         Nothing is fitted here, so out-of-fold logits give an out-of-fold cascade.
         """
         first_look = np.mean(list(quick_logits), axis=0)
-        return cls(first_look, np.abs(first_look) < np.log(1 / margin - 1))
+        return cls(first_look, np.abs(first_look) < logit(1 - margin))
+
+    def closed(self) -> "Cascade":
+        return Cascade(self.first_look, np.zeros_like(self.uncertain_mask))
 
     def fill(self, uncertain: Array, settled: Array | float = np.nan) -> Array:
         """Make a whole column from the uncertain rows' values, and what the others get."""

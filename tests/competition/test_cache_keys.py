@@ -16,9 +16,10 @@ from numba.core.dispatcher import Dispatcher
 
 import competition
 from competition import train
-from competition.models.stacking.easy_pairs import easy_pairs
 from competition.runtime import code_digests, digests, imported
+from competition.runtime.jobs import Work
 from competition.runtime.workers import Processes
+from competition.scoring.scorer import Chunk, score_chunk
 from tests.support import ROOT, SAMPLE, TINY, contents, python, run_options, save_encoder
 
 
@@ -63,11 +64,11 @@ def test_a_missing_module_is_an_error():
     [
         ("training.fold_fit", {"gru", "attention", "ngram"}, {"lexicon", "features"}),
         ("training.booster_fit", {"lightgbm", "xgboost"}, {"gru", "ngram"}),
-        ("scoring.scorer", {"test"}, {"gru", "lightgbm"}),
-        ("models.neural.scoring", {"held_out", "test"}, {"gru", "attention"}),
+        ("scoring.scorer", {"test_models"}, {"gru", "lightgbm"}),
+        ("models.neural.scoring", {"gru", "test_models"}, {"ngram", "features"}),
         ("models.base.gru", {"gru"}, {"attention", "ngram"}),
         ("features.graph.triangles", {"known", "lightgbm"}, {"gru", "features"}),
-        ("features.text.fuzzy", {"features", "test"}, {"gru", "lexicon"}),
+        ("features.text.fuzzy", {"features", "test_features"}, {"gru", "lexicon", "test_models"}),
     ],
 )
 def test_an_edit_redoes_its_own_stages_alone(qqp, edit, rerun, module, redone, kept):
@@ -150,10 +151,11 @@ def test_a_docstring_changes_no_key(monkeypatch):
     assert code_digests.code_digest(module) == before
 
 
-def test_workers_never_run_newer_code_than_their_parent(edit, caplog):
-    edit(easy_pairs.__module__)
-    ((_, (first, _, _)),) = Processes(2).map(easy_pairs, 10, [40], 0)
-    assert len(first) == 30
+def test_workers_never_run_newer_code_than_their_parent(edit, model, caplog):
+    edit(score_chunk.__module__)
+    chunk = Chunk(pa.array(["Why?"]), pa.array(["How?"]))
+    ((_, columns),) = Processes(2).map(score_chunk, model.scorer, [Work(chunk)], lambda done: None)
+    assert list(columns) == ["gru", "attention", "ngram"]
     assert "goes on in one process" in caplog.text
 
 

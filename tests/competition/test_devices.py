@@ -14,7 +14,8 @@ from competition import InputError
 from competition.models.neural import training
 from competition.models.stacking.boosters import XGBoost
 from competition.runtime import devices
-from competition.runtime.cache import CachedBytes
+from competition.runtime.cache import Checkpoint
+from competition.runtime.jobs import Work
 from competition.runtime.workers import Processes, sole_use_of_card
 from tests.support import ROOT, SAMPLE, TINY, contents, read_csv, run_options
 
@@ -67,14 +68,16 @@ def hold_card(folder, item, advance):
 def test_two_workers_share_each_card_and_train_on_it_in_turn(monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    done = Processes(2, devices.cards()).map(hold_card, tmp_path, range(4), lambda amount: None)
+    done = Processes(2, devices.cards()).map(
+        hold_card, tmp_path, map(Work, range(4)), lambda amount: None
+    )
     held = sorted(result for _, result in done)
     assert [card for card, _, _ in held] == ["3", "3", "5", "5"]
     assert all(one[2] <= other[1] for one, other in pairwise(held) if one[0] == other[0])
 
 
 def test_a_run_resumes_inside_a_fit(qqp, finished, tmp_path, monkeypatch):
-    save, saves = CachedBytes.save, []
+    save, saves = Checkpoint.save, []
 
     def save_then_stop(self, state):
         save(self, state)
@@ -83,7 +86,7 @@ def test_a_run_resumes_inside_a_fit(qqp, finished, tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
-    monkeypatch.setattr(CachedBytes, "save", save_then_stop)
+    monkeypatch.setattr(Checkpoint, "save", save_then_stop)
     qqp(*run_options(tmp_path), status=130)
     qqp(*run_options(tmp_path))
     assert saves.count(saves[0]) == 6  # two epochs of three batches, each done once

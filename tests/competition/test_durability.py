@@ -9,7 +9,6 @@ import sys
 import pytest
 from filelock import FileLock
 
-from competition.runs import outputs
 from tests.support import (
     ROOT,
     config_with,
@@ -38,7 +37,10 @@ def test_runs_resume_after_ctrl_c_and_a_kill_with_the_same_bytes(qqp, tmp_path):
     test = write_csv(tmp_path / "test.csv", [["q1", "q2"], *pairs])
     given = {"test": test, "config": config_with(tmp_path, "chunk_rows = 200")}
     cache = tmp_path / "cache"
-    for stop, entry, status in ((signal.SIGINT, "gru-*", 130), (signal.SIGKILL, "test-gru-*", -9)):
+    for stop, entry, status in (
+        (signal.SIGINT, "gru-*", 130),
+        (signal.SIGKILL, "test_models-*", -9),
+    ):
         process = start(*run_options(tmp_path, **given))
         wait_until(lambda entry=entry: any(cache.glob(entry)))
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
@@ -67,7 +69,7 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_outputs(qqp, rerun, finishe
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(outputs, "render_report", full)
+    monkeypatch.setattr("competition.pipeline.render_report", full)
     assert "the disk is full" in qqp(*run_options(rerun, test_prior=0.1), status=2).err
     assert contents(rerun / "out") == contents(finished / "out")
 
@@ -129,11 +131,12 @@ def test_tune_keeps_what_someone_else_wrote(qqp, rerun):
 
 STOPPED_WHILE_STARTING = """
 import operator, signal, sys
+from competition.runtime.jobs import Work
 from competition.runtime.workers import Processes
 
 signal.signal(int(sys.argv[1]), signal.default_int_handler)
 try:
-    list(Processes(1).map(operator.setitem, bytes(10**7), [0], print))
+    list(Processes(1).map(operator.setitem, bytes(10**7), [Work(0)], print))
 except KeyboardInterrupt:
     print("stopped")
 """

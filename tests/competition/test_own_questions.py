@@ -18,7 +18,7 @@ from competition.models.pretrained.encoder import Encoder
 from competition.reading.arguments import table_source
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.runtime.compute import open_compute
+from competition.runtime.compute import Compute
 from competition.scoring import encoders, search_profile
 from competition.search import dense
 from competition.training import recipe
@@ -109,10 +109,9 @@ def test_the_default_encoder_is_on_where_affordable_and_missed_aloud(
 
 @pytest.mark.parametrize("preset", ["cpu", "overnight", "gpu"])
 def test_every_preset_goes_on_offline(preset, caplog):
-    choices = recipe.Choices(preset, {}, None, 0)
     pairs = read_pairs(table_source(SAMPLE / "train.csv", Reading()), Reading())
-    with open_compute(None, "cpu", 1) as compute:
-        _, settled = recipe.prepare(pairs, "sample", choices, compute)
+    chosen = {"transformer_min_rows": 0}
+    settled = recipe.settle_recipe(pairs, 0, preset, chosen, None, 0, Compute())
     assert settled.encoder is None
     assert "transformer" not in settled.settings.models
     assert "Going on without the encoder" in caplog.text

@@ -10,8 +10,8 @@ from scipy.special import logit
 
 from competition import Model
 from competition.models.pretrained.encoder import Encoder
-from competition.search import commands
-from competition.training import dataset as training_set
+from competition.scoring import bulk
+from competition.training import dataset
 from tests.support import SAMPLE, config_with, corpus_of, run_options, sample_rows
 
 QUICK = ["gru", "attention", "ngram"]
@@ -57,7 +57,8 @@ def test_only_pairs_in_doubt_reach_the_costly_parts(qqp, tmp_path, tiny_encoder,
 def test_a_pair_in_doubt_is_scored_as_without_a_shortcut(finished, qqp, rerun):
     qqp(*run_options(rerun, config=config_with(rerun, f"shortcut = {MARGIN}")))
     full, cut = (
-        Model.load(folder / "out/model")._columns(corpus_of(PAIRS)) for folder in (finished, rerun)
+        Model.load(folder / "out/model").scorer.model_columns(corpus_of(PAIRS))
+        for folder in (finished, rerun)
     )
     same = np.isclose([full[name] for name in QUICK], [cut[name] for name in QUICK], atol=1e-5).all(
         0
@@ -74,7 +75,7 @@ def test_folds_that_share_a_transformer_never_see_their_own_labels(
         config_with(tmp_path, *costly(tiny_encoder), 'fold_grouping = "rows"'),
     )
     folds = np.arange(len(table)) % 3
-    monkeypatch.setattr(training_set, "stratified_folds", lambda *_: folds)
+    monkeypatch.setattr(dataset, "stratified_folds", lambda *_: folds)
 
     def fold_two(flipped):
         flips = table.assign(is_duplicate=table["is_duplicate"] ^ (folds == flipped))
@@ -110,7 +111,7 @@ def test_predict_keeps_the_order_when_processes_share_the_file(
         PAIRS * 501, columns=["question1", "question2"]
     )  # a long block and a short
     pairs.to_csv(tmp_path / "pairs.csv", index=False)
-    monkeypatch.setattr(commands, "PAIRS_WORTH_PROCESSES", 1)
+    monkeypatch.setattr(bulk, "PAIRS_WORTH_PROCESSES", 1)
     qqp(
         "predict",
         tmp_path / "pairs.csv",

@@ -18,8 +18,8 @@ from competition.models.stacking.boosters import BOOSTERS
 from competition.runtime.digests import digest
 from competition.settings import PRESETS, build_settings, preset_layer
 from competition.tuning import targets
-from competition.tuning.history import read_histories
-from competition.tuning.study import Pruner, _searched_values, best_values, open_study
+from competition.tuning.history import read_histories, write_history
+from competition.tuning.study import Pruner, _searched_values, open_study
 from competition.tuning.targets import Target
 from tests.support import ROOT, config_with, contents, run_options, start, wait_until
 
@@ -106,9 +106,8 @@ def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
         target = Target("transformer", model.Settings(), model.search_space, None, 5, "", backbone)
         return open_study(storage, target, 0, shared=False).study_name
 
-    released = name("")
-    assert name("weights") == released != name("others")
-    assert name("weights") == released
+    assert name("weights") != name("others") != name("weights")
+    assert len(optuna.get_all_study_names(storage)) == 2
 
 
 def test_an_easy_first_fold_does_not_save_a_trial():
@@ -122,17 +121,15 @@ def test_an_easy_first_fold_does_not_save_a_trial():
     assert pruned == [False, True]
 
 
-def test_a_boosters_study_that_held_its_rounds_fixed_continues(tmp_path):
-    storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path / 'study.db'}")
-    held = {"rounds": 400, "extra_trees": True}
-    name = f"text_stack.lightgbm-{digest('rows', held, 0)[:12]}"  # as version 0.1 named it
-    stored = optuna.create_study(storage=storage, study_name=name)
-    stored.optimize(lambda trial: trial.suggest_float("l2", 3, 3), n_trials=1)
-    kind = BOOSTERS["lightgbm"]
-    target = Target("text_stack.lightgbm", kind.Settings(), kind.search_space, None, 5, "rows")
-    study = open_study(storage, target, 0, shared=False)
-    assert study.study_name == name
-    assert best_values(study) == held | {"l2": 3}
+def test_a_study_under_an_older_name_keeps_its_trials_and_stays_in_the_report(qqp, rerun):
+    url = f"sqlite:///{rerun / 'out' / 'study.db'}"
+    stored = optuna.create_study(storage=url, study_name="text_stack.lightgbm-0123456789ab")
+    stored.optimize(lambda trial: trial.suggest_float("l2", 3, 3), n_trials=2)
+    write_history(rerun / "out", stored.study_name, [(0, "complete", 3), (1, "complete", 3)])
+    qqp(*tune(rerun, "lightgbm", 1), "--stack", "text")
+    assert [len(study.trials) for study in studies(rerun)] == [2, 1]
+    qqp(*run_options(rerun))
+    assert stored.study_name in (rerun / "out" / "report.html").read_text("utf-8")
 
 
 def test_rounds_are_searched_as_far_as_the_time_allows(qqp, rerun):
@@ -154,8 +151,10 @@ def test_a_poor_network_is_dropped_on_a_part_of_the_rows(qqp, rerun, monkeypatch
 
 
 def test_a_timeout_bounds_the_search(qqp, rerun):
-    qqp(*tune(rerun, "ngram", 1000), "--timeout", 0.01)
-    assert len(studies(rerun)[0].trials) < 1000
+    said = qqp(*tune(rerun, "ngram", 1000, seed=1), "--timeout", 0.001)
+    (trial,) = studies(rerun)[0].trials
+    assert (trial.state.name, list(trial.intermediate_values)) == ("PRUNED", [0])
+    assert "out of time after 1 fold" in said.err
 
 
 def test_a_diverging_trial_fails_alone(qqp, rerun, monkeypatch):

@@ -13,7 +13,7 @@ from competition import InputError
 from competition.reading import vector_files
 from competition.reading.vector_files import FASTTEXT_MAGIC, read_vectors, vector_source
 from competition.reading.vector_sources import find_vectors
-from competition.runtime.cache import Cache
+from competition.runtime.compute import Compute
 from competition.settings import build_settings
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
@@ -87,7 +87,7 @@ def test_where_vectors_come_from(tmp_path, monkeypatch, caplog):
     with pytest.raises(InputError, match="glove-twitter-25"):
         find_vectors("glove-twitter-25", tmp_path)
     monkeypatch.setattr(downloader, "load", lambda name, return_path: f"{name}.gz")
-    assert find_vectors(None, tmp_path).name == "glove-wiki-gigaword-300.gz"
+    assert find_vectors(None, tmp_path).name == "glove-wiki-gigaword-50.gz"
     (tmp_path / "glove.6B.50d.txt").write_bytes(GLOVE)
     assert find_vectors(None, tmp_path).name == "glove.6b.50d.txt"
 
@@ -117,7 +117,7 @@ def test_vectors_that_cover_few_words_are_replaced(tmp_path, caplog):
     corpus = corpus_of([("한국어를 배우는 방법", "the 방법")])
     source = vector_source(tmp_path / "v.txt")
     recipe = Recipe("cpu", build_settings(), {}, source, 0, "rows", None, None, None, {})
-    lexicon, origin = learn_lexicon(corpus, recipe, Cache(tmp_path))
+    lexicon, origin = learn_lexicon(corpus, recipe, Compute())
     assert "covers only 20%" in caplog.text
     assert origin == "trained on the questions"
     assert lexicon.vectors(corpus).any(axis=1).all()

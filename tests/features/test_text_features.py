@@ -13,6 +13,7 @@ import Stemmer
 from fuzzywuzzy import fuzz
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.spatial import distance
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -271,3 +272,16 @@ def test_a_very_long_question_is_counted_whole():
     long = " ".join(f"w{number}" for number in range(10_000))
     (row,) = computed([(long, long + " cats")])
     assert (row["words_shared"], row["words_alone_max"]) == (10_000, 1)
+
+
+def test_new_pairs_have_the_features_that_they_would_have_in_training():
+    rng = np.random.default_rng(0)
+
+    def pair():
+        shared = [f"w{number}" for number in rng.zipf(1.2, 4)]
+        return [" ".join([*shared, f"w{rng.zipf(1.2)}", f"w{rng.zipf(1.2)}"]) for _ in "ab"]
+
+    trained, new = (corpus_of([pair() for _ in range(1500)]) for _ in "ab")
+    lexicon = Lexicon.learn(trained, random_vectors(pa.array([f"w{n}" for n in range(99)])))
+    before, after = text_features(trained, lexicon), text_features(new, lexicon)
+    assert max(stats.ks_2samp(before[name], after[name]).statistic for name in NAMES) < 0.07

@@ -11,7 +11,8 @@ from competition.models.neural.embedding import WordEmbedding
 from competition.models.neural.optimiser import orthogonalise
 from competition.models.pretrained.backbone import load_network, load_tokenizer
 from competition.models.registry import BASE_MODELS
-from competition.training.fold_fit import Fit, FoldData, FoldJob, fit_fold
+from competition.runtime.jobs import Task
+from competition.training.fold_fit import FoldData, FoldJob, fit_fold
 from tests.support import encode, sample_rows
 
 ROWS = sample_rows()[1:]
@@ -124,9 +125,7 @@ def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
             folds >= 0,
             backbone=context_for(name, settings).backbone,
         )
-        return fit_fold(
-            data, FoldJob(Fit(name, settings, 0, 7), "cpu"), lambda amount: None
-        ).out_of_fold.tobytes()
+        return fit_fold(data, FoldJob(name, settings, 0, 7), Task())["held_out_logits"].tobytes()
 
     assert fold_zero(flipped=0) == fold_zero(flipped=None) != fold_zero(flipped=1)
 
