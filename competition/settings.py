@@ -52,6 +52,7 @@ class Settings(StrictSettings):
     tune_share: float = Field(1.0, gt=0, le=1)
     tune_seconds: PositiveFloat = 60.0
     encoder: str = "auto"
+    starter: bool | Literal["auto"] = "auto"
     always_encode: bool = False
     retriever: RetrieverSettings = RetrieverSettings()
     search_queries: NonNegativeInt = 600

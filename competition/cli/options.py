@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from competition.options import DEFAULT_OUT
-
 if TYPE_CHECKING:
     from competition.reading.layout import Reading
 
@@ -46,7 +44,13 @@ StackName = Annotated[
     Literal["final", "text"] | None,
     Option(help="Which stack.", show_default="final, if there are test pairs"),
 ]
-ModelFolder = Annotated[Path, Option(help="The model/ folder of a run.")]
+ModelFolder = Annotated[
+    str | None,
+    Option(
+        help="The model/ folder of a run, or 'starter'.",
+        show_default="submissions/model, else starter",
+    ),
+]
 Questions = Annotated[
     Path, Argument(help="A table with a question column, or one question a line.")
 ]
@@ -61,7 +65,6 @@ Retriever = Annotated[
     str | None, Option(help="A sentence encoder's name or folder.", show_default="the model's")
 ]
 Rows = Annotated[int | None, Option(min=1, help="Train on a seeded sample of this many.")]
-DEFAULT_MODEL = DEFAULT_OUT / "model"
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from competition.cli.options import (
-    DEFAULT_MODEL,
     Columns,
     CsvOutput,
     Device,
@@ -34,7 +33,7 @@ DECIMALS = 4
 def predict(
     pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
     pair: Annotated[tuple[str, str] | None, Option(metavar="Q1 Q2", help="One pair.")] = None,
-    model: ModelFolder = DEFAULT_MODEL,
+    model: ModelFolder = None,
     output: CsvOutput = None,
     explain: Annotated[bool, Option("--explain", help="With --pair, show why.")] = False,
     columns: Columns = None,
@@ -54,13 +53,13 @@ def predict(
         from competition.reading.sources import Source
         from competition.runtime.files import require_output_file, text_output
         from competition.scoring.bulk import scored_blocks
-        from competition.scoring.model import Model
+        from competition.scoring.choice import choose_model
         from competition.scoring.scores_file import write_scores
 
     if output:
         require_output_file(output, ".csv", pairs)
     with prepared(threads, encoding, columns, no_header) as reading:
-        loaded = Model.load(model, device=device)
+        loaded = choose_model(model, device)
         if pair:
             print(f"{loaded.predict([pair])[0]:.6f}")
             if explain:
@@ -91,7 +90,7 @@ def _print_explanation(explanation: "Explanation") -> None:
 
 def evaluate(
     pairs: Annotated[Path, Argument(help="A file of labelled pairs.")],
-    model: ModelFolder = DEFAULT_MODEL,
+    model: ModelFolder = None,
     precision: Annotated[
         float | None, Option(min=0, max=1, help="Find the threshold that reaches this.")
     ] = None,
@@ -104,11 +103,11 @@ def evaluate(
     """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
 
     from competition.reading.sources import Source
+    from competition.scoring.choice import choose_model
     from competition.scoring.evaluation import labelled_logits
-    from competition.scoring.model import Model
 
     with prepared(threads, encoding, columns, no_header) as reading:
-        labels, logits = labelled_logits(Model.load(model, device=device), Source(pairs), reading)
+        labels, logits = labelled_logits(choose_model(model, device), Source(pairs), reading)
     _print_measures(labels, logits, precision)
 
 

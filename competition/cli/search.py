@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from competition.cli.options import (
-    DEFAULT_MODEL,
     CacheFolder,
     CsvOutput,
     Device,
@@ -33,9 +32,12 @@ QUESTIONS_WORTH_A_CACHE = 4000  # fewer are encoded too quickly to be worth a fo
 
 def dedupe(
     questions: Questions,
-    model: ModelFolder = DEFAULT_MODEL,
+    model: ModelFolder = None,
     output: CsvOutput = None,
     threshold: Annotated[float, Option(help="Raise it for smaller, surer groups.")] = 0.5,
+    review: Annotated[
+        Path | None, Option(help="A .csv file for the 100 pairs most worth your answer.")
+    ] = None,
     retrieval: RetrievalMethod = "auto",
     retriever: Retriever = None,
     cache: CacheFolder = DEFAULT_CACHE,
@@ -50,19 +52,22 @@ def dedupe(
         from competition.reading.questions import read_questions
         from competition.reading.sources import Source
         from competition.runtime.files import require_output_file, text_output
-        from competition.scoring.model import Model
+        from competition.scoring.choice import choose_model
         from competition.search import dedupe as grouping
         from competition.search.collection import AlreadyRead
         from competition.search.csv_files import write_groups
 
     if output:
-        require_output_file(output, ".csv", questions)
+        require_output_file(output, ".csv", questions, review)
+    if review:
+        require_output_file(review, ".csv", questions)
     with prepared(threads, encoding, columns, no_header) as reading:
         table = read_questions(Source(questions), reading, keep_others=True)
         rows = grouping.dedupe(
             AlreadyRead(table),
-            model=Model.load(model, device=device),
+            model=choose_model(model, device),
             threshold=threshold,
+            review=review,
             retrieval=retrieval,
             retriever=retriever,
             cache=cache if len(table) > QUESTIONS_WORTH_A_CACHE else None,
@@ -75,7 +80,7 @@ def dedupe(
 def index(
     questions: Questions,
     output: Annotated[Path, Option(help="The folder to write.")],
-    model: ModelFolder = DEFAULT_MODEL,
+    model: ModelFolder = None,
     add: Annotated[bool, Option("--add", help="Extend the index in --output.")] = False,
     remove: Annotated[
         bool, Option("--remove", help="Take the file's ids out of the index in --output.")
@@ -100,7 +105,7 @@ def index(
     with quick_imports():
         from competition.reading.questions import read_keys, read_questions
         from competition.reading.sources import Source
-        from competition.scoring.model import Model
+        from competition.scoring.choice import choose_model
         from competition.search.collection import AlreadyRead
         from competition.search.index import Index
 
@@ -118,7 +123,7 @@ def index(
             else:
                 stored = Index.build(
                     AlreadyRead(table),
-                    model=Model.load(model, device=device),
+                    model=choose_model(model, device),
                     output=output,
                     retrieval=retrieval,
                     retriever=retriever,
@@ -161,6 +166,8 @@ def search(
             else question_table([question], reading)
         )
         stored = Index.load(index, device=device)
+        kind = "starter model" if stored.contents.model.is_starter else "model"
+        inform(f"Using the {kind} stored in {index}.")
         with text_output(output) as file:
             write_matches(file, stored, asked, top=top, min_probability=min_probability)
     if output:

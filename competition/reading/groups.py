@@ -13,7 +13,7 @@ from competition.features.arrays import Array
 from competition.features.tokens import flags
 from competition.reading.layout import Layout, Reading
 from competition.reading.memory import Frame
-from competition.reading.pairs import PairTable, clean_questions, read_pairs
+from competition.reading.pairs import UNLABELLED, PairTable, clean_questions, read_pairs
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
 from competition.runtime.log import inform, warn
@@ -30,6 +30,11 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
         grouped = _read_groups(source, reading)
     else:
         pairs = read_pairs(source, reading, "train")
+        if blank := (pairs.labels == UNLABELLED).sum():
+            if blank == len(pairs):
+                raise InputError(f"{source}: no pair has a label yet. Fill in 1 or 0.")
+            warn(f"{source}: left out {blank:,} pair(s) with no label.")
+            pairs = pairs.take(np.flatnonzero(pairs.labels != UNLABELLED))
         if not pairs.labels.all():
             return pairs
         inform(f"{source} has duplicates only, so they are read as links that form groups.")

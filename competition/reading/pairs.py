@@ -89,7 +89,7 @@ def stream_pairs(
             block.columns.get("id", numbers),
             clean_questions(block.columns["question1"]),
             clean_questions(block.columns["question2"]),
-            _labels(block, source, training),
+            _labels(block, source),
         )
         if "id" in block.columns:
             pairs = pairs.take(seen.new_rows(pairs, block.lines, source))
@@ -111,13 +111,13 @@ def clean_questions(questions: pa.Array) -> pa.Array:
     return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
 
 
-def _labels(block: Block, source: Source | Frame, required: bool) -> Array:
+def _labels(block: Block, source: Source | Frame) -> Array:
     if "label" not in block.columns:
         return np.full(len(block.lines), UNLABELLED, np.int8)
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))
     yes, no = (flags(pc.match_substring_regex(cells, pattern)) for pattern in (YES, NO))
     # GLUE's unlabelled rows say -1.
-    unlabelled = flags(pc.match_substring_regex(cells, "^(|-1)$")) & (not required)
+    unlabelled = flags(pc.match_substring_regex(cells, "^(|-1)$"))
     for row in np.flatnonzero(~(yes | no | unlabelled))[:1]:
         value = block.columns["label"][row].as_py()[:40]
         raise InputError(

@@ -12,6 +12,8 @@ from competition.reading.pairs import UNLABELLED, PairTable
 from competition.scoring.model import Model
 from competition.scoring.model_files import Scores
 from competition.scoring.search_profile import SearchProfile
+from competition.scoring.seen import seen_hashes
+from competition.search.drawn_pairs import DrawnPairs
 from competition.training.stacks import TrainedStack
 from competition.training.text_model import TextModel
 
@@ -39,7 +41,9 @@ class Outcome:
     submission: Submission | None
 
     def model(self, device: str) -> Model:
-        return self.text.model(self.search_profile, device)
+        train = self.inputs.train
+        seen = seen_hashes(train, whole_questions=isinstance(train, DrawnPairs))
+        return self.text.model(self.search_profile, seen, device)
 
     @property
     def last_stack(self) -> TrainedStack:

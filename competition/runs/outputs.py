@@ -22,9 +22,10 @@ from competition.runs.run_log import extend_log, is_run_log
 from competition.runtime.compute import Compute
 from competition.runtime.digests import file_digest
 from competition.runtime.files import as_spreadsheet_text, text_output
-from competition.runtime.folders import Written, read_committed, replacing, require_free
+from competition.runtime.folders import Written, replacing, require_free
 from competition.runtime.log import inform
-from competition.scoring.manifest import parsed_json, replaceable_files, within, write_files
+from competition.scoring.choice import run_that_trained
+from competition.scoring.manifest import replaceable_files, within, write_files
 from competition.scoring.scores_file import typed_ids, write_scores
 
 RenderReport = Callable[[Outcome, dict[str, Any], Path], str]
@@ -89,19 +90,10 @@ def write_outputs(
 def _keep_model_of_other_data(out: Path, draft: Path, training_rows: object, stamp: str) -> None:
     """Copy the earlier model into `history/`, unless the same rows or the sample trained it."""
     names = replaceable_files(out / "model", "model")
-    metrics = parsed_json(read_committed(out, "metrics.json"))
-    scores = parsed_json(read_committed(out / "model", "model.json")).get("scores", {})
-    # Someone may have saved another model over the run's, which shows in its scores.
-    run_loss, model_loss = (
-        models.get("text_stack", {}).get("log_loss")
-        for models in (metrics.get("models", {}), scores)
-    )
-    is_the_runs = run_loss is not None and run_loss == model_loss
-    if not names or (
-        is_the_runs and (metrics["sample"] or metrics["inputs"]["train"] == training_rows)
-    ):
+    run = run_that_trained(out)
+    if not names or (run and (run["sample"] or run["inputs"]["train"] == training_rows)):
         return
-    kept = Path("history", metrics["name"] if is_the_runs else f"before-{stamp}", "model")
+    kept = Path("history", run.get("name", f"before-{stamp}"), "model")
     if (out / kept).exists() or ".." in kept.parts or kept.is_absolute():
         kept = Path("history", f"before-{stamp}", "model")
     (draft / kept).mkdir(parents=True)

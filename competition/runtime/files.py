@@ -57,9 +57,9 @@ def require_writable(folder: Path) -> None:
 
 def require_output_file(output: Path, suffix: str, *inputs: Path | None) -> None:
     if output.is_dir() or output.suffix.lower() != suffix:
-        raise InputError(f"{output}: --output must name a {suffix} file.")
+        raise InputError(f"{output}: this must name a {suffix} file.")
     if output.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"{output}: this would replace an input. Name another --output.")
+        raise InputError(f"{output}: this would replace an input. Name another file.")
     require_writable(output.parent)
 
 

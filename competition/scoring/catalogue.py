@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from competition.features import graph, text
 from competition.models.pretrained import encoder
+from competition.scoring import starter
 
 
 class Feature(NamedTuple):
@@ -24,13 +25,20 @@ def _of_families(families: Mapping[str, ModuleType]) -> list[Feature]:
 
 TEXT_FEATURES = _of_families(text.FAMILIES)
 ENCODER_FEATURES = _of_families({"encoder": encoder})
+STARTER_FEATURES = _of_families({"starter": starter})
 GRAPH_FEATURES = _of_families(graph.FAMILIES)
 TRANSFORMER_CHANGE = Feature(
     "transformer_change", "transformer", "The transformer's logit less the first look; 0 if unread"
 )
 MEANINGS = {
     feature.name: feature.meaning
-    for feature in (*TEXT_FEATURES, *ENCODER_FEATURES, *GRAPH_FEATURES, TRANSFORMER_CHANGE)
+    for feature in (
+        *TEXT_FEATURES,
+        *ENCODER_FEATURES,
+        *STARTER_FEATURES,
+        *GRAPH_FEATURES,
+        TRANSFORMER_CHANGE,
+    )
 }
 
 

@@ -9,10 +9,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
+from competition.features.language import looks_foreign
 from competition.features.text import text_features
 from competition.models.base import attention
 from competition.models.evaluation.metrics import probability
@@ -21,13 +23,17 @@ from competition.models.stacking.stack import Stack, assemble
 from competition.reading.arguments import checked_texts, pair_blocks
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.runtime.devices import local_device
+from competition.runtime.log import warn
 from competition.scoring.catalogue import meaning_of
 from competition.scoring.manifest import Files, load_stored, save_stored
 from competition.scoring.model_files import Scores, model_files, read_model
 from competition.scoring.scorer import BaseScorer, model_pairs
 from competition.scoring.search_profile import SearchProfile
+from competition.scoring.starter import INPUTS as STARTER_INPUTS
+from competition.scoring.starter_model import starter_parts
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
+UNREADABLE_LOGIT = -1.0
 
 
 class Contribution(NamedTuple):
@@ -52,15 +58,21 @@ class Explanation:
 
 
 class Model:
-    """Scores pairs from their two texts alone. Get one from `train` or `Model.load`.
+    """Scores pairs from their two texts alone. Get one from `train`, `load` or `starter`.
 
     Threads and forked processes may share it, and it pickles.
     """
 
     def __init__(
-        self, scorer: BaseScorer, stack: Stack, scores: Scores, search_profile: SearchProfile
+        self,
+        scorer: BaseScorer,
+        stack: Stack,
+        scores: Scores,
+        search_profile: SearchProfile,
+        seen: Array | None = None,
     ) -> None:
         self.scorer, self.stack, self.search_profile = scorer, stack, search_profile
+        self.seen = seen  # hashes of its training pairs, which formats 1 and 2 lack
         self.device = local_device(scorer.device)
         self.scores = scores  # cross-validated, for each base model and `text_stack`
         scorer.load()
@@ -70,12 +82,17 @@ class Model:
         return self.scorer, self.stack
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Model, (self.scorer, self.stack, self.scores, self.search_profile)
+        return Model, (self.scorer, self.stack, self.scores, self.search_profile, self.seen)
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
         """Open a saved model. Raises `InputError` if it is damaged or too new."""
         return cls.from_files(load_stored(Path(folder), "model"), Path(folder), device)
+
+    @classmethod
+    def starter(cls, *, device: Device = "auto") -> "Model":
+        """Return the model that needs no training. Its two encoders are downloaded once."""
+        return cls(*starter_parts(device))
 
     @classmethod
     def from_files(cls, files: Files, folder: Path, device: str) -> "Model":
@@ -89,7 +106,7 @@ class Model:
         save_stored(self.to_files(), Path(folder), "model")
 
     def to_files(self) -> Files:
-        return model_files(self.scorer, self.stack, self.scores, self.search_profile)
+        return model_files(self.scorer, self.stack, self.scores, self.search_profile, self.seen)
 
     def predict(self, pairs: Any, *, columns: ColumnNames = None) -> npt.NDArray[np.float64]:
         """The probability that each pair is a duplicate, whichever question comes first.
@@ -101,6 +118,7 @@ class Model:
 
     def explain(self, question1: str, question2: str) -> Explanation:
         corpus = Corpus.of(checked_texts([question1]), checked_texts([question2]))
+        self.check_language(corpus.texts, every=True)
         inputs = assemble(self.stack.inputs, self._columns(corpus))
         *pushes, base_logit = self.stack.shap(inputs)[0].tolist()
         contributions = [
@@ -115,17 +133,65 @@ class Model:
         )
 
     def pair_logits(self, question1: pa.Array, question2: pa.Array) -> Array:
-        rows = np.arange(len(question1))
-        return self.logits(pa.concat_arrays([question1, question2]), rows, len(rows) + rows)
+        if not len(question1):
+            return np.empty(0)
+        corpus = Corpus.of(question1, question2)
+        self.check_language(corpus.texts)
+        return self._score(corpus)
 
-    def logits(self, texts: pa.Array, first: Array, second: Array) -> Array:
-        """Score pairs of rows of `texts`. A text is held once, however many pairs it is in."""
+    def logits(
+        self,
+        texts: pa.Array,
+        first: Array,
+        second: Array,
+        rough: bool = False,
+        vectors: Array | None = None,
+    ) -> Array:
+        """Score pairs of rows of `texts`, which are each held once however many pairs they are in.
+
+        `rough` leaves out the slow models. `vectors` are the texts' by the starter's encoder.
+        """
         if not len(first):
             return np.empty(0)
-        return self.stack.score(self._columns(Corpus.of_rows(texts, first, second)))
+        corpus = Corpus.of_rows(texts, first, second)
+        if vectors is not None:
+            vectors = vectors[pc.index_in(corpus.texts, texts).to_numpy()]
+        return self._score(corpus, rough, vectors)
 
-    def _columns(self, corpus: Corpus) -> Columns:
-        return self.scorer.model_columns(corpus) | text_features(corpus, self.scorer.lexicon)
+    @property
+    def is_starter(self) -> bool:
+        return self.stack.inputs == list(STARTER_INPUTS)
+
+    def check_language(self, texts: pa.Array, every: bool = False) -> None:
+        """The starter reads only English. Refuse half in another language, or with `every` any."""
+        foreign = looks_foreign(texts) if self.is_starter else np.zeros(1, bool)
+        if foreign.any() and (every or 2 * foreign.sum() >= len(texts)):
+            example = texts[foreign.argmax()].as_py()[:60]
+            raise InputError(
+                f"The starter model reads only English, and {example!r} does not look English. "
+                "Train a model on pairs or groups in your language: qqp --train FILE."
+            )
+        if foreign.any():
+            warn(
+                f"The starter cannot read {foreign.sum():,} question(s) that do not look "
+                "English, and calls none of them a duplicate."
+            )
+
+    def _score(self, corpus: Corpus, rough: bool = False, vectors: Array | None = None) -> Array:
+        logits = self.stack.score(self._columns(corpus, rough, vectors))
+        if self.is_starter:
+            foreign = looks_foreign(corpus.texts)
+            unreadable = (foreign[corpus.first] | foreign[corpus.second]) & (
+                corpus.first != corpus.second
+            )
+            logits[unreadable] = logits[unreadable].clip(max=UNREADABLE_LOGIT)
+        return logits
+
+    def _columns(
+        self, corpus: Corpus, rough: bool = False, vectors: Array | None = None
+    ) -> Columns:
+        columns = self.scorer.model_columns(corpus, rough, vectors)
+        return columns if self.is_starter else columns | text_features(corpus, self.scorer.lexicon)
 
     def _alignment(self, corpus: Corpus) -> list[Alignment]:
         scorer = self.scorer

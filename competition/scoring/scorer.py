@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from competition.features.arrays import Columns
+from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.models.interface import Pairs, Scorer, StrictSettings, Weights
@@ -18,6 +18,7 @@ from competition.runtime import threads  # noqa: F401  (importing it makes forks
 from competition.runtime.devices import local_device
 from competition.runtime.jobs import Task
 from competition.scoring.encoders import Pretrained
+from competition.scoring.starter import LoadedStarter, Starter
 
 
 @dataclass(frozen=True)
@@ -29,38 +30,51 @@ class BaseScorer:
     encoder: Pretrained | None = None
     shortcut: float = 0.0  # the cascade's margin; 0 for no cascade
     gate: Gate = field(default_factory=Gate)
+    starter: Starter | None = None
     _loaded: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
 
-    def model_columns(self, corpus: Corpus, rough: bool = False) -> Columns:
-        """Return each base model's logits, averaged over its fits, and the encoder's features.
+    def model_columns(
+        self, corpus: Corpus, rough: bool = False, vectors: Array | None = None
+    ) -> Columns:
+        """Return each base model's logits, averaged over its fits, and the encoders' features.
 
-        With `rough`, a pretrained model reads no pair, as if the gate had let none through.
+        With `rough`, the slow models read no pair, as if the gate had let none through. `vectors`
+        are the starter's for the corpus's texts, if they are known.
         """
         pairs = model_pairs(corpus, self.lexicon)
-        if not self._quick_models:
-            columns = {name: self._scorer(name)(pairs).mean(axis=0) for name in self.fits}
-            return columns | self._encoder_columns(pairs)
-
         first_fits = {name: self._scorer(name, 0, 1)(pairs)[0] for name in self._quick_models}
-        cascade = Cascade.of(first_fits.values(), self.shortcut)
-        uncertain = pairs.take(cascade.uncertain_mask)
-        columns = {
-            name: cascade.fill(one) for name, one in self._encoder_columns(uncertain).items()
-        }
+        cascade = Cascade.of(first_fits.values(), self.shortcut, len(pairs))
+        uncertain, columns = pairs.take(cascade.uncertain_mask), {}
         for name, first_fit in first_fits.items():
             fits = [first_fit[cascade.uncertain_mask], *self._scorer(name, 1)(uncertain)]
             columns[name] = cascade.fill(np.mean(fits, axis=0), settled=first_fit)
+        if self.encoder:
+            found = self._encoder().similarities(pairs.texts, uncertain.first, uncertain.second)
+            columns |= {name: cascade.fill(values) for name, values in found.items()}
 
-        gate = (
-            cascade.closed()
-            if rough
-            else self.gate.applied(cascade, pairs, self.lexicon.network_vectors)
-        )
-        for name in self.fits.keys() - first_fits.keys():
+        gate = cascade
+        if first_fits:
+            gate = self.gate.applied(cascade, pairs, self.lexicon.network_vectors)
+        if rough:
+            gate = gate.closed()
+        for name in self._slow_models:
             logits = self._scorer(name)(pairs.take(gate.uncertain_mask)).mean(axis=0)
             columns[name] = gate.fill(logits, settled=gate.first_look)
             columns[f"{name}_change"] = columns[name] - gate.first_look
+        if self.starter:
+            columns |= self._starter().columns(
+                pairs.texts, pairs.first, pairs.second, gate.uncertain_mask, vectors
+            )
         return columns
+
+    @property
+    def has_rough_scores(self) -> bool:
+        """Can it score much faster without its slow models, and still say something?"""
+        return bool(self.starter or (self._slow_models and self._quick_models))
+
+    def shares_encoder(self, retriever_name: str) -> bool:
+        """Are this retriever's vectors the starter's own, so that it need not compute them?"""
+        return bool(self.starter and self.starter.coefficients["encoder"] == retriever_name)
 
     def load(self) -> None:
         """Build every network now, so that threads share them and no later call waits."""
@@ -68,7 +82,9 @@ class BaseScorer:
             for fits in [(0, 1), (1, None)] if name in self._quick_models else [(0, None)]:
                 self._scorer(name, *fits)
         if self.encoder:
-            self._encoder(self.encoder)
+            self._encoder()
+        if self.starter:
+            self._starter()
 
     def __getstate__(self) -> dict[str, object]:
         """Travel as arrays: networks are built again on the device at the other end."""
@@ -77,18 +93,21 @@ class BaseScorer:
     @property
     def _quick_models(self) -> list[str]:
         """The models whose first fits make the cascade's first look."""
-        has_cascade = self.shortcut or self.gate != Gate()
-        return [name for name in self.fits if has_cascade and not BASE_MODELS[name].is_pretrained]
+        return [name for name in self.fits if not BASE_MODELS[name].is_pretrained]
 
-    def _encoder_columns(self, pairs: Pairs) -> Columns:
-        if not self.encoder:
-            return {}
-        return self._encoder(self.encoder).similarities(pairs.texts, pairs.first, pairs.second)
+    @property
+    def _slow_models(self) -> list[str]:
+        return [name for name in self.fits if BASE_MODELS[name].is_pretrained]
 
-    def _encoder(self, encoder: Pretrained) -> Encoder:
-        if "encoder" not in self._loaded:
-            self._loaded["encoder"] = Encoder(encoder.weights, local_device(self.device))
+    def _encoder(self) -> Encoder:
+        if self.encoder and "encoder" not in self._loaded:
+            self._loaded["encoder"] = Encoder(self.encoder.weights, local_device(self.device))
         return self._loaded["encoder"]
+
+    def _starter(self) -> LoadedStarter:
+        if self.starter and "starter" not in self._loaded:
+            self._loaded["starter"] = LoadedStarter(self.starter, local_device(self.device))
+        return self._loaded["starter"]
 
     def _scorer(self, name: str, start: int = 0, stop: int | None = None) -> Scorer:
         """Return a scorer of a slice of this model's fits."""

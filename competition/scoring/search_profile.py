@@ -25,19 +25,36 @@ class SearchProfile:
     retriever: Pretrained | None = None  # the one that the `dense` and `grouping` weights suit
     learned: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    def weights(self, use: str, retriever: Pretrained | None) -> dict[str, float]:
-        suits = use == "bm25" or retriever is self.retriever
-        return self.learned.get(use, USUAL_WEIGHTS[use]) if suits else USUAL_WEIGHTS[use]
+    def ranking(self, retriever: Pretrained | None) -> dict[str, float]:
+        if retriever is None:
+            return self.learned.get("bm25", USUAL_WEIGHTS["bm25"])
+        suits = retriever is self.retriever
+        return (
+            self.learned.get("dense", USUAL_WEIGHTS["dense"]) if suits else USUAL_WEIGHTS["dense"]
+        )
 
-    def choose(self, method: Method, name: str | None, questions: pa.Array) -> Pretrained | None:
-        """The dense retriever for these questions, or None for BM25 alone."""
+    def grouping(self, retriever: Pretrained | None) -> dict[str, float]:
+        """The scale learned with BM25 needs no cosine, so it also serves any other retriever."""
+        if retriever is self.retriever and "grouping" in self.learned:
+            return self.learned["grouping"]
+        return self.learned.get("bm25_grouping", USUAL_WEIGHTS["grouping"])
+
+    def choose(
+        self, method: Method, name: str | None, questions: pa.Array, for_groups: bool = False
+    ) -> Pretrained | None:
+        """Return the dense retriever for these questions, or None for BM25 alone."""
         if method not in ("auto", "bm25", "dense", "both"):
             raise InputError(f"Unknown retrieval {method!r}. Choose auto, bm25, dense or both.")
         if method == "bm25":
             return None
         if name:
             return choose_encoder("retriever", name, questions)
-        if method == "auto" and len(questions) > MAX_DENSE_ROWS:
+        scales = self.learned.keys() & {"grouping", "bm25_grouping"} if for_groups else set()
+        if method == "auto" and scales and not (self.retriever and "grouping" in scales):
+            return None  # it has learned to group with BM25 alone
+        # The starter, and a model of format 2, know their grouping scale only with the retriever.
+        needs_retriever = scales == {"grouping"}
+        if method == "auto" and len(questions) > MAX_DENSE_ROWS and not needs_retriever:
             inform(
                 f"With over {MAX_DENSE_ROWS:,} questions, BM25 alone retrieves, as encoding them "
                 "would be slow. --retrieval both adds the encoder."

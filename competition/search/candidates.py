@@ -9,29 +9,55 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.features.arrays import Array, Columns
+from competition.scoring.model import Model
 from competition.search.bm25 import Bm25
 from competition.search.dense import Dense
+from competition.search.pair_scores import CandidatePairs
 
 CANDIDATES = 50  # shared between the retrievers
 MIN_CLOSENESS = 0.25  # below this, the dense retriever does not support a row
 
 
 class Candidates(NamedTuple):
-    """Every array is [query, candidate]."""
+    """The arrays are [query, candidate]."""
 
     rows: Array
     supported: Array  # false for a repeat, and where no retriever sees any likeness
     signals: Columns
+    query_vectors: Array  # [query, dimension], with no dimensions if there is no dense retriever
 
     def scored(
-        self, queries: pa.Array, questions: pa.Array, logits_of: Callable[..., Array]
+        self,
+        queries: pa.Array,
+        texts_of: Callable[[Array], pa.Array],
+        dense: Dense | None,
+        model: Model,
+        weights: dict[str, float],
+        careful: int,
     ) -> "Candidates":
-        """Add the signal `logit`."""
-        asking, logits = np.nonzero(self.supported)[0], np.zeros(self.rows.shape)
+        """Add the signal `logit`. `texts_of` gives rows of the collection.
+
+        If the model has slow parts, they read only each query's best `careful` candidates by the
+        rough score, and the others are dropped.
+        """
+        asking = np.nonzero(self.supported)[0]
         used, places = np.unique(self.rows[self.supported], return_inverse=True)
-        texts = pa.concat_arrays([queries, questions.take(used)])
-        logits[self.supported] = logits_of(texts, asking, len(queries) + places)
-        return self._replace(signals=self.signals | {"logit": logits})
+        texts = pa.concat_arrays([queries, texts_of(used)])
+        vectors = np.vstack([self.query_vectors, dense.vectors[used]]) if dense else None
+        pairs = CandidatePairs.of(texts, asking, len(queries) + places, dense, vectors, model)
+
+        rough, signals = model.scorer.has_rough_scores, dict(self.signals)
+        logits = signals["logit"] = np.zeros(self.rows.shape)
+        logits[self.supported] = pairs.logits(model, np.arange(len(asking)), rough)
+        if dense:
+            signals["cosine"] = signals["cosine"].copy()
+            signals["cosine"][self.supported] = dense.closeness(pairs.cosines())
+        found = self._replace(signals=signals)
+        if not rough:
+            return found
+        best = self.supported & (found.ranked(weights).argsort(axis=1) < careful)
+        logits[best] = pairs.logits(model, np.flatnonzero(best[self.supported]))
+        return found._replace(supported=best)
 
     def ranked(self, weights: dict[str, float]) -> Array:
         """Each query's places, best first and the unsupported last."""
@@ -57,7 +83,7 @@ class Retrievers:
         """
         rows, signals = np.empty((len(queries), 0), int), {}
         if self.dense:
-            vectors = self.dense.encoder.embed(queries) if vectors is None else vectors
+            vectors = self.dense.embed(queries) if vectors is None else vectors
             rows = self.dense.nearest(vectors, count)
         supported = np.zeros_like(rows, bool)
         if self.bm25:
@@ -71,7 +97,12 @@ class Retrievers:
             signals["cosine"] = self.dense.closeness(np.column_stack(cosines))
             supported |= signals["cosine"] >= MIN_CLOSENESS
         filled = np.asarray(pc.not_equal(queries, ""))[:, None]
-        return Candidates(rows, supported & first & filled, signals)
+        return Candidates(
+            rows,
+            supported & first & filled,
+            signals,
+            np.empty((len(rows), 0)) if vectors is None else vectors,
+        )
 
 
 def _first_occurrences(rows: Array) -> Array:

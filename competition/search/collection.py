@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 
 from competition.errors import InputError
 from competition.reading.arguments import question_table
 from competition.reading.block import TEXT, cell_text
 from competition.reading.layout import OTHER, ColumnNames, Reading, parse_columns
+from competition.scoring.catalogue import free_names
 
 
 class AlreadyRead(NamedTuple):
@@ -33,3 +35,12 @@ def as_collection(given: Any, ids: Iterable[object] | None, columns: ColumnNames
 def other_columns(table: pa.Table) -> dict[str, str]:
     """Map the names of the user's own columns to their names in the table."""
     return {name.removeprefix(OTHER): name for name in table.column_names if name[0] == OTHER}
+
+
+def given_columns(given: Any, table: pa.Table, added: Iterable[str]) -> pd.DataFrame:
+    """Return the user's rows, with a prefix on any column named like one that will be `added`."""
+    own = [role for role in ("id", "question") if role in table.column_names]
+    others = other_columns(table)
+    names = own + free_names(others, [*own, *added], "input_")
+    rows = table.select([*own, *others.values()]).rename_columns(names).to_pandas().fillna("")
+    return rows.set_axis(given.index) if isinstance(given, pd.DataFrame | pd.Series) else rows

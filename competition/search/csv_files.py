@@ -14,10 +14,12 @@ from competition.search.index import QUERIES_AT_ONCE, Index
 
 
 def write_groups(file: IO[str], rows: pd.DataFrame) -> None:
-    for name in rows.columns.difference(["id", "group", "keep"]):
+    for name in rows.columns.difference(["group", "keep", "probability"]):
         rows[name] = rows[name].map(as_spreadsheet_text)
     header = [*map(as_spreadsheet_text, rows.columns)]
-    rows.astype({"keep": int}).to_csv(file, header=header, index=False, lineterminator="\n")
+    rows.astype({"keep": int}).to_csv(
+        file, header=header, index=False, float_format="%.6f", lineterminator="\n"
+    )
 
 
 def write_matches(file: IO[str], index: Index, queries: pa.Table, **options: Any) -> None:

@@ -2,143 +2,114 @@
 
 from collections.abc import Iterable
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
-from scipy.sparse import csgraph
 from scipy.special import logit
 
 from competition.errors import InputError
-from competition.features.arrays import Array
+from competition.features.arrays import Array, hash_strings, look_up
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
-from competition.reading.block import BLOCK_ROWS
 from competition.reading.layout import ColumnNames
 from competition.runtime.cache import Cache
-from competition.runtime.log import progress
-from competition.scoring.catalogue import free_names
+from competition.scoring.choice import ModelChoice, choose_model
 from competition.scoring.model import Model
 from competition.scoring.search_profile import Method
-from competition.search.bm25 import Bm25
-from competition.search.candidates import Retrievers
-from competition.search.collection import as_collection, other_columns
+from competition.search.boilerplate import Boilerplate, canonical
+from competition.search.collection import as_collection, given_columns
 from competition.search.dense import Dense
-from competition.search.linkage import NEIGHBOURS, Links, link_groups, row_dots
+from competition.search.links import ScoredLinks, groups_at, scored_links
+from competition.search.pair_scores import CandidatePairs
+from competition.search.review import read_review, write_review
 
-MIN_CLOSENESS = 0.6  # of a pair worth scoring
-MIN_SLOPE = 20  # how fast the logit falls with closeness, where nothing says that it falls faster
 THRESHOLD = 0.5
-QUERIES_AT_ONCE = 2000
+ADDED_COLUMNS = ("group", "keep", "match", "probability")
 
 
 def dedupe(
     questions: Any,
     *,
-    model: Model | str | PathLike[str],
+    model: ModelChoice = None,
     threshold: float = THRESHOLD,
     ids: Iterable[str] | None = None,
     columns: ColumnNames = None,
     retrieval: Method = "auto",
     retriever: str | None = None,
     cache: str | PathLike[str] | None = None,
+    review: str | PathLike[str] | None = None,
 ) -> pd.DataFrame:
-    """Every row in order, with its `group` and whether it is the one to `keep` from that group."""
-    table = as_collection(questions, ids, columns)
-    model = model if isinstance(model, Model) else Model.load(model)
-    rows = _dedupe_table(table, model, threshold, retrieval, retriever, Cache(cache))
-    return (
-        rows.set_axis(questions.index) if isinstance(questions, pd.DataFrame | pd.Series) else rows
-    )
+    """Return every row in order, with its `group` and whether it is the one to `keep` from that.
 
-
-def _dedupe_table(
-    table: pa.Table, model: Model, threshold: float, method: Method, name: str | None, cache: Cache
-) -> pd.DataFrame:
+    Any other row has the kept question as its `match`, and the `probability` of that pair. `review`
+    names a CSV file for the pairs that are most worth a person's answer.
+    """
     if not 0 < threshold < 1:
         raise InputError(f"The threshold must lie between 0 and 1, and {threshold} does not.")
-    texts = table["question"].combine_chunks()
-    filled = flags(pc.not_equal(texts, ""))
-    distinct = texts.filter(filled).dictionary_encode()  # exact copies are merged first
-    # An empty question duplicates nothing.
-    groups, typical = len(texts) + np.arange(len(texts)), np.zeros(len(texts))
+    table = as_collection(questions, ids, columns)
+    answered = None if review is None else read_review(Path(review))
+    model, originals = choose_model(model), table["question"].combine_chunks()
+
+    stripped = Boilerplate.learn(originals).strip(originals)
+    leaders, copy_of = _merge_copies(stripped, originals)
+    texts, filled = stripped.take(leaders), copy_of >= 0
+    kept_row, probabilities = np.arange(len(table)), np.full(len(table), np.nan)
     if filled.any():
-        found = _groups(distinct.dictionary, model, threshold, method, name, cache)
-        groups[filled], typical[filled] = (one[distinct.indices.to_numpy()] for one in found)
-    groups = pd.factorize(groups)[0]
-    order = np.lexsort((-typical.round(5), groups))
-    keep = np.zeros(len(texts), bool)
-    keep[order[np.unique(groups[order], return_index=True)[1]]] = True
+        model.check_language(texts)
+        encoder = model.search_profile.choose(retrieval, retriever, texts, for_groups=True)
+        dense = encoder and Dense.of(encoder, texts, model.device, Cache(cache)).with_graph()
+        links, weights = scored_links(texts, model, dense), model.search_profile.grouping(encoder)
+        kept = _most_typical(groups_at(len(texts), links, dense, weights, logit(threshold)), links)
+        kept_row[filled] = leaders[kept][copy_of[filled]]
+        probabilities[filled] = _evidence(texts, kept, links, model, dense)[copy_of[filled]]
+        if review is not None and answered is not None:
+            doubt = np.abs(links.scores(weights) - logit(threshold))
+            write_review(Path(review), answered, originals.take(leaders), links, doubt)
 
-    own = [role for role in ("id", "question") if role in table.column_names]
-    others = other_columns(table)
-    names = own + free_names(others, [*own, "group", "keep"], "input_")
-    rows = table.select([*own, *others.values()]).rename_columns(names).to_pandas()
-    return rows.fillna("").assign(group=groups, keep=keep)
+    keep = kept_row == np.arange(len(table))
+    return given_columns(questions, table, ADDED_COLUMNS).assign(
+        group=pd.factorize(kept_row)[0],
+        keep=keep,
+        match=pc.if_else(keep, "", originals.take(kept_row)).to_pylist(),
+        probability=np.where(keep, np.nan, probabilities),
+    )
 
 
-def _groups(
-    questions: pa.Array,
-    model: Model,
-    threshold: float,
-    method: Method,
-    name: str | None,
-    cache: Cache,
-) -> tuple[Array, Array]:
-    """Each question's group, and how typical of it the question is."""
-    retriever = model.search_profile.choose(method, name, questions)
-    dense = retriever and Dense.of(retriever, questions, model.device, cache)
-    links = scored_links(questions, model, dense)
-    weights = model.search_profile.weights("grouping", retriever)
-    groups = groups_at(len(questions), links, dense, weights, logit(threshold))
+def _merge_copies(texts: pa.Array, originals: pa.Array) -> tuple[Array, Array]:
+    """Return a row for each distinct question, and each row's place among those: -1 if empty.
+
+    They are chosen and ordered by their hashes, so that the order of the rows changes nothing.
+    """
+    rows = np.flatnonzero(flags(pc.not_equal(texts, "")))
+    rows = rows[np.argsort(hash_strings(originals)[rows], kind="stable")]
+    keys = hash_strings(canonical(texts))[rows]
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    copy_of = np.full(len(texts), -1)
+    copy_of[rows] = places
+    return rows[firsts], copy_of
+
+
+def _most_typical(groups: Array, links: ScoredLinks) -> Array:
+    """For each question, return the one of its group with the strongest links within that group."""
     inside = groups[links.first] == groups[links.second]
     ends = np.append(links.first[inside], links.second[inside])
-    return groups, np.bincount(ends, np.tile(probability(links.logits[inside]), 2), len(questions))
+    strength = np.bincount(ends, np.tile(probability(links.logits[inside]), 2), len(groups))
+    return pd.Series(strength.round(5)).groupby(groups).transform("idxmax").to_numpy(int)
 
 
-def scored_links(questions: pa.Array, model: Model, dense: Dense | None) -> Links:
-    """Each question with its nearest others, every such pair once, and the model's logits."""
-    count = len(questions)
-    ends = np.sort(_neighbours(questions, dense), axis=0)
-    first, second = np.divmod(np.unique((ends[0] * count + ends[1])[ends[0] != ends[1]]), count)
-    # Neighbours side by side share a block, in which each question is read once.
-    graph = sparse.csr_array((np.ones(len(first), bool), (first, second)), (count, count))
-    order = np.argsort(np.argsort(csgraph.reverse_cuthill_mckee(graph))[first], kind="stable")
-    first, second, logits = first[order], second[order], np.empty(len(order))
-    with progress("scoring pairs", len(first)) as advance:
-        for start in range(0, len(first), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            logits[block] = model.logits(questions, first[block], second[block])
-            advance(len(logits[block]))
-    return Links(first, second, logits)
-
-
-def _neighbours(questions: pa.Array, dense: Dense | None) -> Array:
-    """Pairs as [2, pair]. Each question is among its own neighbours."""
-    retrievers, parts = Retrievers(None if dense else Bm25.build(questions), dense), []
-    with progress("finding candidates", len(questions)) as advance:
-        for start in range(0, len(questions), QUERIES_AT_ONCE):
-            rows = slice(start, start + QUERIES_AT_ONCE)
-            found = retrievers.find(
-                questions[rows], NEIGHBOURS + 1, dense.vectors[rows] if dense else None
-            )
-            near = found.signals["cosine"] >= MIN_CLOSENESS if dense else found.supported
-            parts.append([start + np.nonzero(near)[0], found.rows[near]])
-            advance(len(near))
-    return np.hstack(parts)
-
-
-def groups_at(
-    count: int, links: Links, dense: Dense | None, weights: dict[str, float], cut: float
+def _evidence(
+    texts: pa.Array, kept: Array, links: ScoredLinks, model: Model, dense: Dense | None
 ) -> Array:
-    logits = weights["logit"] * links.logits + weights["constant"]
-    if not dense:
-        return link_groups(count, links._replace(logits=logits), cut, None, 0)
-    logits += weights["cosine"] * dense.closeness(
-        row_dots(dense.vectors, links.first, links.second)
-    )
-    slope = max(weights["cosine"], MIN_SLOPE) / (1 - dense.encoder.unrelated_cosine)
-    return link_groups(count, links._replace(logits=logits), cut, dense.vectors, slope)
+    """Return the model's probability for each question and the one kept in its place."""
+    count, own = len(texts), np.arange(len(texts))
+    keys = (links.first * count + links.second)[links.is_exact]
+    order, wanted = np.argsort(keys), np.minimum(own, kept) * count + np.maximum(own, kept)
+    logits = look_up(keys[order], links.logits[links.is_exact][order], wanted, np.nan)
+    missing = np.flatnonzero(np.isnan(logits) & (kept != own))
+    pairs = CandidatePairs.of(texts, missing, kept[missing], dense, dense and dense.vectors, model)
+    logits[missing] = pairs.logits(model, np.arange(len(missing)))
+    return np.where(kept == own, 1.0, probability(logits))  # the kept question's copies are sure

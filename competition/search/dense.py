@@ -1,7 +1,7 @@
 """Questions as an encoder's vectors, and the nearest of them to a query."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,42 +38,53 @@ def _encode_block(encoder: Encoder, block: pa.Array, task: Task) -> dict[str, Ar
 
 @dataclass(frozen=True)
 class Dense:
+    name: str
     encoder: Encoder
     vectors: Array
     graph: Any = None  # USearch's. Without one, search is exact
 
     @classmethod
-    def build(cls, encoder: Encoder, vectors: Array, earlier: "Dense | None" = None) -> "Dense":
-        """`earlier` holds the first rows, whose part of the graph is then copied."""
-        if len(vectors) <= EXACT_ROWS:
-            return cls(encoder, vectors)
+    def of(cls, retriever: Pretrained, questions: pa.Array, device: str, cache: Cache) -> "Dense":
+        """Encode the questions, for exact search. `with_graph` makes a large collection quick."""
+        encoder = Encoder(retriever.weights, device)
+        return cls(retriever.name, encoder, encode(encoder, questions, cache))
+
+    def with_vectors(self, vectors: Array) -> "Dense":
+        """Keep the graph only if the new vectors begin with the old."""
+        extends = np.array_equal(vectors[: len(self.vectors)], self.vectors)
+        return replace(self, vectors=vectors, graph=self.graph if extends else None)
+
+    def with_graph(self) -> "Dense":
+        if len(self.vectors) <= EXACT_ROWS:
+            return self
         from usearch.index import Index
 
-        if earlier and earlier.graph is not None:
-            graph = earlier.graph.copy()
+        if self.graph is None:
+            graph = Index(ndim=self.vectors.shape[1], dtype="f16")
         else:
-            graph = Index(ndim=vectors.shape[1], dtype="f16")
-        rows = np.arange(len(graph), len(vectors))
-        graph.add(rows, vectors[rows], threads=pa.cpu_count())
-        return cls(encoder, vectors, graph)
-
-    @classmethod
-    def of(cls, retriever: Pretrained, questions: pa.Array, device: str, cache: Cache) -> "Dense":
-        encoder = Encoder(retriever.weights, device)
-        return cls.build(encoder, encode(encoder, questions, cache))
+            graph = self.graph.copy()
+        rows = np.arange(len(graph), len(self.vectors))
+        graph.add(rows, self.vectors[rows], threads=pa.cpu_count())
+        return replace(self, graph=graph)
 
     def to_files(self) -> Files:
         graph = {} if self.graph is None else {"graph.usearch": bytes(self.graph.save())}
         return graph | {"vectors.npy": to_npy(self.vectors.astype(np.float16))}
 
-    @classmethod
-    def from_files(cls, files: Files, encoder: Encoder) -> "Dense":
-        vectors = from_npy(files["vectors.npy"]).astype(np.float32)
-        return _restored(encoder, vectors, files.get("graph.usearch"))
+    @staticmethod
+    def from_files(files: Files, name: str, encoder: Encoder) -> "Dense":
+        dense = Dense(name, encoder, from_npy(files["vectors.npy"]).astype(np.float32))
+        if "graph.usearch" not in files:
+            return dense
+        from usearch.index import Index
+
+        return replace(dense, graph=Index.restore(files["graph.usearch"]))
 
     def __reduce__(self) -> tuple[object, ...]:
-        graph = None if self.graph is None else bytes(self.graph.save())
-        return _restored, (self.encoder, self.vectors, graph)
+        return Dense.from_files, (self.to_files(), self.name, self.encoder)
+
+    def embed(self, queries: pa.Array) -> Array:
+        return encode(self.encoder, queries, Cache(None))
 
     def nearest(self, queries: Array, count: int) -> Array:
         """Rows of the collection, [query, rank]."""
@@ -90,11 +101,3 @@ class Dense:
     def closeness(self, cosines: Array) -> Array:
         """Cosines on one scale for every encoder: about 0 if unrelated, and 1 if the same."""
         return (cosines - self.encoder.unrelated_cosine) / (1 - self.encoder.unrelated_cosine)
-
-
-def _restored(encoder: Encoder, vectors: Array, graph: bytes | None) -> Dense:
-    if graph is None:
-        return Dense(encoder, vectors, None)
-    from usearch.index import Index
-
-    return Dense(encoder, vectors, Index.restore(graph))

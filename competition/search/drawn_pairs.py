@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.features.arrays import Array
-from competition.models.pretrained.encoder import Encoder
 from competition.reading.block import TEXT
 from competition.reading.groups import Grouped
 from competition.reading.pairs import PairTable
@@ -22,12 +21,13 @@ from competition.scoring.encoders import Pretrained
 from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
-from competition.search.dense import Dense, encode
+from competition.search.dense import Dense
 
 CANDIDATES = 12  # from each retriever. A fold is a small collection, so these reach as far as 50
 NEAREST, FURTHER = 2, 2  # candidates taken from the top, and at random from the rest
 PAIRS_A_QUESTION = 5  # about, once repeats are gone
 MIN_FOLD_MEMBERS = 3  # a group too small to give each fold this many stays whole
+GROUPS_FOR_EACH_WHOLE = 7  # of this many large groups, one stays whole too
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,11 @@ def draw_pairs(
 ) -> DrawnPairs:
     questions, groups, rng = grouped.questions, grouped.groups, np.random.default_rng(seed)
     folds = _question_folds(groups, count, rng)
-    encoder = Encoder(retriever.weights, compute.device) if retriever else None
-    vectors = encode(encoder, questions, compute.cache) if encoder else None
+    every = retriever and Dense.of(retriever, questions, compute.device, compute.cache)
     drawn = []
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
-        dense = Dense.build(encoder, vectors[rows]) if encoder and vectors is not None else None
+        dense = every and every.with_vectors(every.vectors[rows])
         drawn.append(rows[_within_fold(questions.take(rows), groups[rows], dense, rng)])
     first, second = np.unique(np.sort(np.hstack(drawn), axis=0), axis=1)
     # Pairs of one group go side by side, so that an encoder meets the same questions together.
@@ -82,9 +81,11 @@ def _question_folds(groups: Array, count: int, rng: np.random.Generator) -> Arra
     rank = np.empty_like(groups)
     rank[shuffled] = pd.Series(groups[shuffled]).groupby(groups[shuffled]).cumcount()
     start = np.argsort(np.lexsort((rng.random(len(sizes)), -sizes)))  # deals the largest first
-    return ((start[groups] + rank * (sizes[groups] >= MIN_FOLD_MEMBERS * count)) % count).astype(
-        np.int8
-    )
+    is_spread = sizes >= MIN_FOLD_MEMBERS * count
+    # Most real questions belong to no known group, so each fold also gets groups of its own.
+    spare = rng.permutation(np.flatnonzero(is_spread))[: is_spread.sum() // GROUPS_FOR_EACH_WHOLE]
+    is_spread[spare], start[spare] = False, np.arange(len(spare))
+    return ((start[groups] + rank * is_spread[groups]) % count).astype(np.int8)
 
 
 def _within_fold(

@@ -1,5 +1,6 @@
 """Finds a question's duplicates: BM25 and an encoder retrieve, and the model helps to rank."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
+from competition.features.arrays import Array
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
@@ -21,16 +22,19 @@ from competition.reading.block import TEXT, cell_text
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.runtime.cache import Cache
 from competition.runtime.folders import sole_writer
+from competition.scoring.choice import ModelChoice, choose_model
 from competition.scoring.manifest import load_stored, replaceable_files, save_stored
-from competition.scoring.model import Device, Model
+from competition.scoring.model import Device
 from competition.scoring.search_profile import Method
 from competition.search.bm25 import Bm25
+from competition.search.boilerplate import Boilerplate
 from competition.search.candidates import CANDIDATES, Retrievers
 from competition.search.collection import as_collection, other_columns
 from competition.search.dense import Dense, encode
 from competition.search.index_files import Contents, index_files, read_index, stored_collection
 
 QUERIES_AT_ONCE = 500
+FEWEST_CAREFUL = 3  # candidates that a model's slow parts read, however few are shown
 Folder = str | PathLike[str]
 
 
@@ -58,7 +62,7 @@ class Index:
         cls,
         questions: Any,
         *,
-        model: Model | Folder,
+        model: ModelChoice = None,
         output: Folder | None = None,
         ids: Iterable[str] | None = None,
         columns: ColumnNames = None,
@@ -71,14 +75,16 @@ class Index:
         collection = as_collection(questions, ids, columns)
         if output is not None:
             require_room(Path(output), [collection], replace)  # before the work, not after
-        model = model if isinstance(model, Model) else Model.load(model)
+        model = choose_model(model)
         collection = _without_empty(collection)
-        texts = collection["question"].combine_chunks()
+        boilerplate = Boilerplate.learn(_questions(collection))
+        texts = boilerplate.strip(_questions(collection))
+        model.check_language(texts)
         encoder = model.search_profile.choose(retrieval, retriever, texts)
-        dense = encoder and Dense.of(encoder, texts, model.device, Cache(cache))
+        dense = encoder and Dense.of(encoder, texts, model.device, Cache(cache)).with_graph()
         retrievers = Retrievers(None if retrieval == "dense" else Bm25.build(texts), dense)
-        weights = model.search_profile.weights("dense" if dense else "bm25", encoder)
-        index = cls(Contents(collection, retrievers, encoder, weights, model))
+        weights = model.search_profile.ranking(encoder)
+        index = cls(Contents(collection, retrievers, encoder, weights, model, boilerplate))
         if output is not None:
             index.save(output, replace=replace)
         return index
@@ -125,7 +131,7 @@ class Index:
     ) -> None:
         """Extend the index in memory. Only the new questions are encoded. `save` keeps them."""
         added = _without_empty(as_collection(questions, ids, columns))
-        old, dense = self.contents.collection, self.contents.retrievers.dense
+        old = self.contents.collection
         if ("id" in added.column_names) != ("id" in old.column_names):
             raise InputError("The new questions must have ids if the index has, and only then.")
         for taken in (
@@ -135,32 +141,39 @@ class Index:
                 f"The id {taken.as_py()!r} is in the index already. Take it out first, "
                 "with --remove."
             )
-        if dense:
-            vectors = encode(dense.encoder, added["question"].combine_chunks(), Cache(cache))
-            dense = Dense.build(dense.encoder, np.vstack([dense.vectors, vectors]), earlier=dense)
-        self._replace(pa.concat_tables([old, added], promote_options="default"), dense)
+        self.contents.model.check_language(_questions(added))
+        self._replace(pa.concat_tables([old, added], promote_options="default"), Cache(cache))
 
     def remove(self, ids: Iterable[str]) -> None:
         """Take out the questions with these ids or, in an index without ids, with these texts.
 
         This changes the index in memory, and `save` keeps the change.
         """
-        old, dense = self.contents.collection, self.contents.retrievers.dense
+        old = self.contents.collection
         if isinstance(ids, str):
             raise InputError("remove takes a list of ids, not one text.")
         key, keys = "id" if self.has_ids else "question", pa.array(map(cell_text, ids), TEXT)
         for missing in keys.filter(pc.invert(pc.is_in(keys, old[key])))[:1]:
             raise InputError(f"The {key} {missing.as_py()!r} is not in the index.")
         kept = ~flags(pc.is_in(old[key], keys).combine_chunks())
-        collection = _without_empty(old.filter(kept))
-        self._replace(collection, dense and Dense.build(dense.encoder, dense.vectors[kept]))
+        self._replace(_without_empty(old.filter(kept)), Cache(None))
         self._removed.append(old.filter(~kept))
 
-    def _replace(self, collection: pa.Table, dense: Dense | None) -> None:
-        # Every word's weight depends on the whole collection, so BM25 is built again.
-        bm25 = self.contents.retrievers.bm25 and Bm25.build(collection["question"].combine_chunks())
-        self.contents = self.contents._replace(
-            collection=collection.combine_chunks(), retrievers=Retrievers(bm25, dense)
+    def _replace(self, collection: pa.Table, cache: Cache) -> None:
+        """Boilerplate and BM25's weights depend on the whole collection. Vectors are reused."""
+        old, boilerplate = self.contents, Boilerplate.learn(_questions(collection))
+        texts, dense = boilerplate.strip(_questions(collection)), old.retrievers.dense
+        if dense:
+            old_texts = old.boilerplate.strip(_questions(old.collection))
+            places = pc.index_in(texts, old_texts).fill_null(-1).to_numpy()
+            vectors = dense.vectors[places]
+            if (places < 0).any():
+                vectors[places < 0] = encode(dense.encoder, texts.filter(places < 0), cache)
+            dense = dense.with_vectors(vectors).with_graph()
+        self.contents = old._replace(
+            collection=collection.combine_chunks(),
+            retrievers=Retrievers(old.retrievers.bm25 and Bm25.build(texts), dense),
+            boilerplate=boilerplate,
         )
 
     @property
@@ -175,45 +188,61 @@ class Index:
         min_probability: float = 0.0,
         columns: ColumnNames = None,
     ) -> list[list[Match]]:
-        """Up to `top` matches of each query, best first. The order weighs the retrievers too."""
+        """Return up to `top` matches of each query, best first by the model and the retrievers."""
         if top < 1:
             raise InputError("search takes a top of at least 1.")
-        collection, retrievers, _, weights, model = self.contents
-        count = max(top, CANDIDATES // 2 if retrievers.bm25 and retrievers.dense else CANDIDATES)
-        asked = question_table(queries, Reading(columns=parse_columns(columns)))
-        questions, matches = collection["question"].chunk(0), []
-        for block in asked.to_batches(QUERIES_AT_ONCE) if len(asked) else []:
-            texts = block["question"]
-            found = retrievers.find(texts, count).scored(texts, questions, model.logits)
-            probabilities = probability(found.signals["logit"])
-            shown = found.supported & (probabilities >= min_probability)
-            places = [
-                order[shown[query, order]][:top]
-                for query, order in enumerate(found.ranked(weights))
-            ]
-            rows = [found.rows[query, order].tolist() for query, order in enumerate(places)]
-            records = _records(collection, sorted(set().union(*rows)))
-            matches += [
-                [
-                    Match(question, id, value, dict(fields))
-                    for (question, id, fields), value in zip(
-                        map(records.__getitem__, rows[query]),
-                        probabilities[query, order].tolist(),
-                        strict=True,
-                    )
-                ]
-                for query, order in enumerate(places)
-            ]
-        return matches
+        asked, contents = (
+            question_table(queries, Reading(columns=parse_columns(columns))),
+            self.contents,
+        )
+        contents.model.check_language(_questions(asked))
+        return [
+            matches
+            for start in range(0, len(asked), QUERIES_AT_ONCE)
+            for matches in _search(
+                contents, asked.slice(start, QUERIES_AT_ONCE), top, min_probability
+            )
+        ]
 
 
-def _records(collection: pa.Table, rows: list[int]) -> dict[int, tuple[str, Any, dict[str, str]]]:
-    """Each row's question, id and other fields. Queries that find one row share its texts."""
+def _search(contents: Contents, asked: pa.Table, top: int, least: float) -> list[list[Match]]:
+    collection, retrievers, _, weights, model, boilerplate = contents
+    count = max(top, CANDIDATES // 2 if retrievers.bm25 and retrievers.dense else CANDIDATES)
+    queries = boilerplate.strip(_questions(asked))
+
+    def texts_of(rows: Array) -> pa.Array:
+        return boilerplate.strip(collection["question"].take(rows).combine_chunks())
+
+    found = retrievers.find(queries, count)
+    found = found.scored(
+        queries, texts_of, retrievers.dense, model, weights, max(top, FEWEST_CAREFUL)
+    )
+    probabilities = probability(found.signals["logit"])
+    shown = found.supported & (probabilities >= least)
+    places = [order[shown[query, order]][:top] for query, order in enumerate(found.ranked(weights))]
+    rows = [found.rows[query, order].tolist() for query, order in enumerate(places)]
+    records = _records(collection, sorted(set().union(*rows)))
+    return [
+        [
+            dataclasses.replace(records[row], probability=value, fields=dict(records[row].fields))
+            for row, value in zip(rows[query], probabilities[query, order].tolist(), strict=True)
+        ]
+        for query, order in enumerate(places)
+    ]
+
+
+def _questions(table: pa.Table) -> pa.Array:
+    return table["question"].combine_chunks()
+
+
+def _records(collection: pa.Table, rows: list[int]) -> dict[int, Match]:
+    """Make a match of each row. Queries that find one row share its texts."""
     others, taken = other_columns(collection), collection.take(pa.array(rows, pa.int64()))
     return {
-        row: (
+        row: Match(
             record["question"],
             record.get("id"),
+            0.0,
             {name: record[column] or "" for name, column in others.items()},
         )
         for row, record in zip(rows, taken.to_pylist(), strict=True)

@@ -9,16 +9,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from competition.models.pretrained.encoder import Encoder
-from competition.runtime.array_files import from_safetensors, to_safetensors
+from competition.runtime.array_files import from_npy, from_safetensors, to_npy, to_safetensors
 from competition.runtime.folders import read_committed
 from competition.scoring.encoders import Pretrained
 from competition.scoring.manifest import Files, damaged, files_under, with_manifest, within
 from competition.scoring.model import Model
 from competition.search.bm25 import Bm25
+from competition.search.boilerplate import Boilerplate
 from competition.search.candidates import Retrievers
 from competition.search.dense import Dense
 
 QUESTIONS = "questions.parquet"
+BOILERPLATE = "boilerplate.npy"  # absent before format 3
 OWN_RETRIEVER = "retriever.safetensors"  # absent where the model's retriever serves
 FORMAT_1_WEIGHTS = {"logit": 1.0, "bm25": 16.0}
 
@@ -29,13 +31,14 @@ class Contents(NamedTuple):
     retriever: Pretrained | None
     weights: dict[str, float]
     model: Model
+    boilerplate: Boilerplate  # the retrievers and the model read the questions without it
 
 
 def index_files(contents: Contents) -> Files:
-    collection, retrievers, retriever, weights, model = contents
+    collection, retrievers, retriever, weights, model, boilerplate = contents
     table = io.BytesIO()
     pq.write_table(collection, table)
-    files = {QUESTIONS: table.getvalue()}
+    files = {QUESTIONS: table.getvalue(), BOILERPLATE: to_npy(boilerplate.hashes)}
     if retrievers.bm25:
         files |= within("bm25", retrievers.bm25.to_files())
     if retrievers.dense:
@@ -56,10 +59,17 @@ def read_index(files: Files, folder: Path, device: str) -> Contents:
     retriever = model.search_profile.retriever if manifest.get("retriever") else None
     if OWN_RETRIEVER in files:
         retriever = Pretrained(manifest["retriever"], from_safetensors(files[OWN_RETRIEVER]))
-    dense = retriever and Dense.from_files(files, Encoder(retriever.weights, model.device))
+    dense = retriever and Dense.from_files(
+        files, retriever.name, Encoder(retriever.weights, model.device)
+    )
     bm25 = Bm25.from_files(files_under("bm25", files)) if "bm25/stems.npy" in files else None
     weights = manifest.get("weights", FORMAT_1_WEIGHTS)
-    return Contents(_table(files[QUESTIONS]), Retrievers(bm25, dense), retriever, weights, model)
+    boilerplate = (
+        Boilerplate(from_npy(files[BOILERPLATE])) if BOILERPLATE in files else Boilerplate()
+    )
+    return Contents(
+        _table(files[QUESTIONS]), Retrievers(bm25, dense), retriever, weights, model, boilerplate
+    )
 
 
 def stored_collection(folder: Path) -> pa.Table | None:

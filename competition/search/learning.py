@@ -6,7 +6,6 @@ import numpy as np
 
 from competition.features.arrays import Array, Columns
 from competition.models.pretrained.backbone import array_as_text, text_as_array
-from competition.models.pretrained.encoder import Encoder
 from competition.reading.groups import Grouped, linked_groups
 from competition.reading.pairs import PairTable
 from competition.runtime.cache import Cache
@@ -15,10 +14,15 @@ from competition.runtime.log import inform
 from competition.scoring.encoders import Pretrained
 from competition.scoring.model import Model
 from competition.scoring.search_profile import SearchProfile
-from competition.search.dense import Dense, encode
+from competition.search.dense import Dense
 from competition.search.drawn_pairs import DrawnPairs
 from competition.search.retriever_fit import RetrieverData, tune_retriever
-from competition.search.weights import KnownAnswers, grouping_weights, ranking_weights
+from competition.search.weights import (
+    KnownAnswers,
+    grouping_weights,
+    has_few_questions,
+    ranking_weights,
+)
 from competition.settings import Settings
 
 
@@ -35,14 +39,14 @@ def learn_search(
     kept = measured = retriever
     if isinstance(pairs, DrawnPairs):
         grouped, held_out = pairs.grouped, pairs.question_folds == 0
-        if retriever:
+        if retriever and not has_few_questions(grouped, fold_model):
             kept, measured = _better_retriever(
                 grouped, held_out, retriever, settings, seed, compute
             )
     else:
         grouped, questions = linked_groups(pairs)
         held_out = ~np.isin(np.arange(len(grouped.groups)), questions[:, folds != 0])
-    if not settings.search_queries:
+    if not (settings.search_queries or isinstance(pairs, DrawnPairs)):
         return SearchProfile(kept)
     known = KnownAnswers(grouped, held_out, fold_model, seed)
     arguments = known, measured, settings.search_queries, isinstance(pairs, DrawnPairs)
@@ -53,10 +57,12 @@ def learn_search(
 def _learn_weights(
     known: KnownAnswers, retriever: Pretrained | None, queries: int, has_groups: bool, cache: Cache
 ) -> Columns:
-    dense = retriever and _exact_search(retriever, known.grouped, known.model.device, cache)
+    dense = retriever and Dense.of(retriever, known.grouped.questions, known.model.device, cache)
     weights = ranking_weights(known, queries, dense)
     if has_groups:
-        weights |= grouping_weights(known, dense)
+        scales = {"bm25_grouping": grouping_weights(known, None)}
+        scales |= {"grouping": grouping_weights(known, dense)} if dense else {}
+        weights |= {name: scale for name, scale in scales.items() if scale}
     return {"json": text_as_array(json.dumps(weights))}
 
 
@@ -69,7 +75,7 @@ def _better_retriever(
     compute: Compute,
 ) -> tuple[Pretrained, Pretrained]:
     """Return the retriever to keep, and its twin that has not seen the held-out questions."""
-    plain = _exact_search(untuned, grouped, compute.device, compute.cache)
+    plain = Dense.of(untuned, grouped.questions, compute.device, compute.cache)
     data = RetrieverData(settings.retriever, untuned.weights, grouped, plain.vectors, seed)
     jobs = [np.arange(len(held_out)), np.flatnonzero(~held_out)]
     tuned, twin = (
@@ -84,15 +90,9 @@ def _better_retriever(
         return float(np.mean(grouped.groups[nearest] == grouped.groups[asked]))
 
     before = first_match_accuracy(plain)
-    after = first_match_accuracy(_exact_search(twin, grouped, compute.device, compute.cache))
+    after = first_match_accuracy(Dense.of(twin, grouped.questions, compute.device, compute.cache))
     inform(
         f"A held-out question's nearest other is in its group for {before:.1%} with the untuned "
         f"retriever and {after:.1%} with the tuned one. The better is kept."
     )
     return (untuned, untuned) if after < before else (tuned, twin)
-
-
-def _exact_search(retriever: Pretrained, grouped: Grouped, device: str, cache: Cache) -> Dense:
-    """A few hundred queries do not repay building a search graph."""
-    encoder = Encoder(retriever.weights, device)
-    return Dense(encoder, encode(encoder, grouped.questions, cache))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
@@ -13,12 +14,16 @@ from competition.scoring.model import Model
 from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Candidates, Retrievers
-from competition.search.dedupe import groups_at, scored_links
 from competition.search.dense import Dense
-from competition.search.linkage import pair_f1, row_dots
+from competition.search.linkage import pair_f1
+from competition.search.links import groups_at, scored_links
 
 CUTS = np.arange(-8, 4.1, 0.5)
-GROUPED_ROWS = 3000
+GROUPED_ROWS, ROWS_A_GROUP = 3000, 40
+FEW_QUESTIONS = 500
+FEW_QUESTIONS_WEIGHTS = {"logit": 0.3, "cosine": 20.0, "constant": -12.0}
+FEW_QUESTIONS_MARGIN = 1.0
+CAREFUL = 10  # of those, that a model's slow parts read
 FEWEST_PAIRS = 10  # of each label, to learn a grouping scale from
 CANDIDATES = 24  # for each query. Those further down hardly bear on the weights
 
@@ -39,14 +44,17 @@ def ranking_weights(
     questions, groups = known.grouped.questions, known.grouped.groups
     answerable = np.flatnonzero(known.held_out & (np.bincount(groups)[groups] > 1))
     # A model with an encoder reads every candidate through it, which is a hundred times slower.
-    count = count // 4 if known.model.scorer.encoder else count
+    count = (
+        count // 4 if known.model.scorer.encoder or known.model.scorer.has_rough_scores else count
+    )
     asked = np.random.default_rng(known.seed).permutation(answerable)[:count]
     if not len(asked):
         return {}
     queries, vectors = questions.take(asked), dense.vectors[asked] if dense else None
     each = CANDIDATES // 2 if dense else CANDIDATES
     found = Retrievers(Bm25.build(questions), dense).find(queries, each, vectors, own_rows=asked)
-    found = found.scored(queries, questions, known.model.logits)
+    usual = USUAL_WEIGHTS["dense" if dense else "bm25"]
+    found = found.scored(queries, questions.take, dense, known.model, usual, CAREFUL)
     right = groups[found.rows] == groups[asked, None]
     by_bm25 = (np.arange(right.shape[1]) < each) & (found.signals["bm25"] > 0)  # these come first
     alone = found._replace(supported=found.supported & by_bm25)
@@ -72,25 +80,39 @@ def fit_ranking(found: Candidates, right: Array, usual: dict[str, float]) -> dic
     return dict(zip(usual, (start * factors).round(3).tolist(), strict=True))
 
 
-def grouping_weights(known: KnownAnswers, dense: Dense | None) -> dict[str, dict[str, float]]:
-    """Weights with which `dedupe`'s default threshold groups the held-out questions best."""
-    rows = np.flatnonzero(known.held_out)
-    rows = rows[np.argsort(known.grouped.groups[rows], kind="stable")][:GROUPED_ROWS]
+def grouping_weights(known: KnownAnswers, dense: Dense | None) -> dict[str, float] | None:
+    """Return the weights with which `dedupe`'s default threshold groups known questions best."""
+    rows, few = _rows_to_group(known), has_few_questions(known.grouped, known.model)
     groups = known.grouped.groups[rows]
-    dense = dense and Dense(dense.encoder, dense.vectors[rows])
+    dense = dense and dense.with_vectors(dense.vectors[rows])
     links = scored_links(known.grouped.questions.take(rows), known.model, dense)
     same, weights = groups[links.first] == groups[links.second], USUAL_WEIGHTS["grouping"]
     if same.sum() < FEWEST_PAIRS:
-        return {}
-    if dense and (~same).sum() >= FEWEST_PAIRS:
-        closeness = dense.closeness(row_dots(dense.vectors, links.first, links.second))
+        return None
+    if dense and few:
+        weights = FEW_QUESTIONS_WEIGHTS
+    elif dense and (~same).sum() >= FEWEST_PAIRS:
         # Closeness is scaled so that the same penalty suits both.
-        fitted = LogisticRegression().fit(np.column_stack([links.logits, 10 * closeness]), same)
-        values = [
-            *(fitted.coef_[0] * [1, 10]).round(3).tolist(),
-            round(float(fitted.intercept_[0]), 3),
-        ]
+        fitted = LogisticRegression().fit(np.c_[links.logits, 10 * links.closeness], same)
+        values = np.append(fitted.coef_[0] * [1, 10], fitted.intercept_).round(3).tolist()
         weights = dict(zip(weights, values, strict=True))
     scores = [pair_f1(groups_at(len(rows), links, dense, weights, cut), groups) for cut in CUTS]
-    best = np.median(CUTS[np.array(scores) >= max(scores) - 0.01])  # the middle of the plateau
-    return {"grouping": weights | {"constant": weights["constant"] - float(best)}}
+    good_cuts = CUTS[np.array(scores) >= max(scores) - 0.01]
+    # A real list has many more subjects to confuse than a few groups do, so err on the strict side.
+    best = good_cuts.max() + FEW_QUESTIONS_MARGIN if few else np.median(good_cuts)
+    return weights | {"constant": weights["constant"] - float(best)}
+
+
+def has_few_questions(grouped: Grouped, model: Model) -> bool:
+    """Then a model stays near the starter, to which every one of the groups is new."""
+    return bool(model.scorer.starter) and len(grouped.groups) < FEW_QUESTIONS
+
+
+def _rows_to_group(known: KnownAnswers) -> Array:
+    groups = known.grouped.groups
+    if has_few_questions(known.grouped, known.model):
+        return np.arange(len(groups))
+    rows = np.flatnonzero(known.held_out)
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    # A group that is held out whole must not outweigh those that gave a fold's share.
+    return rows[pd.Series(rows).groupby(groups[rows]).cumcount() < ROWS_A_GROUP][:GROUPED_ROWS]

@@ -35,6 +35,13 @@ class StackData:
         return [feature.name for feature in self.features]
 
     @property
+    def anchor(self) -> int | None:
+        """The column of the logit to start from: the starter's, or a text stack's that did."""
+        if "starter" not in self.names:
+            return None
+        return self.names.index("text_stack" if "text_stack" in self.names else "starter")
+
+    @property
     def fold_numbers(self) -> range:
         return range(int(self.folds.max()) + 1)
 
@@ -54,7 +61,7 @@ class StackData:
     def training_set(self, fold: int | None) -> Rows:
         """The rows outside this fold, or all rows if `fold` is None."""
         rows = np.flatnonzero((self.folds != fold) & self.trainable)
-        return Rows(assemble(self.names, self.columns(fold), rows), self.labels[rows])
+        return Rows(assemble(self.names, self.columns(fold), rows), self.labels[rows], self.anchor)
 
     def held_out_set(self, fold: int) -> Rows:
         rows = self.held_out_rows(fold)

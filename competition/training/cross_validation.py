@@ -1,6 +1,7 @@
 """Cross-validates the base models, so that each training row has a prediction to stack on."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,31 +30,34 @@ class CrossValidated:
     training_curves: list[Array] = field(default_factory=list)
 
 
-def train_base_models(
-    dataset: Dataset, recipe: Recipe, compute: Compute
-) -> tuple[dict[str, CrossValidated], Cascade | None]:
+class BaseModels(NamedTuple):
+    results: dict[str, CrossValidated]
+    cascade: Cascade  # which pairs the encoder reads
+    gate: Cascade  # which pairs the slow models read
+
+
+def train_base_models(dataset: Dataset, recipe: Recipe, compute: Compute) -> BaseModels:
     """Train the quick models. Pretrained ones then predict only what those leave uncertain."""
-    chosen = recipe.settings.of_models()
+    settings, chosen = recipe.settings, recipe.settings.of_models()
     quick = {name: chosen[name] for name in chosen if not BASE_MODELS[name].is_pretrained}
     results = cross_validate(quick, fold_data(dataset, recipe), recipe, compute)
 
     quick_logits = [result.out_of_fold for result in results.values()]
-    cascade = Cascade.of(quick_logits, recipe.settings.shortcut) if quick else None
+    gate = cascade = Cascade.of(quick_logits, settings.shortcut, len(dataset.labels))
+    if quick:
+        gate = settings.gate.applied(cascade, dataset.pairs, dataset.lexicon.network_vectors)
     for name in recipe.backbones:
-        gate = cascade and recipe.settings.gate.applied(
-            cascade, dataset.pairs, dataset.lexicon.network_vectors
-        )
         results[name] = _cross_validate_slow_model(name, dataset, gate, recipe, compute)
-    return results, cascade
+    return BaseModels(results, cascade, gate)
 
 
 def _cross_validate_slow_model(
-    name: str, dataset: Dataset, gate: Cascade | None, recipe: Recipe, compute: Compute
+    name: str, dataset: Dataset, gate: Cascade, recipe: Recipe, compute: Compute
 ) -> CrossValidated:
     """Predict in separate jobs, so that another gate retrains nothing and a stop loses little."""
     settings, data = getattr(recipe.settings, name), fold_data(dataset, recipe, name)
     result = cross_validate({name: settings}, replace(data, predicted=False), recipe, compute)[name]
-    data = replace(data, predicted=gate.uncertain_mask if gate else True)
+    data = replace(data, predicted=gate.uncertain_mask)
     jobs = [
         HeldOutJob(fold, rows)
         for fold in data.fold_numbers
@@ -66,8 +70,7 @@ def _cross_validate_slow_model(
         jobs, compute.map("held-out pairs", predict_held_out, shared, jobs), strict=True
     ):
         result.out_of_fold[job.rows] = scored["logits"]
-    if gate:
-        result.out_of_fold = gate.fill(result.out_of_fold[gate.uncertain_mask], gate.first_look)
+    result.out_of_fold = gate.fill(result.out_of_fold[gate.uncertain_mask], gate.first_look)
     return result
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from competition.errors import InputError
+from competition.features.language import is_english
 from competition.models.interface import ModelError, Weights
 from competition.models.registry import BASE_MODELS
 from competition.reading.groups import Grouped
@@ -20,7 +21,8 @@ from competition.scoring.encoders import (
     choose_encoder,
     warn_if_it_has_seen_quora,
 )
-from competition.search.drawn_pairs import PAIRS_A_QUESTION
+from competition.scoring.starter import Starter
+from competition.search.drawn_pairs import MIN_FOLD_MEMBERS, PAIRS_A_QUESTION
 from competition.settings import Layer, Settings, build_settings, flattened, preset_layer
 
 QUESTIONS_A_CPU_ENCODES = 40_000
@@ -40,6 +42,7 @@ class Recipe:
     encoder: Pretrained | None  # its similarities are features
     word_encoder: Pretrained | None  # provides token vectors for the networks
     retriever: Pretrained | None
+    starter: Starter | None
     backbones: dict[str, Weights]  # of the base models that fine-tune one
 
 
@@ -61,12 +64,19 @@ def settle_recipe(
         questions, rows = pa.concat_arrays([data.question1, data.question2]).unique(), len(data)
         fixed = {}
     layer = preset_layer(preset, rows) | fixed
+    layer["folds"] = min(build_settings(layer).folds, _most_folds(data))
     settings, models_named = build_settings(layer, chosen, fixed), "models" in chosen
     if rows < settings.transformer_min_rows and not models_named:
         layer["models"] = [name for name in settings.models if name != "transformer"]
         settings = build_settings(layer, chosen, fixed)
     settings, backbones = _fetch_backbones(settings, models_named)
     encoder, word_encoder, retriever = _fetch_encoders(settings, questions, test_rows, compute)
+
+    by_default = settings.starter == AUTO and settings.encoder == AUTO and is_english(questions)
+    affordable = len(questions) + 2 * test_rows <= QUESTIONS_A_CPU_ENCODES
+    starter = None
+    if settings.starter is True or (by_default and affordable):
+        starter = _fetch_starter(named=settings.starter is True)
 
     usual, values = flattened(build_settings(layer).model_dump()), flattened(settings.model_dump())
     return Recipe(
@@ -80,8 +90,19 @@ def settle_recipe(
         encoder=encoder,
         word_encoder=word_encoder,
         retriever=retriever,
+        starter=starter,
         backbones=backbones,
     )
+
+
+def _most_folds(data: PairTable | Grouped) -> int:
+    """Each fold needs a few pairs of both labels, or two groups."""
+    if isinstance(data, Grouped):
+        sizes = np.bincount(data.groups)
+        return max(
+            2, int(np.maximum((sizes > 1).sum() // 2, np.sort(sizes)[-2] // MIN_FOLD_MEMBERS))
+        )
+    return max(2, min(len(data) // 4, int(np.bincount(data.labels, minlength=2).min())))
 
 
 def _fetch_encoders(
@@ -112,6 +133,21 @@ def _fetch_encoders(
         encoder if provides_vectors else None,
         choose_encoder("retriever", wanted, questions),
     )
+
+
+def _fetch_starter(named: bool) -> Starter | None:
+    try:
+        starter = Starter.fetch()
+    except ModelError as error:
+        if named:
+            raise InputError(f"starter: {error}.") from error
+        warn(f"Going on without the starter: {error}. Scores will be poorer.")
+        return None
+    inform(
+        "Starting from the starter model. Its encoder has seen Quora's labels, which "
+        "flatters scores on Quora's pairs."
+    )
+    return starter
 
 
 def _fetch_backbones(settings: Settings, named: bool) -> tuple[Settings, dict[str, Weights]]:

@@ -7,12 +7,15 @@ import pandas as pd
 
 from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array
+from competition.models.stacking.blend import mixing_weights
 from competition.models.stacking.boosters import BOOSTERS
-from competition.models.stacking.stack import MEMBERS, Stack, StackSettings, blend_weights
+from competition.models.stacking.stack import MEMBERS, Stack, StackSettings
 from competition.runtime.compute import Compute
 from competition.runtime.log import progress
 from competition.training.booster_fit import BoosterFit, StackData, fit_booster
 from competition.training.importance import importance_tables
+
+LABELS_FOR_HALF_TRUST = 800
 
 
 class TrainedStack(NamedTuple):
@@ -30,7 +33,7 @@ def fit_stack(
     data: StackData, settings: StackSettings, seed: int, compute: Compute
 ) -> TrainedStack:
     # An encoder's similarities act smoothly, which trees are slow to learn from few rows.
-    has_encoder = any(feature.family == "encoder" for feature in data.features)
+    has_encoder = any(feature.family in ("encoder", "starter") for feature in data.features)
     members = MEMBERS if has_encoder else BOOSTERS
 
     fits: dict[int | None, dict[str, BoosterFit]] = {}
@@ -51,7 +54,7 @@ def fit_stack(
             out_of_fold[name][data.held_out_rows(fold)] = fit["held_out_logits"]
 
     labels = data.labels[: data.labelled_count]
-    weights = blend_weights(out_of_fold, labels)
+    weights = _member_weights(out_of_fold, labels, data)
 
     def stack(fold: int | None) -> Stack:
         models = {name: MEMBERS[name](fit["model"].tobytes()) for name, fit in fits[fold].items()}
@@ -72,3 +75,12 @@ def fit_stack(
         features=features,
         families=families,
     )
+
+
+def _member_weights(logits: dict[str, Array], labels: Array, data: StackData) -> dict[str, float]:
+    """With few labels, stay with the linear member, which has hardly moved from the starter."""
+    weights = mixing_weights(np.column_stack(list(logits.values())), labels)
+    if data.anchor is not None:
+        trust = len(labels) ** 2 / (len(labels) ** 2 + LABELS_FOR_HALF_TRUST**2)
+        weights = trust * weights + (1 - trust) * (np.array(list(logits)) == "linear")
+    return dict(zip(logits, weights.round(3).tolist(), strict=True))

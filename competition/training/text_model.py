@@ -6,11 +6,11 @@ from competition.features.bags import forget_views
 from competition.features.text import text_features
 from competition.models.evaluation.metrics import cross_validated
 from competition.models.interface import Array
-from competition.models.stacking.gate import Gate
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
 from competition.scoring.catalogue import (
     ENCODER_FEATURES,
+    STARTER_FEATURES,
     TEXT_FEATURES,
     TRANSFORMER_CHANGE,
     model_features,
@@ -21,7 +21,7 @@ from competition.scoring.search_profile import SearchProfile
 from competition.training.booster_fit import StackData
 from competition.training.cross_validation import CrossValidated, scoring_fits, train_base_models
 from competition.training.dataset import Dataset, build_dataset
-from competition.training.encoder_features import encoder_features
+from competition.training.encoder_features import encoder_features, starter_features
 from competition.training.recipe import Recipe
 from competition.training.stacks import TrainedStack, fit_stack
 
@@ -52,14 +52,14 @@ class TextModel:
         logits = {name: result.out_of_fold[:count] for name, result in base_models.items()}
         return logits | {"text_stack": self.stack.out_of_fold}
 
-    def model(self, search_profile: SearchProfile, device: str) -> Model:
+    def model(self, search_profile: SearchProfile, seen: Array, device: str) -> Model:
         labels = self.inputs.dataset.labels[: len(self.folds)]
         scores = {
             name: cross_validated(labels, logits, self.folds)
             for name, logits in self.out_of_fold.items()
         }
         scorer = replace(self.inputs.scorer, device=device)
-        return Model(scorer, self.stack.stack, scores, search_profile)
+        return Model(scorer, self.stack.stack, scores, search_profile, seen)
 
     def without_first_fold(self, seeds: int, device: str) -> Model:
         """Return a model that has seen no label of fold 0, for search to be measured with."""
@@ -82,16 +82,21 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
     with compute.stage("features and base models"):
         columns = compute.cached("features", text_features, dataset.corpus, dataset.lexicon)
         forget_views(dataset.corpus)
-        base_models, cascade = train_base_models(dataset, recipe, compute)
+        base_models, cascade, gate = train_base_models(dataset, recipe, compute)
         columns |= {name: result.out_of_fold for name, result in base_models.items()}
 
+    features = list(TEXT_FEATURES)
     if recipe.encoder:
+        features += ENCODER_FEATURES
         with compute.stage("encoder"):
             columns |= encoder_features(dataset.pairs, cascade, recipe.encoder.weights, compute)
 
-    features = TEXT_FEATURES + (ENCODER_FEATURES if recipe.encoder else [])
+    if recipe.starter:
+        features += STARTER_FEATURES
+        with compute.stage("starter"):
+            columns |= starter_features(dataset.pairs, gate, recipe.starter, compute)
     features += model_features(base_models)
-    if cascade and recipe.backbones and recipe.settings.gate != Gate():
+    if recipe.backbones and not gate.uncertain_mask.all():
         features += [TRANSFORMER_CHANGE]
         columns[TRANSFORMER_CHANGE.name] = columns["transformer"] - cascade.first_look
     scorer = BaseScorer(
@@ -102,6 +107,7 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
         encoder=recipe.encoder,
         shortcut=recipe.settings.shortcut,
         gate=recipe.settings.gate,
+        starter=recipe.starter,
     )
     data = StackData(features, columns, dataset.labels, dataset.folds, dataset.labelled_count)
     return TextInputs(dataset, base_models, scorer, data)

@@ -143,7 +143,7 @@ def _training_rows(settings: Settings, pairs: Pairs, labels: Array, context: Con
             weights, _ = ngram.fit(quick, pairs.take(learned), labels[learned], context)
             score = ngram.load(quick, [weights], context.vectors, "cpu")
             logits[judged] = score(pairs.take(judged))[0]
-        uncertain = Cascade.of([logits], UNCERTAIN_MARGIN).uncertain_mask
+        uncertain = Cascade.of([logits], UNCERTAIN_MARGIN, len(logits)).uncertain_mask
         rows = rows[np.argsort(~uncertain[rows], kind="stable")]
     return rows[: settings.most_pairs]
 

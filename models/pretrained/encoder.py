@@ -118,7 +118,7 @@ class Encoder:
         held = torch.empty(len(tokens), len(DEPTHS), width, **floats)
         for rows, mask, last, inner in self._read(tokens, offsets):
             vectors[rows], inner_means[rows] = self.pooling(last, mask), mean_state(inner, mask)
-            places, real = _places(offsets[rows], np.diff(offsets)[rows])
+            places, real = padded_places(offsets[rows], np.diff(offsets)[rows])
             held[places[real]] = torch.stack([last, inner], dim=2)[torch.tensor(real)]
         held /= held.norm(dim=2, keepdim=True).clamp(min=1e-9)
 
@@ -128,7 +128,7 @@ class Encoder:
         order = np.lexsort(lengths[ends])
         for pairs in np.array_split(order, -(-len(order) // 128)):
             one, other = ends[:, pairs]
-            (a, a_real), (b, b_real) = (_places(starts[q], lengths[q]) for q in (one, other))
+            (a, a_real), (b, b_real) = (padded_places(starts[q], lengths[q]) for q in (one, other))
             cosines = torch.einsum("pidw,pjdw->dpij", held[a], held[b])  # [depth, pair, a, b]
             masks = torch.tensor(a_real, device=device), torch.tensor(b_real, device=device)
             sides = torch.stack([_matches(cosines, *masks), _matches(cosines.mT, *masks[::-1])])
@@ -148,7 +148,7 @@ class Encoder:
         order = np.argsort(lengths, kind="stable")
         for start in range(0, len(order), size):
             rows = order[start : start + size]
-            places, real = _places(offsets[rows], lengths[rows])
+            places, real = padded_places(offsets[rows], lengths[rows])
             ids = torch.tensor(tokens[places], dtype=torch.long, device=self.device)
             mask = torch.tensor(real, dtype=torch.long, device=self.device)
             read = self.network(input_ids=ids, attention_mask=mask, output_hidden_states=True)
@@ -171,7 +171,7 @@ def blocks(first: Array, second: Array) -> Iterator[slice]:
         start += count
 
 
-def _places(starts: Array, lengths: Array) -> tuple[Array, Array]:
+def padded_places(starts: Array, lengths: Array) -> tuple[Array, Array]:
     """Indices into a flat array for padded rows, [row, step], and which of them are real."""
     steps = np.arange(max(lengths.max(), 1))
     real = steps < lengths[:, None]

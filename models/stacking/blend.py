@@ -1,4 +1,4 @@
-"""Mixing several runs' logits."""
+"""Mixes several sets of logits: a stack's members, or whole runs."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -8,7 +8,7 @@ from competition.models.interface import Array
 
 
 def mixing_weights(logits: Array, labels: Array) -> Array:
-    """The weights of the columns, none negative and summing to 1, that give the least log loss."""
+    """Return the columns' weights, none negative and summing to 1, with the least log loss."""
 
     def loss_and_slope(weights: Array) -> tuple[float, Array]:
         mixed = logits @ weights
@@ -22,7 +22,7 @@ def mixing_weights(logits: Array, labels: Array) -> Array:
 
 
 def held_out_blend(logits: Array, labels: Array, folds: Array) -> Array:
-    """Each fold's rows mixed by weights that were fitted on the other folds."""
+    """Mix each fold's rows by weights that were fitted on the other folds."""
     blended = np.empty(len(labels))
     for own in folds == np.unique(folds)[:, None]:
         blended[own] = logits[own] @ mixing_weights(logits[~own], labels[~own])

@@ -25,6 +25,7 @@ MOST_ROUNDS = 1000  # that a search tries, if time allows
 class Rows(NamedTuple):
     inputs: Array
     labels: Array
+    anchor: int | None = None  # the column of a logit that the linear member starts from
 
 
 class Boosted(NamedTuple):
@@ -86,12 +87,12 @@ class LightGBM:
             "verbosity": -1,
         }
         history: dict[str, dict[str, list[float]]] = {}
-        training = lightgbm.Dataset(*rows)
+        training = lightgbm.Dataset(rows.inputs, rows.labels)
         booster = lightgbm.train(
             parameters,
             training,
             settings.rounds,
-            valid_sets=[training.create_valid(*watched)] if watched else [],
+            valid_sets=[training.create_valid(watched.inputs, watched.labels)] if watched else [],
             callbacks=[lightgbm.record_evaluation(history)],
         )
         curve = history["valid_0"]["binary_logloss"] if watched else []
@@ -144,8 +145,8 @@ class XGBoost:
             "device": device,
         }
         history: xgboost.callback.TrainingCallback.EvalsLog = {}
-        training = xgboost.QuantileDMatrix(*rows, max_bin=BINS)
-        watching = [(xgboost.DMatrix(*watched), "w")] if watched else []
+        training = xgboost.QuantileDMatrix(rows.inputs, rows.labels, max_bin=BINS)
+        watching = [(xgboost.DMatrix(watched.inputs, watched.labels), "w")] if watched else []
         booster = xgboost.train(
             parameters,
             training,

@@ -14,12 +14,12 @@ class Cascade(NamedTuple):
     uncertain_mask: Array
 
     @classmethod
-    def of(cls, quick_logits: Iterable[Array], margin: float) -> "Cascade":
-        """A probability within `margin` of 0 or 1 settles a pair.
+    def of(cls, quick_logits: Iterable[Array], margin: float, count: int) -> "Cascade":
+        """A probability within `margin` of 0 or 1 settles a pair. No models settle none.
 
         Nothing is fitted here, so out-of-fold logits give an out-of-fold cascade.
         """
-        first_look = np.mean(list(quick_logits), axis=0)
+        first_look = np.mean(list(quick_logits) or [np.zeros(count, np.float32)], axis=0)
         return cls(first_look, np.abs(first_look) < logit(1 - margin))
 
     def closed(self) -> "Cascade":

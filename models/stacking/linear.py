@@ -4,9 +4,13 @@ import json
 
 import numpy as np
 from pydantic import PositiveFloat
+from scipy.special import expit
 
 from competition.models.interface import Array, StrictSettings
 from competition.models.stacking.boosters import Boosted, Rows
+
+INTERCEPT_L2 = 5.0
+LARGEST_LOGIT = 20
 
 
 class Linear:
@@ -19,27 +23,44 @@ class Linear:
     def fit(
         settings: Settings, rows: Rows, watched: Rows | None, seed: int, device: str
     ) -> Boosted:
-        from sklearn.linear_model import LogisticRegression  # scoring does without it
-
+        """With an anchor column, learn only a penalised correction to that logit."""
         inputs = np.ma.masked_invalid(rows.inputs)
         mean, low, high = (one.filled(0) for one in (inputs.mean(0), inputs.min(0), inputs.max(0)))
         centred = (inputs - mean).filled(0).astype(np.float64)
         spread = centred.std(axis=0).clip(min=1e-6)
+        start = np.zeros(len(centred)) if rows.anchor is None else rows.inputs[:, rows.anchor]
         # The less a column says by itself, the harder it is held to zero. So a hundred weak
         # features cannot drown an encoder's few strong ones.
-        strength = np.abs((rows.labels - rows.labels.mean()) @ centred) / spread
+        expected = rows.labels.mean() if rows.anchor is None else expit(start)
+        strength = np.abs((rows.labels - expected) @ centred) / spread
         scale = strength / max(strength.max(), 1e-9) / spread
-        regression = LogisticRegression(C=1 / settings.l2, solver="newton-cholesky")
-        regression.fit(centred * scale, rows.labels)
-        weights = regression.coef_[0] * scale
+        penalties = np.append(np.full(len(scale), settings.l2), INTERCEPT_L2)
+        fitted = _penalised_fit(
+            np.c_[centred * scale, np.ones(len(start))], rows.labels, start, penalties
+        )
+        weights, intercept = fitted[:-1] * scale, fitted[-1:]
+        if rows.anchor is not None:
+            weights[rows.anchor] += 1
+            intercept += mean[rows.anchor]
+            low[rows.anchor], high[rows.anchor] = -LARGEST_LOGIT, LARGEST_LOGIT
         model = {"mean": mean, "low": low, "high": high, "weights": weights}
-        model |= {"gain": (weights * spread) ** 2, "intercept": regression.intercept_}
-        text = json.dumps({name: values.tolist() for name, values in model.items()})
-        return Boosted(np.frombuffer(text.encode(), np.uint8), curve=np.empty(0))
+        model |= {"gain": (weights * spread) ** 2, "intercept": intercept}
+        return Boosted(np.frombuffer(_as_json(model), np.uint8), curve=np.empty(0))
 
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._parts = {name: np.array(values) for name, values in json.loads(model).items()}
+
+    @classmethod
+    def of(cls, weights: Array, intercept: float, means: Array) -> "Linear":
+        """Wrap coefficients that were fitted elsewhere."""
+        limits = np.full(len(weights), LARGEST_LOGIT)
+        model = {"mean": means, "low": -limits, "high": limits, "weights": weights}
+        return cls(
+            _as_json(
+                model | {"gain": weights**2, "intercept": intercept + weights @ means[:, None]}
+            )
+        )
 
     def logits(self, inputs: Array) -> Array:
         return np.asarray(self.shap(inputs).sum(axis=1))
@@ -52,3 +73,19 @@ class Linear:
 
     def gain(self) -> Array:
         return self._parts["gain"]
+
+
+def _as_json(model: dict[str, Array]) -> bytes:
+    return json.dumps({name: values.tolist() for name, values in model.items()}).encode()
+
+
+def _penalised_fit(inputs: Array, labels: Array, start: Array, penalties: Array) -> Array:
+    """Logistic regression with a fixed offset, which scikit-learn's cannot take."""
+    from scipy.optimize import minimize  # scoring does without it
+
+    def loss_and_slope(weights: Array) -> tuple[float, Array]:
+        logits = start + inputs @ weights
+        loss = np.sum(np.logaddexp(0, logits) - labels * logits) + penalties @ weights**2 / 2
+        return loss, (expit(logits) - labels) @ inputs + penalties * weights
+
+    return minimize(loss_and_slope, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x

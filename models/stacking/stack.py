@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array, Columns, StrictSettings
 from competition.models.stacking.boosters import BOOSTERS, Booster, LightGBM, XGBoost
 from competition.models.stacking.linear import Linear
@@ -54,24 +53,3 @@ class Stack:
 
     def _blend(self, values: dict[str, Array]) -> Array:
         return np.asarray(sum(self.weights[name] * value for name, value in values.items()))
-
-
-def blend_weights(out_of_fold: dict[str, Array], labels: Array) -> dict[str, float]:
-    """Weights that sum to 1. Each member in turn takes the share that gives the least log loss."""
-    (first, blend), *others = out_of_fold.items()
-    weights = {first: 1.0}
-    for name, logits in others:
-        kept = _share_to_keep(blend, logits, labels)
-        weights = {one: round(kept * weight, 3) for one, weight in weights.items()}
-        weights[name] = round(1 - sum(weights.values()), 3)
-        blend = kept * blend + (1 - kept) * logits
-    return weights
-
-
-def _share_to_keep(old: Array, new: Array, labels: Array) -> float:
-    from scipy.optimize import minimize_scalar  # scoring does without it
-
-    best = minimize_scalar(
-        lambda kept: log_loss(labels, kept * old + (1 - kept) * new), bounds=(0, 1)
-    )
-    return round(float(best.x), 3)

@@ -309,7 +309,6 @@ def test_without_ids_repeats_stay_and_rows_are_numbered(saved):
         ("a.csv", "", "empty"),
         ("a.csv", text_of([HEADER]), "no rows"),
         ("a.csv", CLEAN + "9,a,b,2\n", "line 7: the label '2'"),
-        ("a.csv", CLEAN + "9,a,b,\n", "line 7: the label ''"),
         ("a.csv", CLEAN + "9,a,b,c,1\n", "line 7: 5 fields"),
         ("a.csv", CLEAN + "9,a\n", "line 7: 2 fields"),
         ("a.csv", CLEAN + "torn\n", "line 7: one field"),

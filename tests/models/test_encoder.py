@@ -18,7 +18,6 @@ from competition.models.pretrained import encoder
 from competition.models.pretrained.token_vectors import token_vectors
 from competition.models.stacking.boosters import Rows
 from competition.models.stacking.linear import Linear
-from competition.models.stacking.stack import blend_weights
 from competition.search.linkage import Links, link_groups, pair_f1
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "refund", "repayment", "", "a " * 500]
@@ -86,9 +85,6 @@ def test_the_linear_member_finds_one_strong_column_among_noise():
     ]
     assert losses[0] < losses[1] + 0.015
     assert abs(model.logits(np.full((1, 100), 1e9))[0]) < 20
-    noise = rng.normal(0, 3, len(true))
-    weights = blend_weights({"a": true + noise, "b": noise, "c": true - noise}, labels)
-    assert weights == pytest.approx({"a": 0.5, "b": 0, "c": 0.5}, abs=0.15)
 
 
 @given(st.integers(0, 1000), st.floats(-1, 1))

@@ -6,9 +6,10 @@ from sklearn import metrics
 from competition.models.evaluation.folds import grouped_folds, stratified_folds
 from competition.models.evaluation.metrics import log_loss, measure, probability
 from competition.models.stacking import prior
+from competition.models.stacking.blend import mixing_weights
 from competition.models.stacking.boosters import BOOSTERS, Rows
 from competition.models.stacking.importance import importance
-from competition.models.stacking.stack import Stack, blend_weights
+from competition.models.stacking.stack import Stack
 
 
 def logits_and_labels(count=40_000):
@@ -47,8 +48,8 @@ def test_grouped_folds_keep_small_groups_whole_and_split_a_hub():
 def test_blend_weights_recover_a_known_mix():
     logits, labels = logits_and_labels()
     noise = np.random.default_rng(1).normal(0, 3, len(logits))
-    weights = blend_weights({"a": logits + noise, "b": logits - 3 * noise}, labels)
-    assert weights == pytest.approx({"a": 0.75, "b": 0.25}, abs=0.01)
+    weights = mixing_weights(np.c_[logits + noise, logits - 3 * noise], labels)
+    assert weights == pytest.approx([0.75, 0.25], abs=0.01)
 
 
 def test_importance_finds_the_signal_and_shap_adds_up():
