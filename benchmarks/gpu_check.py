@@ -96,7 +96,7 @@ def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> R
     learned, held_out = np.split(np.arange(len(pairs)), [len(pairs) * 4 // 5])
     model.fit(settings, pairs.take(learned[:200]), labels[:200], context)  # warms the device up
     started = time.perf_counter()
-    weights, _ = model.fit(settings, pairs.take(learned), labels[learned], context)
+    weights = model.fit(settings, pairs.take(learned), labels[learned], context).weights
     training_rate = len(learned) / (time.perf_counter() - started)
 
     score = model.load(settings, [weights], vectors, device)

@@ -8,13 +8,23 @@ from typing import TYPE_CHECKING, Any
 from competition.errors import InputError
 
 if TYPE_CHECKING:
-    from competition.api import train
+    from competition.api import pair_features, run, train
+    from competition.estimator import DuplicateClassifier
     from competition.scoring.model import Model
     from competition.search.dedupe import dedupe
     from competition.search.index import Index
 
-__all__ = ["Index", "InputError", "Model", "dedupe", "train"]
-__version__ = "0.2.0"
+__all__ = [
+    "DuplicateClassifier",
+    "Index",
+    "InputError",
+    "Model",
+    "dedupe",
+    "pair_features",
+    "run",
+    "train",
+]
+__version__ = "0.3.0"
 
 # `features` and `models` are links to the repository's top folders. A checkout may lack links.
 if not Path(__file__).with_name("models").is_dir():
@@ -28,6 +38,9 @@ _HOMES = {
     "Model": "scoring.model",
     "dedupe": "search.dedupe",
     "train": "api",
+    "run": "api",
+    "pair_features": "api",
+    "DuplicateClassifier": "estimator",
 }
 
 

@@ -1,49 +1,143 @@
-"""Training from Python."""
+"""Training from Python. The arguments mean what the command line's options do."""
 
+import tempfile
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
+from competition.errors import InputError
+from competition.features.corpus import Corpus
+from competition.features.text import NAMES, text_features
 from competition.kaggle.inputs import open_run
+from competition.kaggle.prior import check_prior
 from competition.options import Options
-from competition.pipeline import run_stages
-from competition.reading.layout import ColumnNames
+from competition.pipeline import run_pipeline, run_stages
+from competition.reading.arguments import pair_blocks
+from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.reading.vector_sources import find_vectors
+from competition.runs.matrices import test_matrix, training_matrix
+from competition.runs.outcome import Outcome
 from competition.scoring.model import Device, Model
+from competition.scoring.scores_file import typed_ids
+from competition.training.feature_file import plain_lexicon
+
+File = str | PathLike[str]
+Config = File | Mapping[str, Any] | None
 
 
 def train(
     pairs: Any,
     *,
     preset: str | None = None,
-    config: str | PathLike[str] | Mapping[str, Any] | None = None,
-    vectors: str | PathLike[str] | None = None,
+    config: Config = None,
+    vectors: File | None = None,
     seed: int = 0,
     models: Iterable[str] | None = None,
     columns: ColumnNames = None,
     encoding: str = "utf-8",
     device: Device = "auto",
     threads: int | None = None,
-    cache: str | PathLike[str] | None = None,
+    cache: File | None = None,
 ) -> Model:
     """Train on a DataFrame, an Arrow table, records or a file of labelled pairs.
 
     With a `group` among the `columns`, the rows are questions in groups that mean the same.
-    The arguments mean what the command line's options do, and `config` may be a dict. Without a
-    `cache` folder, nothing is written. Progress goes to the logger named `competition`.
+    Without a `cache` folder, nothing is written. Progress goes to the logger named `competition`.
     """
-    options = Options(
-        train=pairs,
-        preset=preset,
-        config=config,
-        vectors=vectors,
-        seed=seed,
-        models=models,
-        columns=columns,
-        encoding=encoding,
-        device=device,
-        threads=threads,
-        cache=Path(cache) if cache else None,
-    )
-    with open_run(options) as (inputs, compute):
+    arguments = locals() | {"train": pairs, "cache": cache and Path(cache)}
+    del arguments["pairs"]
+    if pairs is None:
+        raise InputError("train takes a table or a file of labelled pairs.")
+    with open_run(Options(**arguments)) as (inputs, compute):
         return run_stages(inputs, "none", compute).model(device)
+
+
+class RunResult:
+    """What `run` returns."""
+
+    def __init__(self, outcome: Outcome, device: str, scratch: object) -> None:
+        self._outcome, self._device = outcome, device
+        self._scratch = scratch  # a temporary cache lasts for as long as this result does
+        self.scores, self.importance = outcome.scores, outcome.importance
+        self.submission = None
+        if made := outcome.submission:
+            ids = typed_ids(made.test.ids).to_pandas()
+            self.submission = pd.DataFrame({"test_id": ids, "is_duplicate": made.probabilities})
+
+    @cached_property
+    def model(self) -> Model:
+        return self._outcome.model(self._device)
+
+    def features(
+        self, held_out_fold: int | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """Return the training and the test matrix of the last stack.
+
+        To cross-validate another learner, ask for each `held_out_fold` in turn: the `known` columns
+        then use none of its labels.
+        """
+        outcome, made = self._outcome, self._outcome.submission
+        rows = training_matrix(outcome.inputs.train, outcome.last_stack.data, held_out_fold)
+        return rows.to_pandas(), made and pa.concat_tables(test_matrix(made.inputs)).to_pandas()
+
+
+def run(
+    train: Any,
+    test: Any = None,
+    *,
+    preset: str | None = None,
+    config: Config = None,
+    vectors: File | None = None,
+    seed: int = 0,
+    models: Iterable[str] | None = None,
+    columns: ColumnNames = None,
+    encoding: str = "utf-8",
+    device: Device = "auto",
+    threads: int | None = None,
+    cache: File | None = None,
+    extra: tuple[Any, Any] | None = None,
+    test_prior: str | float = "auto",
+    rows: int | None = None,
+    out: File | None = None,
+    name: str | None = None,
+) -> RunResult:
+    """Run the whole pipeline on tables or files. With `out`, also write the usual outputs there."""
+    arguments = dict(locals())
+    if train is None:
+        raise InputError("run takes a table or a file of labelled pairs.")
+    scratch = tempfile.TemporaryDirectory()  # the test pairs' columns must wait somewhere
+    folders = {"cache": Path(cache or scratch.name), "out": Path(out or "")}
+    options = Options(**arguments | folders | {"test_prior": str(test_prior)})
+    if out is not None:
+        return RunResult(run_pipeline(options), device, scratch)
+    check_prior(options.test_prior)
+    with open_run(options) as (inputs, compute):
+        return RunResult(run_stages(inputs, options.test_prior, compute), device, scratch)
+
+
+def pair_features(
+    pairs: Any,
+    *,
+    vectors: File | None = None,
+    train: Any = None,
+    columns: ColumnNames = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Return the text features of every pair, with IDF from `train` or else from the pairs."""
+
+    def corpus_of(given: Any) -> Corpus:
+        blocks = list(pair_blocks(given, Reading(columns=parse_columns(columns))))
+        if not blocks:
+            raise InputError("pair_features needs at least one pair.")
+        return Corpus.of(*(pa.concat_arrays(side) for side in zip(*blocks, strict=True)))
+
+    corpus = corpus_of(pairs)
+    known = corpus if train is None else corpus_of(train)
+    lexicon = plain_lexicon(known, find_vectors(vectors, None), seed)
+    index = pairs.index if isinstance(pairs, pd.DataFrame) else None
+    return pd.DataFrame(text_features(corpus, lexicon), index, NAMES)

@@ -1,6 +1,6 @@
 """The whole pipeline, top to bottom."""
 
-from competition.kaggle.final_stack import final_stack_inputs
+from competition.kaggle.final_stack import final_stack_inputs, find_shifts
 from competition.kaggle.inputs import Inputs, open_run
 from competition.kaggle.prior import check_prior, choose_correction
 from competition.options import Options
@@ -8,6 +8,7 @@ from competition.reading.pairs import PairTable
 from competition.report.page import render_report
 from competition.runs.outcome import Outcome, Submission
 from competition.runs.outputs import require_room, write_outputs
+from competition.runs.plan import announce_stages
 from competition.runtime.compute import Compute
 from competition.runtime.folders import sole_writer
 from competition.search.learning import learn_search
@@ -20,6 +21,7 @@ def run_pipeline(options: Options) -> Outcome:
     check_prior(options.test_prior)
     with sole_writer(options.out, wait=False), open_run(options) as (inputs, compute):
         require_room(options.out, options.name, with_submission=inputs.test is not None)
+        announce_stages(inputs, compute)
         outcome = run_stages(inputs, options.test_prior, compute)
         write_outputs(outcome, options.out, options.name, render_report, compute)
     return outcome
@@ -53,4 +55,5 @@ def make_submission(
     else:  # there is nothing to add to the text stack
         stack, logits = text.stack, final.test_logits["text_stack"]
     correction = choose_correction(test_prior, inputs.train, test, final.graph)
-    return Submission(test, final, stack, final.test_logits | {"final_stack": logits}, correction)
+    all_logits = final.test_logits | {"final_stack": logits}
+    return Submission(test, final, stack, all_logits, correction, *find_shifts(final))

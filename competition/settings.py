@@ -39,6 +39,8 @@ class Settings(StrictSettings):
     models: list[str] = ["gru", "attention", "ngram"]
     folds: int = Field(5, ge=2, le=50)
     fold_grouping: Literal["auto", "rows", "questions"] = "auto"
+    fold_seed: NonNegativeInt = 0
+    drop: list[str] = []
     seeds: PositiveInt = 1
     graph: bool = True
     own_vector_dimensions: NonNegativeInt = 64
@@ -76,11 +78,16 @@ def read_config(path: Path | None) -> Layer:
     if path is None:
         return {}
     try:
-        layer = tomllib.loads(path.read_text("utf-8-sig"))
+        layer = _undotted(tomllib.loads(path.read_text("utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path}: not valid TOML in UTF-8: {error}") from error
     build_settings(layer, origin=str(path))
     return layer
+
+
+def _undotted(layer: Mapping[str, Any]) -> Layer:
+    """A key such as "gru.units" means the same as a `units` within `gru`."""
+    return merged(*(nested(str(name), value) for name, value in flattened(dict(layer)).items()))
 
 
 def chosen_settings(
@@ -88,7 +95,7 @@ def chosen_settings(
 ) -> Layer:
     """The user's own layer, checked: a file or a mapping, and then a list of base models."""
     if isinstance(config, Mapping):
-        layer = dict(config)
+        layer = _undotted(config)
         build_settings(layer, origin="config")
     else:
         layer = read_config(None if config is None else Path(config))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
@@ -63,11 +64,13 @@ class Context:
     on_progress: Callable[[float], None] = lambda share_done: None
     checkpoint: Checkpoint | None = None
     backbone: Weights = field(default_factory=dict)  # the pretrained weights to start from
+    watched: tuple[Pairs, Array] | None = None  # held-out pairs and labels, only ever measured
 
 
 class Fitted(NamedTuple):
     weights: Weights
     curve: Array  # the training loss over time; empty if the model has none
+    held_out_curve: Array = np.empty(0)  # the watched pairs' log loss after each epoch
 
 
 # Returns logits of shape [fit, pair].

@@ -1,7 +1,7 @@
 """The verbs that look at finished runs: `importance`, `compare` and `blend`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -13,6 +13,9 @@ from competition.cli.terminal import print_table, results
 from competition.errors import InputError
 from competition.options import DEFAULT_OUT
 from competition.runtime.log import inform
+
+if TYPE_CHECKING:
+    from competition.runs.history import PastRun
 
 BAR_WIDTH = 10
 
@@ -82,7 +85,8 @@ def compare(
     print_table(["CV log loss", old.name, new.name, "change"], rows)
     model = list(changes)[-1]
     print(f"By {model}, {new.name} is {changes[model].verdict} {old.name}.")
-    if "fold_grouping" in differing:
+    _name_leaks([old, new])
+    if differing.keys() & {"folds", "fold_grouping", "fold_seed"}:
         print("Their folds differ, which changes the loss by itself.")
 
 
@@ -112,5 +116,14 @@ def blend(
     rows.append(["blend", "", f"{changes[best].new_loss:.5f}"])
     print_table(["run", "weight", "CV log loss"], rows)
     print(f"The blend is {changes[best].verdict} {best}: {changes[best]}.")
+    _name_leaks(runs)
     inform(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
     inform(f"Wrote {output}.")
+
+
+def _name_leaks(runs: "list[PastRun]") -> None:
+    from competition.kaggle.shift import leak_warning
+
+    for run in runs:
+        if leaks := run.metrics.get("likely_leaks"):
+            print(leak_warning(leaks, run.name))

@@ -29,6 +29,7 @@ from competition.cli.options import (
 )
 from competition.cli.startup import quick_imports
 from competition.cli.terminal import print_table
+from competition.errors import InputError
 from competition.options import DEFAULT_CACHE, DEFAULT_OUT, Options
 from competition.runtime.log import inform
 
@@ -90,8 +91,13 @@ def _print_scores(scores: dict[str, dict[str, Any]]) -> None:
 
 
 def features(
-    pairs: Annotated[Path, Argument(help="A file of pairs.")],
-    output: Annotated[Path, Option(help="The .parquet file to write.")],
+    output: Annotated[
+        Path, Option(help="The .parquet file to write, or with --from-run a new folder.")
+    ],
+    pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
+    from_run: Annotated[
+        Path | None, Option(help="A run's folder, to write all its training and test columns.")
+    ] = None,
     train: Annotated[
         Path | None, Option(help="Pairs to take IDF from.", show_default="PAIRS")
     ] = None,
@@ -102,7 +108,14 @@ def features(
     seed: Seed = Options.seed,
     threads: Threads = None,
 ) -> None:
-    """Write the text features of a file of pairs, one row a pair."""
+    """Write the text features of a file of pairs, or a run's whole feature matrix."""
+    if from_run and not pairs:
+        from competition.runs.matrices import write_matrices
+
+        write_matrices(from_run, output, threads)
+        return
+    if from_run or not pairs:
+        raise InputError("Use either: features PAIRS, or: features --from-run FOLDER.")
     with quick_imports():
         from competition.training.feature_file import write_features
 

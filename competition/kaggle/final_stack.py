@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.kaggle.inputs import Inputs
 from competition.kaggle.question_graph import KnownFeatures, QuestionGraph
+from competition.kaggle.shift import column_shifts, likely_leaks
 from competition.kaggle.test_pairs import TestPairs
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.scoring.catalogue import GRAPH_FEATURES, extra_features, model_features
+from competition.scoring.catalogue import GRAPH_FEATURES, extra_features, model_features, without
 from competition.training.booster_fit import StackData
 from competition.training.text_model import TextModel
 
@@ -30,10 +32,27 @@ class FinalInputs:
         return columns | (self.graph.for_test(rows) if self.graph else {})
 
 
+def find_shifts(final: FinalInputs) -> tuple[dict[str, float], list[str]]:
+    """Return each input's shift, and the likely leaks. One chunk stands for the test pairs."""
+    data, test = final.stack_data, next(final.test.chunks(final.test_columns))
+    train, test = data.columns(), test | final.test_extra | final.test_logits
+    own_shift = max(column_shifts(list(final.test_logits), train, test).values())
+    shifts, sizes = (
+        column_shifts(data.names, train, test),
+        (len(data.labels), len(final.test.pairs)),
+    )
+    return shifts, likely_leaks(shifts, data.features, own_shift, sizes)
+
+
 def final_stack_inputs(
     inputs: Inputs, test_table: PairTable, text: TextModel, compute: Compute
 ) -> FinalInputs:
     train, settings = inputs.train, inputs.recipe.settings
+    if inputs.extra.folds is not None and not np.array_equal(inputs.extra.folds, text.folds):
+        raise InputError(
+            "--extra: its `fold` column differs from this run's folds, so its predictions saw "
+            "held-out labels. Give both runs the same folds, fold_seed, fold_grouping and --rows."
+        )
     test = TestPairs(test_table, text.inputs.scorer, settings.chunk_rows, compute)
     with compute.stage("test: features and base models"):
         logits = test.score_base_models()
@@ -56,5 +75,6 @@ def final_stack_inputs(
     test_extra = dict(zip(extra_names, inputs.extra.test.values(), strict=True))
 
     known = KnownFeatures(graph, text.folds, compute) if graph else None
-    data = StackData(before + extra + after, columns, train.labels, text.folds, len(train), known)
+    features = without(before + extra + after, settings.drop)
+    data = StackData(features, columns, train.labels, text.folds, len(train), known)
     return FinalInputs(data, test, logits, test_extra, graph)

@@ -20,9 +20,10 @@ from competition.reading.vector_sources import TRAIN, find_vectors, vectors_in
 from competition.runtime.compute import Compute, open_compute
 from competition.runtime.folders import read_committed
 from competition.runtime.log import inform
+from competition.scoring.catalogue import require_known_names
 from competition.scoring.encoders import NONE
 from competition.search.drawn_pairs import draw_pairs
-from competition.settings import chosen_settings, merged
+from competition.settings import build_settings, chosen_settings, merged
 from competition.training.recipe import Recipe, require_enough_pairs, settle_recipe
 
 DEFAULT_DATA = Path("data")
@@ -40,6 +41,7 @@ class Inputs:
     extra: Extra
     recipe: Recipe
     is_sample: bool
+    options: Options
 
 
 def with_data(options: Options) -> Options:
@@ -95,12 +97,13 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
         source: Source | Frame = find_table(options.data or DEFAULT_DATA, "train")
     else:
         source = table_source(options.train, reading)
-    test_source = _test_source(options)
+    test_source = _test_source(options, reading)
     if options.extra and not test_source:
         raise InputError("--extra joins the final stack, which needs test pairs. Pass --test.")
 
     data = read_training(source, reading)
-    data = sampled(data, options.rows, options.seed) if options.rows else data
+    if options.rows:
+        data = sampled(data, options.rows, build_settings(chosen).fold_seed)
     test = read_pairs(test_source, reading, "test") if test_source else None
     preset = options.preset or ("gpu" if "cuda" in (compute.device, options.device) else "cpu")
     vectors = find_vectors(options.vectors, options.data)
@@ -108,7 +111,12 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
 
     if isinstance(data, Grouped):
         train: PairTable = draw_pairs(
-            data, source, recipe.retriever, recipe.settings.folds, recipe.seed, compute
+            data,
+            source,
+            recipe.retriever,
+            recipe.settings.folds,
+            recipe.settings.fold_seed,
+            compute,
         )
     else:
         train = data
@@ -116,17 +124,20 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
     extra = Extra({}, {})
     if test:
         if options.extra:
-            extra = read_extra([*map(Source, options.extra)], train, test, reading)
+            extra = read_extra(
+                [table_source(one, reading) for one in options.extra], train, test, reading
+            )
         warn_of_repeats(train, test)
         if recipe.settings.fold_grouping == "auto":
             recipe = replace(recipe, fold_grouping=grouping_for(train, test))
-    return Inputs(train, test, extra, recipe, is_sample)
+    require_known_names(recipe.settings.drop, list(extra.train))
+    return Inputs(train, test, extra, recipe, is_sample, options)
 
 
-def _test_source(options: Options) -> Source | None:
+def _test_source(options: Options, reading: Reading) -> Source | Frame | None:
     """Only a run that names its training file may go without a test file."""
-    if options.test:
-        return Source(options.test)
+    if options.test is not None:
+        return table_source(options.test, reading)
     try:
         return find_table(options.data, "test") if options.data else None
     except NoTableError:

@@ -22,7 +22,7 @@ LABELLED = ("question1", "question2", "label")
 
 
 def table_source(given: Any, reading: Reading) -> Source | Frame:
-    """Training data: a path, a table, or rows of two questions and a label."""
+    """Take a path, a table, or rows of two questions and perhaps a label."""
     if isinstance(given, str | PathLike):
         return Source(Path(given))
     roles = ("question", "group") if "group" in reading.columns else LABELLED
@@ -30,7 +30,8 @@ def table_source(given: Any, reading: Reading) -> Source | Frame:
     if isinstance(rows, Frame):
         return rows
     try:
-        return Frame(pd.DataFrame(list(rows), columns=list(LABELLED), dtype=object))
+        table = pd.DataFrame(list(rows), dtype=object)
+        return Frame(table.set_axis(LABELLED[: max(table.shape[1], 2)], axis=1))
     except (ValueError, TypeError) as error:
         raise InputError("Each row must be (question1, question2, label).") from error
 

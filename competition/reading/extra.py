@@ -11,6 +11,7 @@ from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.tokens import flags
 from competition.reading.layout import OTHER, Layout, Reading
+from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
@@ -21,11 +22,17 @@ _SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan", "null": "nan", 
 class Extra(NamedTuple):
     train: Columns
     test: Columns  # the same names, in the same order
+    folds: Array | None = None  # if the training columns are another run's `oof.parquet`
 
 
-def read_extra(sources: list[Source], train: PairTable, test: PairTable, reading: Reading) -> Extra:
+def read_extra(
+    sources: list[Source | Frame], train: PairTable, test: PairTable, reading: Reading
+) -> Extra:
     """Read the training and test files of `--extra`."""
     both = [_joined(*one, reading.encoding) for one in zip(sources, (train, test), strict=True)]
+    folds = both[0].pop("fold", None)
+    if folds is not None:  # a run's own predictions come with its folds and the labels
+        both[0].pop("is_duplicate", None)
     names = list(both[0])
     if not names or set(names) != set(both[1]):
         raise InputError(
@@ -35,10 +42,10 @@ def read_extra(sources: list[Source], train: PairTable, test: PairTable, reading
     for name in names:
         if np.array_equal(both[0][name], train.labels):
             raise InputError(f"{sources[0]}: the column {name!r} is the label itself. Remove it.")
-    return Extra(both[0], {name: both[1][name] for name in names})
+    return Extra(both[0], {name: both[1][name] for name in names}, folds)
 
 
-def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
+def _joined(source: Source | Frame, pairs: PairTable, encoding: str) -> Columns:
     ids: list[pa.Array] = []
     parts: list[Columns] = []
     for block in read_table(source, Layout(("id",), reading=Reading(encoding), keep_others=True)):
@@ -66,7 +73,7 @@ def _joined(source: Source, pairs: PairTable, encoding: str) -> Columns:
     }
 
 
-def _numbers(cells: pa.Array, name: str, lines: Array, source: Source) -> Array:
+def _numbers(cells: pa.Array, name: str, lines: Array, source: Source | Frame) -> Array:
     texts = cells.to_pandas().str.strip().str.lower().replace(_SPELLINGS)
     values = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
     missing = flags(pa.array(texts == "nan"))

@@ -49,16 +49,27 @@ def by_threshold(labels: Array, logits: Array) -> str:
     return _as_url(axes)
 
 
-def learning_curves(
-    title: str, along: str, curves: Mapping[str, list[Array]], span: Mapping[str, int]
-) -> str:
-    """The mean over folds of each named curve, stretched over its `span`."""
-    axes = _axes(title, along, "Log loss")
-    for name, folds in curves.items():
-        mean = np.mean([fold[: min(map(len, folds))] for fold in folds], axis=0)
-        axes.plot(np.linspace(0, span[name], len(mean) + 1)[1:], mean, label=name)
+def network_curves(name: str, training: list[Array], held_out: list[Array]) -> str:
+    """A held-out loss that rises while the training loss falls shows overfitting."""
+    axes, epochs = _axes(f"{name}: loss by epoch", "Epoch", "Log loss"), len(held_out[0])
+    mean = _mean_of_folds(training)
+    axes.plot(np.linspace(0, epochs, len(mean) + 1)[1:], mean, label="training")
+    axes.plot(np.arange(1, epochs + 1), _mean_of_folds(held_out), marker="o", label="held out")
     axes.legend()
     return _as_url(axes)
+
+
+def booster_curves(stack: str, curves: Mapping[str, list[Array]]) -> str:
+    axes = _axes(f"{stack}: held-out loss", "Round", "Log loss")
+    for booster, folds in curves.items():
+        mean = _mean_of_folds(folds)
+        axes.plot(np.arange(1, len(mean) + 1), mean, label=booster)
+    axes.legend()
+    return _as_url(axes)
+
+
+def _mean_of_folds(curves: list[Array]) -> Array:
+    return np.mean([curve[: min(map(len, curves))] for curve in curves], axis=0)
 
 
 def distribution(name: str, values: Array, labels: Array) -> str:

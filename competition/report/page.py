@@ -9,13 +9,16 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
+from competition.kaggle.shift import leak_warning
 from competition.report import charts
 from competition.runs.analysis import loss_by_slice, mistakes
 from competition.runs.outcome import Outcome
+from competition.scoring.catalogue import meaning_of
 from competition.tuning.history import read_histories
 
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5
+SHIFTS_SHOWN = 10
 MISTAKES_SHOWN = 6  # of each kind
 
 
@@ -47,6 +50,8 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
                 {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base_models}
             ).corr(),
             distributions=_distributions(outcome),
+            shifts=list(metrics["shifts"].items())[:SHIFTS_SHOWN],
+            leak_warning=leak_warning(metrics["likely_leaks"], "this run"),
             slices=loss_by_slice(outcome),
             mistakes=_mistakes(outcome),
             studies=[
@@ -61,25 +66,14 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
 
 
 def _learning_curves(outcome: Outcome) -> list[str]:
-    networks = {
-        name: result.training_curves
+    images = [
+        charts.network_curves(name, result.training_curves, result.held_out_curves)
         for name, result in outcome.text.inputs.base_models.items()
-        if result.training_curves
-    }
-    epochs = {
-        name: getattr(outcome.text.inputs.scorer.settings[name], "epochs", 1) for name in networks
-    }
-    images = (
-        [charts.learning_curves("Networks: training loss", "Epoch", networks, epochs)]
-        if networks
-        else []
-    )
-    for name, result in outcome.stacks.items():
-        rounds = {booster: len(folds[0]) for booster, folds in result.curves.items()}
-        images.append(
-            charts.learning_curves(f"{name}: held-out loss", "Round", result.curves, rounds)
-        )
-    return images
+        if result.held_out_curves
+    ]
+    return images + [
+        charts.booster_curves(name, result.curves) for name, result in outcome.stacks.items()
+    ]
 
 
 def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
@@ -92,7 +86,7 @@ def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     return [
         (
             name,
-            ranked["meaning"][name],
+            meaning_of(name, ranked["family"].get(name, "")),
             charts.distribution(name, columns[name][: data.labelled_count], labels),
         )
         for name in dict.fromkeys(["overlap_score", *leading.index[:DISTRIBUTIONS_SHOWN]])

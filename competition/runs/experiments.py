@@ -58,7 +58,12 @@ def differences(old: PastRun, new: PastRun) -> dict[str, tuple[object, object]]:
 
 def _described(run: PastRun) -> dict[str, object]:
     metrics = run.metrics
-    described = flattened(metrics["settings"]) | {key: metrics.get(key) for key in DESCRIBED}
+    # Before `fold_seed` existed, the seed made the folds.
+    described = (
+        {"fold_seed": metrics["seed"]}
+        | flattened(metrics["settings"])
+        | {key: metrics.get(key) for key in DESCRIBED}
+    )
     extra = metrics["inputs"]["extra"]
     return described | {
         "--extra": f"{', '.join(extra['columns'])} ({extra['digest'][:6]})"

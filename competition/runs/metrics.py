@@ -1,5 +1,6 @@
 """The content of `metrics.json`."""
 
+import os
 import platform
 from contextlib import suppress
 from importlib import metadata
@@ -7,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from competition.options import Options
+from competition.reading.layout import parse_columns
+from competition.reading.pairs import PairTable
 from competition.runs.outcome import Outcome
 from competition.runtime.code_digests import version_digest
 from competition.runtime.compute import Compute
@@ -44,6 +48,9 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
             "mean_shift": float(np.mean(correction.shifts)),
             "reason": correction.reason,
         },
+        "shifts": outcome.submission.shifts if outcome.submission else {},
+        "likely_leaks": outcome.submission.likely_leaks if outcome.submission else [],
+        "data_options": _data_options(outcome.inputs.options),
         "stages": {name: cost._asdict() for name, cost in compute.stopwatch.stages.items()},
         "preset": recipe.preset,
         "seed": recipe.seed,
@@ -59,12 +66,35 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
         "inputs": {
             "train": {
                 "rows": len(train),
-                "digest": digest(train.ids, train.question1, train.question2, train.labels),
+                "digest": training_digest(train),
             },
             "test": test
             and {"rows": len(test), "digest": digest(test.ids, test.question1, test.question2)},
             "lexicon": {"digest": digest(dataset.lexicon.arrays)},
             "pretrained": digest(recipe.encoder, recipe.backbones),
-            "extra": {"columns": list(extra.train), "digest": digest(extra)},
+            "extra": {"columns": list(extra.train), "digest": digest([extra.train, extra.test])},
         },
     }
+
+
+def training_digest(train: PairTable) -> str:
+    return digest(train.ids, train.question1, train.question2, train.labels)
+
+
+def _data_options(options: Options) -> dict[str, Any] | None:
+    """Return what it takes to read the same data again, or None if that was held in memory."""
+
+    def absolute(given: Any) -> Any:
+        return os.path.abspath(given) if given is not None and os.path.exists(given) else given
+
+    files = [options.train, options.test, *(options.extra or ())]
+    if not all(isinstance(file, str | os.PathLike | None) for file in files):
+        return None
+    paths = ("data", "train", "test", "vectors", "cache")
+    plain = ("no_header", "encoding", "rows")
+    return (
+        {name: absolute(getattr(options, name)) for name in paths}
+        | {name: getattr(options, name) for name in plain}
+        | {"columns": parse_columns(options.columns)}
+        | {"extra": options.extra and [absolute(file) for file in options.extra]}
+    )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import pandas as pd
+
 from competition.kaggle.final_stack import FinalInputs
 from competition.kaggle.inputs import Inputs
 from competition.kaggle.prior import Correction
@@ -27,6 +29,8 @@ class Submission:
     stack: TrainedStack
     logits: dict[str, Array]  # each model's, before the correction
     correction: Correction
+    shifts: dict[str, float]  # of each input, between training and test pairs
+    likely_leaks: list[str]
 
     @property
     def probabilities(self) -> Array:
@@ -57,6 +61,11 @@ class Outcome:
     @property
     def out_of_fold(self) -> dict[str, Array]:
         return self.text.out_of_fold | {name: one.out_of_fold for name, one in self.stacks.items()}
+
+    @property
+    def importance(self) -> pd.DataFrame:
+        tables = [result.features.assign(stack=name) for name, result in self.stacks.items()]
+        return pd.concat(tables, ignore_index=True)[["stack", "feature", "family", "gain", "shap"]]
 
     @cached_property
     def scores(self) -> Scores:

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -66,6 +65,7 @@ def write_outputs(
 ) -> None:
     now = datetime.now(UTC)
     stamp = f"{now:%Y%m%d-%H%M%S-%f}-{outcome.inputs.recipe.preset}"
+    submission_path = f"history/{name}/submission.csv" if name else f"history/{stamp}.csv"
     name = name or stamp
     with replacing(out, _written_earlier(out)) as draft:
         with compute.stage("outputs"):
@@ -80,7 +80,7 @@ def write_outputs(
         (draft / "metrics.json").write_text(text, "utf-8")
 
         keep_run(draft, name, outcome.submission.correction.shifts if outcome.submission else None)
-        kept = f"history/{stamp}.csv" if outcome.submission else ""
+        kept = submission_path if outcome.submission else ""
         if kept:
             shutil.copyfile(draft / "submission.csv", draft / kept)
         extend_log(out / "runs.csv", draft / "runs.csv", outcome, name, now, kept)
@@ -107,9 +107,11 @@ def _write_tables(outcome: Outcome, folder: Path) -> None:
     train, submission = outcome.inputs.train, outcome.submission
     known = {"id": typed_ids(train.ids), "fold": outcome.text.folds, "is_duplicate": train.labels}
     _write_predictions(folder / "oof.parquet", known, outcome.out_of_fold)
-    _importance(outcome).to_csv(folder / "importance.csv", index=False, lineterminator="\n")
+    importance = outcome.importance.round(6)
+    importance["feature"] = importance["feature"].map(as_spreadsheet_text)
+    importance.to_csv(folder / "importance.csv", index=False, lineterminator="\n")
     wrong = mistakes(outcome, MISTAKES_KEPT).round(6)
-    for side in ("question1", "question2"):
+    for side in ("id", "question1", "question2"):
         wrong[side] = wrong[side].map(as_spreadsheet_text)
     wrong.to_csv(folder / MISTAKES, index=False, lineterminator="\n")
     if submission:
@@ -123,9 +125,3 @@ def _write_predictions(path: Path, columns: dict[str, Any], logits: dict[str, Ar
     pq.write_table(
         pa.table(columns | {name: probability(one) for name, one in logits.items()}), path
     )
-
-
-def _importance(outcome: Outcome) -> pd.DataFrame:
-    table = pd.concat(result.features.assign(stack=name) for name, result in outcome.stacks.items())
-    table["feature"] = table["feature"].map(as_spreadsheet_text)
-    return table[["stack", "feature", "family", "gain", "shap"]].round(6)

@@ -21,9 +21,12 @@ class StageCost(NamedTuple):
 class Stopwatch:
     def __init__(self) -> None:
         self.stages: dict[str, StageCost] = {}
+        self.planned: list[str] = []
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        if name in self.planned:
+            inform(f"Starting stage {self.planned.index(name) + 1} of {len(self.planned)}: {name}")
         started, samples, done = time.perf_counter(), [_memory()], threading.Event()
 
         def sample() -> None:

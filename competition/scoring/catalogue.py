@@ -1,11 +1,14 @@
 """Every input of a stack, with its family and its one-line meaning."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import NamedTuple
 
+from competition.errors import InputError
 from competition.features import graph, text
 from competition.models.pretrained import encoder
+from competition.models.registry import BASE_MODELS
 from competition.scoring import starter
 
 
@@ -23,6 +26,7 @@ def _of_families(families: Mapping[str, ModuleType]) -> list[Feature]:
     ]
 
 
+KEYS = ("id", "test_id", "fold", "is_duplicate")  # stand beside the features in tables
 TEXT_FEATURES = _of_families(text.FAMILIES)
 ENCODER_FEATURES = _of_families({"encoder": encoder})
 STARTER_FEATURES = _of_families({"starter": starter})
@@ -55,7 +59,7 @@ def model_features(models: Iterable[str]) -> list[Feature]:
 
 def extra_features(names: Iterable[str], beside: list[Feature]) -> list[Feature]:
     """A name that is taken gets a prefix, as a stack finds its inputs by name."""
-    free = free_names(names, [feature.name for feature in beside], "extra_")
+    free = free_names(names, [*KEYS, *(feature.name for feature in beside)], "extra_")
     return [Feature(name, "extra", meaning_of(name, "extra")) for name in free]
 
 
@@ -68,3 +72,19 @@ def free_names(names: Iterable[str], taken: Iterable[str], prefix: str) -> list[
         used.add(name)
         free.append(name)
     return free
+
+
+def without(features: list[Feature], dropped: list[str]) -> list[Feature]:
+    kept = [one for one in features if one.name not in dropped and one.family not in dropped]
+    if not kept:
+        raise InputError("drop leaves no feature to learn from. Take a name out of it.")
+    return kept
+
+
+def require_known_names(dropped: list[str], extra: list[str]) -> None:
+    known = [*MEANINGS, *text.FAMILIES, *graph.FAMILIES, *BASE_MODELS, "encoder", "text_stack"]
+    known += ["extra", *free_names(extra, known, "extra_")]
+    for name in set(dropped) - set(known):
+        close = difflib.get_close_matches(name, known, 1)
+        hint = f"Did you mean {close[0]}?" if close else "`qqp importance` lists them."
+        raise InputError(f"drop: no feature or family is named {name!r}. {hint}")

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array, StrictSettings, Weights
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.cascade import Cascade
 from competition.runtime.compute import Compute
+from competition.runtime.log import inform
 from competition.training.dataset import Dataset
 from competition.training.fold_fit import (
     FoldData,
@@ -28,6 +30,7 @@ class CrossValidated:
     out_of_fold: Array  # each row's logit, from the fits that never saw it
     fits: list[Weights] = field(default_factory=list)  # in the order of their folds
     training_curves: list[Array] = field(default_factory=list)
+    held_out_curves: list[Array] = field(default_factory=list)
 
 
 class BaseModels(NamedTuple):
@@ -71,6 +74,7 @@ def _cross_validate_slow_model(
     ):
         result.out_of_fold[job.rows] = scored["logits"]
     result.out_of_fold = gate.fill(result.out_of_fold[gate.uncertain_mask], gate.first_look)
+    _report(name, result.out_of_fold, np.arange(len(data.labels)), data)
     return result
 
 
@@ -89,7 +93,18 @@ def cross_validate(
         result.fits.append(fit["weights"])
         if len(fit["training_curve"]):
             result.training_curves.append(fit["training_curve"])
+        if len(fit["held_out_curve"]):
+            result.held_out_curves.append(fit["held_out_curve"])
+        if len(rows):
+            _report(f"{job.name}, fold {job.fold + 1}", fit["held_out_logits"], rows, data)
     return results
+
+
+def _report(name: str, logits: Array, rows: Array, data: FoldData) -> None:
+    labelled = data.trainable[rows]
+    inform(
+        f"  {name}: held-out log loss {log_loss(data.labels[rows][labelled], logits[labelled]):.4f}"
+    )
 
 
 def fold_jobs(models: dict[str, StrictSettings], data: FoldData, recipe: Recipe) -> list[FoldJob]:

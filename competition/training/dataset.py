@@ -35,7 +35,7 @@ class Dataset:
 
 def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset:
     questions = pa.concat_arrays([train.question1, train.question2]).unique()
-    first, second, easy_labels = easy_pairs(len(questions), len(train), recipe.seed)
+    first, second, easy_labels = easy_pairs(len(questions), len(train), recipe.settings.fold_seed)
     if isinstance(train, DrawnPairs):  # two random questions may well be in one group
         first, second, easy_labels = (one[easy_labels == 1] for one in (first, second, easy_labels))
     corpus = Corpus.of(
@@ -56,7 +56,7 @@ def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset
 
 
 def _assign_folds(train: PairTable, corpus: Corpus, recipe: Recipe) -> Array:
-    count, seed = recipe.settings.folds, recipe.seed
+    count, seed = recipe.settings.folds, recipe.settings.fold_seed
     if isinstance(train, DrawnPairs):
         return train.folds
     if recipe.fold_grouping == "rows":

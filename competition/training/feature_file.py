@@ -22,6 +22,12 @@ from competition.training.lexicon import TRAINED_DIMENSIONS, choose_vectors
 CHUNK_ROWS = 400_000
 
 
+def plain_lexicon(corpus: Corpus, vectors: Source | None, seed: int) -> Lexicon:
+    """Learn what the text features need, without the further vectors that networks read."""
+    chosen = choose_vectors(corpus, vectors) or train_vectors(corpus, TRAINED_DIMENSIONS, seed)
+    return Lexicon.learn(corpus, chosen)
+
+
 def write_features(
     pairs_file: Path,
     output: Path,
@@ -36,10 +42,6 @@ def write_features(
     corpus = Corpus.of(known.question1, known.question2)
     source = find_vectors(vectors, (train or pairs_file).parent)
 
-    def learn(corpus: Corpus) -> Lexicon:
-        chosen = choose_vectors(corpus, source) or train_vectors(corpus, TRAINED_DIMENSIONS, seed)
-        return Lexicon.learn(corpus, chosen)
-
     ids = typed_ids(pairs.ids)
     schema = pa.schema({"id": ids.type} | dict.fromkeys(NAMES, pa.float32()))
     with (
@@ -48,7 +50,7 @@ def write_features(
         progress("features", len(pairs)) as advance,
         ThreadPoolExecutor(1) as meanwhile,
     ):
-        lexicon = meanwhile.submit(learn, corpus)
+        lexicon = meanwhile.submit(plain_lexicon, corpus, source, seed)
         if pa.cpu_count() == 1:
             lexicon.result()
         for start in range(0, len(pairs), CHUNK_ROWS):

@@ -12,6 +12,8 @@ from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
 from competition.runtime.workers import sole_use_of_card
 
+WATCHED_PAIRS = 4000  # of the held-out fold, for the report's learning curves
+
 
 @dataclass(frozen=True)
 class FoldData:
@@ -47,6 +49,7 @@ class FoldJob(NamedTuple):
 class FoldFit(TypedDict):
     weights: Weights
     training_curve: Array
+    held_out_curve: Array
     held_out_logits: Array
 
 
@@ -54,8 +57,16 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
     """Train on the other folds, and predict this one."""
     model = BASE_MODELS[job.name].module
     rows = np.flatnonzero(data.trainable & (data.folds != job.fold))
+    held_out = np.flatnonzero(data.trainable & (data.folds == job.fold))
+    watched = np.random.default_rng(job.seed).permutation(held_out)[:WATCHED_PAIRS]
     context = Context(
-        data.vectors, job.seed, task.device, task.on_progress, task.checkpoint, data.backbone
+        vectors=data.vectors,
+        seed=job.seed,
+        device=task.device,
+        on_progress=task.on_progress,
+        checkpoint=task.checkpoint,
+        backbone=data.backbone,
+        watched=(data.pairs.take(watched), data.labels[watched]) if len(watched) else None,
     )
     with sole_use_of_card() if isinstance(job.settings, TrainingSettings) else nullcontext():
         fitted = model.fit(job.settings, data.pairs.take(rows), data.labels[rows], context)
@@ -63,7 +74,12 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
         logits = score(data.pairs.take(data.held_out_rows(job.fold)))[0]
     if not np.isfinite(logits).all():
         raise ModelError("training diverged: lower its learning_rate")
-    return FoldFit(weights=fitted.weights, training_curve=fitted.curve, held_out_logits=logits)
+    return FoldFit(
+        weights=fitted.weights,
+        training_curve=fitted.curve,
+        held_out_curve=fitted.held_out_curve,
+        held_out_logits=logits,
+    )
 
 
 class FoldModels(NamedTuple):

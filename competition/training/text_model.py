@@ -14,6 +14,7 @@ from competition.scoring.catalogue import (
     TEXT_FEATURES,
     TRANSFORMER_CHANGE,
     model_features,
+    without,
 )
 from competition.scoring.model import Model
 from competition.scoring.scorer import BaseScorer
@@ -109,5 +110,11 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
         gate=recipe.settings.gate,
         starter=recipe.starter,
     )
-    data = StackData(features, columns, dataset.labels, dataset.folds, dataset.labelled_count)
+    data = StackData(
+        without(features, recipe.settings.drop),
+        columns,
+        dataset.labels,
+        dataset.folds,
+        dataset.labelled_count,
+    )
     return TextInputs(dataset, base_models, scorer, data)

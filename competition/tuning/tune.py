@@ -5,6 +5,7 @@ import time
 import warnings
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import optuna
@@ -23,6 +24,8 @@ from competition.tuning.history import require_history_room, write_history
 from competition.tuning.storage import open_storage
 from competition.tuning.study import EARLY_STEP, HALVING, LATE_STEP, open_study
 from competition.tuning.targets import Target, base_model_target, booster_target
+
+FAR_FEWER_ROWS = 0.5
 
 
 def tune_model(
@@ -67,7 +70,8 @@ def tune_model(
             callbacks=[save],
         )
         save()
-        return _verdict(study, options)
+        is_sampled = options.rows or inputs.recipe.settings.tune_share <= FAR_FEWER_ROWS
+        return _verdict(study, out / "best.toml", bool(is_sampled))
 
 
 def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> float:
@@ -106,18 +110,28 @@ def _summary(trial: FrozenTrial) -> tuple[int, str, float | None]:
     return trial.number, trial.state.name.lower(), loss
 
 
-def _verdict(study: optuna.Study, options: Options) -> str:
+def _changes(study: optuna.Study, target: Target) -> dict[str, object]:
+    """Leave out all else, as the preset has other values for it at other sizes of data."""
+    start = target.settings.model_dump()
+    return {name: value for name, value in study.best_params.items() if value != start[name]}
+
+
+def _verdict(study: optuna.Study, best_file: Path, is_sampled: bool) -> str:
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if not complete:
         return f"Study {study.study_name}: no trial has finished yet. Run again to continue."
+    verdict = f"Study {study.study_name}, {len(study.trials)} trials: best log loss {study.best_value:.5f}"
     presets = [trial.value for trial in complete if trial.user_attrs.get("preset") and trial.value]
-    gain = (
-        f", a gain of {presets[0] - study.best_value:.5f} over the preset's {presets[0]:.5f}"
-        if presets
-        else ""
-    )
-    return (
-        f"Study {study.study_name}, {len(study.trials)} trials: best log loss "
-        f"{study.best_value:.5f}{gain}.\n"
-        f"Use it with --config {options.out / 'best.toml'}"
-    )
+    if presets and presets[0] <= study.best_value:
+        return f"{verdict}. No trial gained over the preset's settings, so keep the preset."
+    if presets:
+        verdict += (
+            f", a gain of {presets[0] - study.best_value:.5f} over the preset's {presets[0]:.5f}"
+        )
+    verdict += f".\nUse it with --config {best_file}"
+    if is_sampled:
+        verdict += (
+            "\nThe winner was not checked on all rows, and a sample favours stronger penalties and "
+            "higher learning rates. Run with and without it, and use `qqp compare`."
+        )
+    return verdict

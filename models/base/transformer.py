@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from optuna import Trial
 
 
+WATCHED_PAIRS = 500
 UNCERTAIN_MARGIN = 0.1  # of `ngram`'s probability, from 0 and 1
 
 
@@ -121,7 +122,11 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fi
     classes = context.backbone.get(backbone.ENTAILMENT_CLASSES)
     backbone.use_plain_attention(network)
     pieces = _in_word_pieces(pairs, tokenizer, settings)
-    weights, curve = train(
+    if context.watched:
+        rows = np.arange(len(context.watched[1]))[:WATCHED_PAIRS]
+        watched = _in_word_pieces(context.watched[0].take(rows), tokenizer, settings)
+        context = replace(context, watched=(watched, context.watched[1][rows]))
+    fitted = train(
         lambda *_: CrossEncoder(settings, network, tokenizer, classes),
         settings,
         pieces,
@@ -129,7 +134,7 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fi
         context,
     )
     description = {key: one for key, one in context.backbone.items() if key in backbone.DESCRIPTION}
-    return Fitted(backbone.halved(weights) | description, curve)
+    return fitted._replace(weights=backbone.halved(fitted.weights) | description)
 
 
 def _training_rows(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Array:
@@ -140,7 +145,7 @@ def _training_rows(settings: Settings, pairs: Pairs, labels: Array, context: Con
         # The run's own `ngram` has seen the fold that this fit holds out, so train another here.
         logits, quick = np.empty(len(labels)), ngram.Settings()
         for learned, judged in (halves, halves[::-1]):
-            weights, _ = ngram.fit(quick, pairs.take(learned), labels[learned], context)
+            weights = ngram.fit(quick, pairs.take(learned), labels[learned], context).weights
             score = ngram.load(quick, [weights], context.vectors, "cpu")
             logits[judged] = score(pairs.take(judged))[0]
         uncertain = Cascade.of([logits], UNCERTAIN_MARGIN, len(logits)).uncertain_mask

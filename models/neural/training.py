@@ -75,7 +75,10 @@ def train(
         scaled = half == torch.float16 or (half is not None and device == "cuda")
         scaler = torch.GradScaler(device, enabled=scaled)
         losses = torch.zeros(len(plan), dtype=torch.float32, device=device)
-        state = _State([network, scaler, *optimisers], losses, generator)
+        held_out = torch.zeros(
+            settings.epochs * bool(context.watched), dtype=torch.float32, device=device
+        )
+        state = _State([network, scaler, *optimisers], losses, held_out, generator)
         saved = checkpoint and checkpoint.load()
         done, saved_at = state.resume(saved) if saved else 0, time.monotonic()
 
@@ -91,6 +94,9 @@ def train(
                 scaler.step(optimiser)
             scaler.update()
             losses[step - 1] = loss.detach()
+            epoch, step_in_epoch = divmod(step, len(plan) // settings.epochs)
+            if context.watched and not step_in_epoch:
+                held_out[epoch - 1] = _log_loss(network, *context.watched, settings, device)
             # Reading a loss waits for the GPU, so do it seldom.
             if step * CURVE_POINTS // len(plan) > (step - 1) * CURVE_POINTS // len(plan):
                 patience = min(OVERFLOWS_IN_A_ROW, len(plan)) if scaled else 1
@@ -101,7 +107,21 @@ def train(
                 checkpoint.save(state.after(step))
                 saved_at = time.monotonic()
     weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
-    return Fitted(weights, _curve(losses.cpu().numpy()))
+    return Fitted(weights, _curve(losses.cpu().numpy()), held_out.cpu().numpy())
+
+
+@torch.no_grad()
+def _log_loss(
+    network: Network, pairs: Pairs, labels: Array, settings: TrainingSettings, device: str
+) -> Tensor:
+    batcher = Batcher(pairs, settings.max_tokens, device)
+    logits = torch.empty(len(pairs), dtype=torch.float32, device=device)
+    network.eval()
+    for rows, widths in batcher.plan(settings.batch_size):
+        logits[rows] = network(batcher.gather(rows, widths))
+    network.train()
+    targets = torch.tensor(labels, dtype=torch.float32, device=device)
+    return nn.functional.binary_cross_entropy_with_logits(logits, targets)
 
 
 @dataclass(frozen=True)
@@ -110,22 +130,25 @@ class _State:
 
     parts: list[Any]  # each has `state_dict` and `load_state_dict`
     losses: Tensor
+    held_out: Tensor
     generator: torch.Generator
 
     def after(self, step: int) -> bytes:
         random = self.generator.get_state()
         content = io.BytesIO()
-        torch.save([[one.state_dict() for one in self.parts], random, self.losses[:step]], content)
+        states = [one.state_dict() for one in self.parts]
+        torch.save([states, random, self.losses[:step], self.held_out], content)
         return content.getvalue()
 
     def resume(self, saved: bytes) -> int:
         """Return the number of steps done."""
-        states, random, losses = torch.load(io.BytesIO(saved), "cpu", weights_only=True)
+        states, random, losses, held_out = torch.load(io.BytesIO(saved), "cpu", weights_only=True)
         for part, state in zip(self.parts, states, strict=True):
             if state:  # a scaler that was off has none
                 part.load_state_dict(state)
         self.generator.set_state(random)
         self.losses[: len(losses)] = losses.to(self.losses.device)
+        self.held_out[:] = held_out.to(self.held_out.device)
         return len(losses)
 
 

@@ -61,7 +61,7 @@ def tune(
     alone = Pairs(texts, *encoder.tokens(texts), no_words, no_words, no_words, no_words, rows, rows)
     backbone.use_plain_attention(encoder.network)
     network = NearestCentre(encoder.network, encoder.pooling, centres)
-    trained, _ = train(lambda *_: network, settings, alone, groups, context)
+    trained = train(lambda *_: network, settings, alone, groups, context).weights
     weights = weights | backbone.halved(
         {key: trained[f"encoder.{key}"] for key in network.encoder.state_dict()}
     )

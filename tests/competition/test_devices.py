@@ -100,7 +100,7 @@ def test_the_notebook_runs_from_kaggles_folder_to_a_submission(finished, tmp_pat
     before = contents(data)
     notebook = nbformat.read(ROOT / "notebooks" / "kaggle.ipynb", as_version=4)
     assert len(notebook.cells) < 10
-    options = ["--config", str(TINY), "--vectors", "train", "--device", "cpu"]
+    options = {"config": str(TINY), "vectors": "train", "device": "cpu"}
     notebook.cells[
         1
     ].source += (

@@ -74,7 +74,7 @@ def test_a_fit_resumes_to_the_same_bytes(name, half, backbone, monkeypatch):
         context = Context(
             VECTORS, 0, "cpu", checkpoint=checkpoint, backbone=read_backbone(Path(backbone))
         )
-        weights, curve = BASE_MODELS[name].module.fit(settings, PAIRS, LABELS, context)
+        weights, curve, _ = BASE_MODELS[name].module.fit(settings, PAIRS, LABELS, context)
         return {key: value.tobytes() for key, value in weights.items()}, curve.tobytes()
 
     kept = Kept()
@@ -103,7 +103,7 @@ def test_only_lasting_overflow_is_divergence(overflowing, diverges, monkeypatch)
         with pytest.raises(ModelError, match="diverged"):
             attention.fit(*arguments)
     else:
-        weights, curve = attention.fit(*arguments)
+        weights, curve, _ = attention.fit(*arguments)
         assert all(np.isfinite(one).all() for one in [curve, *weights.values()])
         assert curve[-5:].mean() < curve[:5].mean()
 
