@@ -49,7 +49,7 @@ def train(
     With a `group` among the `columns`, the rows are questions in groups that mean the same.
     Without a `cache` folder, nothing is written. Progress goes to the logger named `competition`.
     """
-    arguments = locals() | {"train": pairs, "cache": cache and Path(cache)}
+    arguments: dict[str, Any] = locals() | {"train": pairs, "cache": cache and Path(cache)}
     del arguments["pairs"]
     if pairs is None:
         raise InputError("train takes a table or a file of labelled pairs.")
@@ -83,7 +83,8 @@ class RunResult:
         """
         outcome, made = self._outcome, self._outcome.submission
         rows = training_matrix(outcome.inputs.train, outcome.last_stack.data, held_out_fold)
-        return rows.to_pandas(), made and pa.concat_tables(test_matrix(made.inputs)).to_pandas()
+        test = pa.concat_tables(test_matrix(made.inputs)).to_pandas() if made else None
+        return rows.to_pandas(), test
 
 
 def run(
@@ -107,12 +108,13 @@ def run(
     name: str | None = None,
 ) -> RunResult:
     """Run the whole pipeline on tables or files. With `out`, also write the usual outputs there."""
-    arguments = dict(locals())
+    arguments: dict[str, Any] = dict(locals())
     if train is None:
         raise InputError("run takes a table or a file of labelled pairs.")
     scratch = tempfile.TemporaryDirectory()  # the test pairs' columns must wait somewhere
-    folders = {"cache": Path(cache or scratch.name), "out": Path(out or "")}
-    options = Options(**arguments | folders | {"test_prior": str(test_prior)})
+    arguments |= {"cache": Path(cache or scratch.name), "out": Path(out or "")}
+    arguments["test_prior"] = str(test_prior)
+    options = Options(**arguments)
     if out is not None:
         return RunResult(run_pipeline(options), device, scratch)
     check_prior(options.test_prior)

@@ -54,7 +54,7 @@ def dedupe(
         from competition.runtime.files import require_output_file, text_output
         from competition.scoring.choice import choose_model
         from competition.search import dedupe as grouping
-        from competition.search.collection import AlreadyRead
+        from competition.search.collection import Collection
         from competition.search.csv_files import write_groups
 
     if output:
@@ -64,7 +64,7 @@ def dedupe(
     with prepared(threads, encoding, columns, no_header) as reading:
         table = read_questions(Source(questions), reading, keep_others=True)
         rows = grouping.dedupe(
-            AlreadyRead(table),
+            Collection(table, questions),
             model=choose_model(model, device),
             threshold=threshold,
             review=review,
@@ -106,7 +106,7 @@ def index(
         from competition.reading.questions import read_keys, read_questions
         from competition.reading.sources import Source
         from competition.scoring.choice import choose_model
-        from competition.search.collection import AlreadyRead
+        from competition.search.collection import Collection, other_columns
         from competition.search.index import Index
 
     with prepared(threads, encoding, columns, no_header) as reading:
@@ -119,10 +119,10 @@ def index(
             cache_folder = cache if len(table) > QUESTIONS_WORTH_A_CACHE else None
             if add:
                 with Index.editing(output, device=device) as stored:
-                    stored.add(AlreadyRead(table), cache=cache_folder)
+                    stored.add(Collection(table, questions), cache=cache_folder)
             else:
                 stored = Index.build(
-                    AlreadyRead(table),
+                    Collection(table, questions),
                     model=choose_model(model, device),
                     output=output,
                     retrieval=retrieval,
@@ -130,7 +130,11 @@ def index(
                     cache=cache_folder,
                     replace=replace,
                 )
-    inform(f"{output} now holds {len(stored):,} questions.")
+    names = ["question", *["id"] * stored.has_ids, *other_columns(stored.contents.collection)]
+    inform(
+        f"{output} now holds {len(stored):,} questions. It stores these columns, and search "
+        f"returns them: {', '.join(names)}."
+    )
 
 
 def search(
@@ -140,6 +144,9 @@ def search(
     output: CsvOutput = None,
     top: Annotated[int, Option(min=1, max=1000, help="Results for each query.")] = 10,
     min_probability: Annotated[float, Option(min=0, max=1, help="Leave out less likely rows.")] = 0,
+    skip_self: Annotated[
+        bool, Option("--skip-self", help="Leave out the row with the query's id, or else its text.")
+    ] = False,
     columns: QuestionColumns = None,
     no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
@@ -169,6 +176,8 @@ def search(
         kind = "starter model" if stored.contents.model.is_starter else "model"
         inform(f"Using the {kind} stored in {index}.")
         with text_output(output) as file:
-            write_matches(file, stored, asked, top=top, min_probability=min_probability)
+            write_matches(
+                file, stored, asked, top=top, min_probability=min_probability, skip_self=skip_self
+            )
     if output:
         inform(f"Wrote the matches of {len(asked):,} queries to {output}.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -52,12 +53,18 @@ def block_of_rows(
 
 def cell_text(value: Any) -> str:
     """A whole number stays whole, though a missing value may have made its column float."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
-    return "" if value is None or value != value else str(value)
+    if isinstance(value, np.ndarray):
+        return str(value.tolist())
+    return "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value)
 
 
 def column_text(column: pa.Array) -> pa.Array:
+    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_duration(column.type):
+        return pa.array(map(cell_text, column.to_pandas()), TEXT)  # a cast gives bare counts
     if pa.types.is_floating(column.type) or pa.types.is_nested(column.type):
         return pa.array(map(cell_text, column.to_pylist()), TEXT)
     return column.cast(TEXT).fill_null("")

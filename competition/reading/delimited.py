@@ -57,8 +57,12 @@ def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
     header = (_find_header if layout.reading.header else _no_header)(top, source, layout)
     if len(layout.required) == 1 and source.suffix in (".txt", ""):
         header = _as_list(top, header, source, layout) or header
+    elif layout.required == ("question",) and not layout.is_header(header.names):
+        _require_even_rows(top, header, source)
     is_list = header.separator == WHOLE_LINE
-    places = {layout.required[0]: 0} if is_list else layout.locate(header.names, source)
+    places = (
+        {layout.required[0]: 0} if is_list else layout.locate(header.names, source, is_a_row=True)
+    )
     if header.line > 1 and top[0].startswith("```"):
         raise InputError(f"{source}, line 1: a Markdown fence. Delete it and the closing one.")
     if titles := sum(bool(line.strip()) for line in top[: max(header.line - 1, 0)]):
@@ -136,9 +140,10 @@ def _as_list(top: list[str], header: Header, source: Source, layout: Layout) -> 
     filled = [line.strip() for line in top if line.strip()] or [""]
     heading = layout.reading.header and layout.is_header(filled[:1])
     if len(header.names) > 1 and layout.is_header(header.names):
+        # "Text, call or write?" is prose, though it splits into a column's name and more.
         line = top[header.line - 1].strip()
-        # "Text, call or write?" is a question, though it splits into a column's name and more.
-        if layout.fit(header.names) > 1 or not line.endswith("?") or header.separator == "\t":
+        is_prose = line != filled[0] or line.endswith("?") or ", " in line
+        if layout.fit(header.names) > 1 or header.separator == "\t" or not is_prose:
             return None
     if heading and not source.suffix and any(line[0] == line[-1] == '"' for line in filled):
         return None  # a CSV of one column, through a pipe
@@ -149,6 +154,17 @@ def _as_list(top: list[str], header: Header, source: Source, layout: Layout) -> 
         return None
     first = int(np.argmax([bool(line.strip()) for line in top])) + 1
     return Header(WHOLE_LINE, first, filled[:1]) if heading else Header(WHOLE_LINE, 0, ["\0"])
+
+
+def _require_even_rows(top: list[str], header: Header, source: Source) -> None:
+    """Without a header, lines that split unevenly are no table, whatever the options."""
+    with suppress(csv.Error):
+        widths = [len(row) for row in _reader(top, header.separator, strict=False) if any(row)]
+        if len(set(widths)) > 1 and 2 * widths.count(1) >= len(widths):
+            raise InputError(
+                f"{source}: this is not a table with a question column. If it has one question on "
+                "each line, give it a name that ends in .txt."
+            )
 
 
 def _is_quoted(lines: Callable[[int], Iterator[str]], header: Header, source: Source) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.tokens import flags
-from competition.reading.layout import OTHER, Layout, Reading
+from competition.reading.layout import OTHER, UNNAMED, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable
 from competition.reading.sources import Source
@@ -54,6 +54,7 @@ def _joined(source: Source | Frame, pairs: PairTable, encoding: str) -> Columns:
             {
                 name.removeprefix(OTHER): _numbers(cells, name[1:], block.lines, source)
                 for name, cells in block.columns.items()
+                if not name.startswith(OTHER + UNNAMED)  # such as pandas' row numbers
             }
         )
     all_ids = pa.chunked_array(ids, pa.large_string()).combine_chunks()

@@ -18,6 +18,8 @@ from competition.reading.sources import Source
 from competition.reading.tables import read_table
 from competition.runtime.log import inform, warn
 
+NO_GROUP = r"^(|-1(\.0)?|nan|null|n/a)$"  # clustering tools give their outliers -1
+
 
 @dataclass(frozen=True)
 class Grouped:
@@ -38,7 +40,10 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
         if not pairs.labels.all():
             return pairs
         inform(f"{source} has duplicates only, so they are read as links that form groups.")
-        grouped, _ = linked_groups(pairs)
+        filled = _both_filled(pairs)
+        if not filled.all():
+            warn(f"{source}: left out {(~filled).sum():,} link(s) to an empty question.")
+        grouped, _ = linked_groups(pairs.take(np.flatnonzero(filled)))
     if (np.bincount(grouped.groups) > 1).sum() < 2:
         raise InputError(f"{source}: training needs at least two groups of two or more questions.")
     return grouped
@@ -57,11 +62,15 @@ def linked_groups(pairs: PairTable) -> tuple[Grouped, Array]:
     """The groups that duplicates form, and each pair's two questions as [2, pair]."""
     distinct = pa.concat_arrays([pairs.question1, pairs.question2]).dictionary_encode()
     ends, size = distinct.indices.to_numpy().reshape(2, -1), len(distinct.dictionary)
-    linked = ends[:, pairs.labels == 1]
+    linked = ends[:, (pairs.labels == 1) & _both_filled(pairs)]
     links = sparse.coo_array((np.ones(linked.shape[1], bool), tuple(linked)), (size, size))
     return Grouped(
         distinct.dictionary, csgraph.connected_components(links, directed=False)[1]
     ), ends
+
+
+def _both_filled(pairs: PairTable) -> Array:
+    return flags(pc.and_(pc.not_equal(pairs.question1, ""), pc.not_equal(pairs.question2, "")))
 
 
 def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
@@ -72,13 +81,19 @@ def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
         clean_questions(pa.concat_arrays([block.columns[role] for block in blocks]))
         for role in ("question", "group")
     )
-    filled = flags(pc.and_(pc.not_equal(questions, ""), pc.not_equal(names, "")))
+    filled = flags(pc.not_equal(questions, ""))
     if not filled.all():
-        warn(f"{source}: left out {(~filled).sum():,} row(s) with no question or no group.")
-    distinct = questions.filter(filled).dictionary_encode()
-    places = distinct.indices.to_numpy()
-    groups = names.filter(filled).dictionary_encode().indices.to_numpy()
-    first_groups = groups[np.unique(places, return_index=True)[1]]
-    if conflicts := (first_groups[places] != groups).sum():
+        warn(f"{source}: left out {(~filled).sum():,} row(s) with no question.")
+    distinct, names = questions.filter(filled).dictionary_encode(), names.filter(filled)
+    has_group = ~flags(pc.match_substring_regex(names, NO_GROUP, ignore_case=True))
+    places = distinct.indices.to_numpy()[has_group]
+    named = names.filter(has_group).dictionary_encode().indices.to_numpy()
+
+    groups = len(named) + np.arange(len(distinct.dictionary))  # each alone, unless a row says more
+    grouped_places, first_rows = np.unique(places, return_index=True)
+    groups[grouped_places] = named[first_rows]
+    if conflicts := (groups[places] != named).sum():
         warn(f"{source}: {conflicts:,} question(s) stand in a second group, and keep their first.")
-    return Grouped(distinct.dictionary, np.unique(first_groups, return_inverse=True)[1])
+    if alone := len(groups) - len(grouped_places):
+        inform(f"{source}: {alone:,} question(s) are in no group, so each is a group of one.")
+    return Grouped(distinct.dictionary, np.unique(groups, return_inverse=True)[1])

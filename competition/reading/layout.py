@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from competition.errors import InputError
 from competition.runtime.log import warn
@@ -10,10 +11,12 @@ from competition.runtime.log import warn
 HEADER_SEARCH_ROWS = 50
 NONE = "none"  # in place of the id's name: number the rows
 OTHER = "+"  # marks a column that plays no part, before its own name
+JOINED = "&"  # marks a further column of a part, as in `question&1`
+UNNAMED = "unnamed_"  # and its position: the name of a column that has none
 _STEMS = ("question", "sentence", "text", "q", "s", "sent", "string")
 USUAL_NAMES = {
-    "question1": [*(stem + end for stem in _STEMS for end in "1a"), "#1string"],
-    "question2": [*(stem + end for stem in _STEMS for end in "2b"), "#2string"],
+    "question1": [*(stem + end for stem in _STEMS for end in "1a"), "#1string", "anchor"],
+    "question2": [*(stem + end for stem in _STEMS for end in "2b"), "#2string", "positive"],
     "label": ["isduplicate", "label", "labels", "duplicate", "quality", "target", "isparaphrase"],
     "question": ["question", "questions", "query", "text"],
     "group": [],  # only ever named
@@ -36,7 +39,7 @@ def parse_columns(option: ColumnNames) -> dict[str, str]:
         parts = [f"{role}={name}" for role, name in option.items()]
     else:
         parts = option.split(",") if option else []
-    named = {}
+    named: dict[str, str] = {}
     for part in parts:
         role, _, name = (text.strip() for text in part.partition("="))
         role = {"is_duplicate": "label", "test_id": "id"}.get(role, role)
@@ -44,6 +47,11 @@ def parse_columns(option: ColumnNames) -> dict[str, str]:
             raise InputError(
                 f"--columns: cannot read {part!r}. Write it like "
                 "question1=NAME,question2=NAME,label=NAME,id=NAME."
+            )
+        if role in named:
+            raise InputError(
+                f"--columns names {role} twice. To join two columns, "
+                f"write {role}={named[role]}+{name}."
             )
         named[role] = name
     return named
@@ -96,35 +104,66 @@ class Layout:
         first_wide = next((row for row in rows if _filled(row) > 1), next(filter(any, rows), []))
         return best if self.fit(best) and len(self.required) > 1 else first_wide
 
-    def locate(self, header: Row, source: object) -> dict[str, int]:
+    def locate(self, header: Row, source: object, is_a_row: bool = False) -> dict[str, int]:
+        """Return each part's column. `is_a_row` says that the header could be a row of data."""
         header = header if self.reading.header else [str(n + 1) for n in range(len(header))]
         named, places = self.reading.columns, dict[str, int]()
+        refusal = partial(self._refusal, header=header, source=source, is_a_row=is_a_row)
         for role in self.required + self.optional:
+            if parts := self._joined_columns(role, header):
+                places |= {role + f"{JOINED}{n}" * bool(n): place for n, place in enumerate(parts)}
+                continue
             candidates = self._candidates(role, header)
+            if role == "label" and candidates == [places.get("question2")] and role not in named:
+                places |= _contrastive_columns(header)
+                continue
             if len(candidates) > 1:
-                raise self._refusal(f"several columns could be {role}", role, header, source)
+                raise refusal(f"several columns could be {role}", role)
             if candidates and candidates[0] in places.values():
-                raise self._refusal(f"one column cannot also be {role}", role, header, source)
+                raise refusal(f"one column cannot also be {role}", role)
             wanted = named.get(role, "is_duplicate" if role == "label" else role)
             missed = named.get(role, NONE) != NONE and plain(wanted) not in map(plain, header)
             needed = role in self.required or (missed and role not in (self.may_lack or ()))
             if needed and not candidates:
-                raise self._refusal(f"no {wanted} column", role, header, source)
+                raise refusal(f"no {wanted} column", role)
             if missed:
                 used = repr(header[candidates[0]]) if candidates else "no column"
                 warn(f"{source} has no {wanted} column, so {used} is its {role}.")
             places |= {role: candidates[0]} if candidates else {}
-        for place, name in enumerate(map(str.strip, header)) if self.keep_others else ():
-            if name and place not in places.values():
-                places[f"{OTHER}{name}" + f"_{place + 1}" * (OTHER + name in places)] = place
-        return places
+        self._report_unused_title(header, places, source)
+        return places | (_other_columns(header, places) if self.keep_others else {})
 
-    def _refusal(self, problem: str, role: str, header: Row, source: object) -> InputError:
+    def _joined_columns(self, role: str, header: Row) -> list[int]:
+        """Return the columns of a name such as `title+text`, if it is one and all are there."""
+        name, names = self.reading.columns.get(role, ""), [plain(one) for one in header]
+        parts = [plain(part) for part in name.split("+")]
+        is_joined = role.startswith("question") and len(parts) > 1 and plain(name) not in names
+        if not (is_joined and set(parts) <= set(names)):
+            return []
+        if len(set(parts)) < len(parts):
+            raise InputError(f"--columns {role}={name} names a column twice. Name each once.")
+        return [names.index(part) for part in parts]
+
+    def _report_unused_title(self, header: Row, places: dict[str, int], source: object) -> None:
+        role = self.required[0]
+        if not role.startswith("question") or role in self.reading.columns:
+            return
+        for place, name in enumerate(header):
+            if re.fullmatch("(title|subject)[12ab]?", plain(name)) and place not in places.values():
+                warn(
+                    f"{source}: the column {name!r} is not compared. To include it, use --columns "
+                    f"{role}={name.strip()}+{header[places[role]].strip()}."
+                )
+                return
+
+    def _refusal(
+        self, problem: str, role: str, header: Row, source: object, is_a_row: bool
+    ) -> InputError:
         found = ", ".join(repr(name[:40]) for name in header[:30]) or "none"
         remedy = f"Name it with --columns {role}={'NAME' if self.reading.header else 'NUMBER'}."
-        if self.required == ("id",):  # the files of --extra, which --columns does not describe
-            remedy = "Rename one."
-        elif not self.fit(header) and self.reading.header:
+        if self.required == ("id",) and self.keep_others:  # --columns does not describe --extra
+            remedy = "Give one column the name id."
+        elif is_a_row and self.reading.header and not self.fit(header):
             parts = [*self.required, *["label"] * ("label" in self.optional and len(header) > 2)]
             places = ",".join(f"{part}={number}" for number, part in enumerate(parts, 1))
             remedy += f" If that is a row of data, use --no-header --columns {places}."
@@ -134,6 +173,8 @@ class Layout:
         names, named = [plain(name) for name in header], self.reading.columns
         if role == "id" and named.get(role) == NONE:
             return []
+        if parts := self._joined_columns(role, header):
+            return parts[:1]
         if role in named:
             exact = [i for i, name in enumerate(header) if name.strip() == named[role]]
             alike = [i for i, name in enumerate(names) if name == plain(named[role])]
@@ -141,9 +182,29 @@ class Layout:
                 return exact or alike
         taken = [plain(named[one]) for one in self.required + self.optional if one in named]
         usual = [name for name in USUAL_NAMES[role] if name in names and name not in taken]
+        if role == "label" and not usual and "positive" in names:
+            usual = ["positive"]  # sentence-transformers' columns are their own labels
         if role in _RANKED:
             usual = usual[:1]
         return [i for i, name in enumerate(names) if name in usual]
+
+
+def _contrastive_columns(header: Row) -> dict[str, int]:
+    """Beside an `anchor`, a `positive` is a duplicate, and any number of negatives are not."""
+    names = enumerate(map(plain, header))
+    return {name: place for place, name in names if re.fullmatch(r"positive|negative\d*", name)}
+
+
+def _other_columns(header: Row, places: dict[str, int]) -> dict[str, int]:
+    """Return the columns that play no part. Those that were joined come back on their own too."""
+    joined = {role.partition(JOINED)[0] for role in places if JOINED in role}
+    taken = [place for role, place in places.items() if role.partition(JOINED)[0] not in joined]
+    others: dict[str, int] = {}
+    for place, name in enumerate(map(str.strip, header)):
+        if place not in taken:
+            name = name or f"{UNNAMED}{place + 1}"
+            others[OTHER + name + f"_{place + 1}" * (OTHER + name in others)] = place
+    return others
 
 
 def _filled(row: Row) -> int:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.reading.block import TEXT, Block, cell_text, column_text
 from competition.reading.layout import Layout
+from competition.reading.records import holds_nested_pairs, record_blocks
 
 
 @dataclass(frozen=True)
@@ -24,27 +25,44 @@ class Frame:
         return "The table"
 
     def blocks(self, layout: Layout) -> Iterator[Block]:
-        """Every row, in order. A missing value is an empty text."""
-        table = self.table
-        # `set_index("id")` hides a column, while an index with no name is only row numbers.
-        hidden = [name for name in table.index.names if name and name not in table.columns]
-        table = table.reset_index(hidden) if hidden else table
+        """Yield every row, in order. A missing value is an empty text."""
+        if holds_nested_pairs([str(name) for name in self.table], layout):
+            records = self._with_index().to_dict("records")
+            yield from record_blocks(enumerate(records, 1), layout, self)
+            return
+        columns = {role: _texts(column, self) for role, column in self.columns(layout).items()}
+        yield Block(columns, np.arange(1, len(self.table) + 1))
+
+    def columns(self, layout: Layout) -> dict[str, pd.Series]:
+        """Return each part's column, with its own values and type."""
+        table = self._with_index()
         places = layout.locate([str(name) for name in table.columns], self)
-        columns = {role: _texts(table.iloc[:, place], self) for role, place in places.items()}
-        yield Block(columns, np.arange(1, len(table) + 1))
+        return {role: table.iloc[:, place] for role, place in places.items()}
+
+    def _with_index(self) -> pd.DataFrame:
+        """`set_index("id")` hides a column, while an index with no name is only row numbers."""
+        hidden = [name for name in self.table.index.names if name and name not in self.table]
+        return self.table.reset_index(hidden) if hidden else self.table
 
 
 def as_frame(given: Any, layout: Layout) -> Frame | Iterator[Any]:
     """Return a table as a `Frame`, and anything else that holds items as an iterator over them."""
+    if isinstance(given, Frame):
+        return given
     if isinstance(given, pd.DataFrame):
         return Frame(given)
+    if isinstance(given, pd.Series | pd.Index) and layout.required == ("question",):
+        return Frame(pd.Series(given).reset_index(drop=True).to_frame("question"))
     if hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns"):  # Arrow, Polars
         return Frame(pa.table(given).to_pandas(types_mapper=pd.ArrowDtype))
     if isinstance(given, pa.Array | pa.ChunkedArray):
         return iter(given.to_pylist())
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise InputError(f"Pass a list or a table, not one {type(given).__name__}.")
-    if isinstance(given, Mapping) and layout.fit([str(name) for name in given]):
+    if isinstance(given, Mapping):
+        holds_texts = all(isinstance(value, str) for value in given.values())
+        if holds_texts and layout.required == ("question",) and not layout.fit([*map(str, given)]):
+            return Frame(pd.DataFrame({"id": list(given), "question": list(given.values())}))
         try:
             return Frame(pd.DataFrame(dict(given), dtype=object))
         except ValueError as error:
@@ -63,8 +81,9 @@ def as_frame(given: Any, layout: Layout) -> Frame | Iterator[Any]:
 
 def _texts(column: pd.Series, source: Frame) -> pa.Array:
     try:
-        if column.dtype == object:  # it may hold numbers among its texts
-            return pa.array(map(cell_text, column.where(column.notna(), None)), TEXT)
+        # Objects may be numbers among texts, and categories may be of any type.
+        if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
+            return pa.array(map(cell_text, column), TEXT)
         return column_text(pa.chunked_array([pa.array(column)]).combine_chunks())
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"{source}: the column {column.name!r} is not text ({error}).") from error

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,9 @@ from competition.reading.sources import Source
 from competition.reading.tables import read_table
 from competition.runtime.log import warn
 
-YES, NO = r"^(1([.,]0*)?|true|yes)$", r"^(0([.,]0*)?|false|no)$"
+YES = r"^(1([.,]0*)?|true|yes|duplicate|accept)$"
+NO = r"^(0([.,]0*)?|false|no|no[nt][ _-]?duplicate|reject)$"
+BLANK = r"^(|-1([.,]0*)?|ignore)$"  # GLUE's unlabelled rows say -1, and Prodigy's say ignore
 UNLABELLED = -1
 # Normalising sorts each run of marks in quadratic time, so runs are cut as Unicode's annex 15 says.
 _MARK = r"[[\p{M}\uff9e\uff9f]--\u034f]"
@@ -70,18 +72,17 @@ def _joined(parts: list[PairTable]) -> PairTable:
 def stream_pairs(
     source: Source | Frame, reading: Reading, role: str = "new"
 ) -> Iterator[PairTable]:
-    """Yield the pairs of a run's `train` or `test` file, or of any `new` one, in blocks.
+    """Yield pairs in blocks. The `role` is a run's `train` or `test`, or `labelled` or `new`.
 
-    A training file must have labels, and may have no torn rows.
+    A training file may have no torn rows. The labels of `new` pairs are not read.
     """
     questions, training = ("question1", "question2"), role == "train"
-    if training:
-        layout = Layout((*questions, "label"), ("id",), reading, sheet="train")
-    elif role == "labelled":
-        layout = Layout((*questions, "label"), ("id",), reading, sheet="test")
-    else:
-        may_lack = ("label", "id") if role == "test" else ("label",)
-        layout = Layout(questions, ("label", "id"), reading, may_lack, sheet="test")
+    layout = {
+        "train": Layout((*questions, "label"), ("id",), reading, sheet="train"),
+        "labelled": Layout((*questions, "label"), ("id",), reading, sheet="test"),
+        "test": Layout(questions, ("label", "id"), reading, may_lack=("label", "id"), sheet="test"),
+        "new": Layout(questions, ("id",), reading, may_lack=(), sheet="test"),
+    }[role]
     seen, count, repeats = _SeenIds(), 0, 0
     for block in read_table(source, layout, allow_fragments=not training):
         numbers = pa.array(np.arange(count, count + len(block.lines))).cast(pa.large_string())
@@ -93,13 +94,29 @@ def stream_pairs(
         )
         if "id" in block.columns:
             pairs = pairs.take(seen.new_rows(pairs, block.lines, source))
-        count, repeats = count + len(pairs), repeats + len(block.lines) - len(pairs)
+        repeats += len(block.lines) - len(pairs)
+        if role in ("train", "labelled"):
+            pairs = _with_negatives(pairs, block, count)
+        count += len(pairs)
         if len(pairs):
             yield pairs
     if not count:
         raise InputError(f"{source}: the table has no rows of pairs.")
     if repeats:
         warn(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
+
+
+def _with_negatives(pairs: PairTable, block: Block, first_id: int) -> PairTable:
+    """Add a pair of the anchor with each negative. A row's id then no longer names one pair."""
+    negatives = [one for role, one in block.columns.items() if role.startswith("negative")]
+    if not negatives:
+        return pairs
+    anchors, parts = clean_questions(block.columns["question1"]), [pairs]
+    for texts in map(clean_questions, negatives):
+        others = PairTable(anchors, anchors, texts, np.zeros(len(texts), np.int8))
+        parts.append(others.take(np.flatnonzero(flags(pc.not_equal(texts, "")))))
+    joined = _joined(parts)
+    return replace(joined, ids=pa.array(first_id + np.arange(len(joined))).cast(pa.large_string()))
 
 
 def clean_questions(questions: pa.Array) -> pa.Array:
@@ -113,16 +130,15 @@ def clean_questions(questions: pa.Array) -> pa.Array:
 
 def _labels(block: Block, source: Source | Frame) -> Array:
     if "label" not in block.columns:
-        return np.full(len(block.lines), UNLABELLED, np.int8)
+        return np.full(len(block.lines), 1 if "positive" in block.columns else UNLABELLED, np.int8)
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))
     yes, no = (flags(pc.match_substring_regex(cells, pattern)) for pattern in (YES, NO))
-    # GLUE's unlabelled rows say -1.
-    unlabelled = flags(pc.match_substring_regex(cells, "^(|-1)$"))
+    unlabelled = flags(pc.match_substring_regex(cells, BLANK))
     for row in np.flatnonzero(~(yes | no | unlabelled))[:1]:
         value = block.columns["label"][row].as_py()[:40]
         raise InputError(
             f"{source}, line {block.lines[row]}: the label {value!r} is not 0 or 1. Use 0/1, "
-            "true/false or yes/no."
+            "true/false, yes/no, duplicate/not duplicate or accept/reject."
         )
     return np.where(unlabelled, UNLABELLED, yes).astype(np.int8)
 

@@ -11,6 +11,7 @@ from competition.errors import InputError
 from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, Block, column_text
 from competition.reading.layout import OTHER, Layout
+from competition.reading.records import holds_nested_pairs, record_blocks
 from competition.reading.sources import Source, check_size
 
 
@@ -22,6 +23,11 @@ def read_parquet(source: Source, layout: Layout) -> Iterator[Block]:
         ranges = {one["name"]: one for one in indexes if isinstance(one, dict) and one["name"]}
         stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level")]
         names = stored + [name for name in ranges if name not in stored]
+        if holds_nested_pairs(stored, layout):
+            _check_decoded_size(file, stored, source)
+            records = (record for batch in file.iter_batches() for record in batch.to_pylist())
+            yield from record_blocks(enumerate(records, 1), layout, source)
+            return
         chosen = {
             role: names[n] for role, n in layout.locate(list(map(str, names)), source).items()
         }

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
-from competition.reading.layout import Layout, Reading
+from competition.reading.layout import OTHER, UNNAMED, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.pairs import clean_questions
 from competition.reading.sources import Source
@@ -21,7 +21,16 @@ def read_questions(source: Source | Frame, reading: Reading, keep_others: bool =
     ]
     if not any(pc.any(pc.not_equal(part["question"], "")).as_py() for part in parts):
         raise InputError(f"{source}: the file holds no questions.")
-    return pa.concat_tables(parts, promote_options="default")  # a JSON key may come late
+    table = pa.concat_tables(parts, promote_options="default")  # a JSON key may come late
+    return table.drop_columns([name for name in table.column_names if _says_nothing(table, name)])
+
+
+def _says_nothing(table: pa.Table, name: str) -> bool:
+    """Is this an unnamed column that is empty, or only numbers the rows as pandas does?"""
+    if not name.startswith(OTHER + UNNAMED):
+        return False
+    cells = table[name].to_pylist()
+    return not any(cells) or cells == [str(row) for row in range(len(cells))]
 
 
 def read_keys(source: Source, reading: Reading, role: str) -> list[str]:

@@ -15,6 +15,8 @@ from competition.reading.layout import OTHER, Layout
 from competition.reading.sources import Source
 from competition.reading.text import read_lines, read_text
 
+PAIR_NAMES = {"questions", "sentences", "texts", "pair", "set"}  # of a column that holds both
+
 
 class _Number(str):
     """A number with a fraction or an exponent, as it was written."""
@@ -24,14 +26,23 @@ _parse = json.JSONDecoder(parse_int=str, parse_float=_Number, parse_constant=lam
 
 
 def read_json(source: Source, layout: Layout) -> Iterator[Block]:
+    return record_blocks(_records(source, layout.reading.encoding), layout, source)
+
+
+def record_blocks(
+    records: Iterator[tuple[int, Any]], layout: Layout, source: object
+) -> Iterator[Block]:
+    """Read dicts, each given with its line."""
     places: dict[tuple[str, ...], dict[str, int]] = {}
-    records, roles, first_line = _records(source, layout.reading.encoding), list[str](), 0
+    roles, first_line = list[str](), 0
     while batch := list(islice(records, BLOCK_ROWS)):
         rows = []
         for line, record in batch:
             if not isinstance(record, dict):
                 raise InputError(f"{source}, line {line}: not a JSON object, as each row must be.")
-            keys, values = tuple(record), list(record.values())
+            if "question2" in layout.required:
+                record = _with_pair_unpacked(record)
+            keys, values = tuple(map(str, record)), list(record.values())
             if keys not in places:
                 places[keys] = layout.locate(keys, f"{source}, line {line}")
                 roles, first_line = roles or list(places[keys]), first_line or line
@@ -51,6 +62,20 @@ def read_json(source: Source, layout: Layout) -> Iterator[Block]:
                 f"{source}, from line {batch[0][0]}: an escape stands for half a character."
             ) from error
         yield Block(columns, np.array([line for line, _ in batch]))
+
+
+def _with_pair_unpacked(record: dict[str, Any]) -> dict[str, Any]:
+    """Hugging Face's copy of Quora's pairs has `"questions": {"id": [1, 2], "text": [a, b]}`."""
+    for name in record.keys() & PAIR_NAMES:
+        texts = record[name].get("text") if isinstance(record[name], dict) else record[name]
+        if isinstance(texts, list | tuple | np.ndarray) and len(texts) == 2:
+            first, second = (one.get("text") if isinstance(one, dict) else one for one in texts)
+            return record | {"question1": first, "question2": second}
+    return record
+
+
+def holds_nested_pairs(names: list[str], layout: Layout) -> bool:
+    return "question2" in layout.required and not PAIR_NAMES.isdisjoint(names)
 
 
 def _records(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:
@@ -75,7 +100,9 @@ def _records(source: Source, encoding: str) -> Iterator[tuple[int, Any]]:
             ) from error
 
 
-def _text(value: Any, role: str, source: Source, line: int) -> str:
+def _text(value: Any, role: str, source: object, line: int) -> str:
     if isinstance(value, list | dict) and role[0] != OTHER:
         raise InputError(f"{source}, line {line}: a list or object stands where text belongs.")
-    return cell_text(float(value) if isinstance(value, _Number) and role == "id" else value)
+    return cell_text(
+        float(value) if isinstance(value, _Number) and role in ("id", "group") else value
+    )

@@ -119,8 +119,8 @@ class Source:
                 inner, *others = self.contents() or [self, self]
                 if others:
                     raise InputError(
-                        f"{self}: this zip holds {_listed(self.contents())}, not one table. Pass "
-                        "it as --data, or unpack it."
+                        f"{self}: this zip holds {_listed(self.contents())}, not one table. "
+                        "Unpack it, and name the table."
                     )
             else:
                 inner = self._copied(Path(stack.enter_context(tempfile.TemporaryDirectory())))

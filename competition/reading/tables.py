@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.features.tokens import flags
-from competition.reading.block import MAX_CELL_CHARACTERS, Block
+from competition.reading.block import MAX_CELL_CHARACTERS, TEXT, Block
 from competition.reading.delimited import read_delimited
-from competition.reading.layout import Layout
+from competition.reading.layout import JOINED, OTHER, Layout
 from competition.reading.memory import Frame
 from competition.reading.parquet import read_parquet
 from competition.reading.records import read_json
@@ -16,7 +17,7 @@ from competition.reading.sources import Source, check_size
 from competition.reading.workbook import read_workbook
 from competition.runtime.log import warn
 
-UNSUPPORTED = ".xls .xlsb .ods .numbers .7z .tar .feather .pkl .xml .html .docx .pdf".split()
+UNSUPPORTED = ".xls .xlsb .ods .numbers .7z .tar .feather .pkl .xml .html .docx .pdf .yaml".split()
 READERS = {
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], read_json),
@@ -34,6 +35,7 @@ def read_table(
                 f"{source}, line {block.fragments[0]}: one field where a whole row belongs. "
                 "Mend or delete it."
             )
+        _join_parts(block.columns)
         for column in block.columns.values():
             too_long = flags(pc.greater(pc.utf8_length(column), MAX_CELL_CHARACTERS))
             for line in block.lines[too_long][:1]:
@@ -49,12 +51,21 @@ def read_table(
             warn(f"{source}: dropped {len(lines):,} {what}, the first on line {lines[0]}.")
 
 
+def _join_parts(columns: dict[str, pa.Array]) -> None:
+    """Make one text of a title and a body."""
+    for name in [name for name in columns if JOINED in name and name[0] != OTHER]:
+        role = name.partition(JOINED)[0]
+        parts = map(pc.utf8_trim_whitespace, (columns[role], columns.pop(name)))
+        columns[role] = pc.binary_join_element_wise(*parts, pa.scalar(" ", TEXT))
+
+
 def _read(source: Source, layout: Layout) -> Iterator[Block]:
     for role in layout.reading.columns.keys() - {*layout.required, *layout.optional}:
         warn(f"--columns names a {role} column, which is not read from {source}.")
     with source.unpacked() as plain:
-        if plain.suffix in UNSUPPORTED:
-            kind = plain.suffix[1:].upper()
+        suffix = plain.suffix.replace(".yml", ".yaml")
+        if suffix in UNSUPPORTED:
+            kind = suffix[1:].upper()
             raise InputError(f"{source}: {kind} is not read. Save it as CSV, Parquet or xlsx.")
         size = 0
         for block in READERS.get(plain.suffix, read_delimited)(plain, layout):

@@ -25,7 +25,7 @@ def read_workbook(source: Source, layout: Layout) -> Iterator[Block]:
             check_size(source, sum(one.file_size for one in zipfile.ZipFile(file).infolist()))
             books = [openpyxl.load_workbook(file, True, data_only=only) for only in (True, False)]
             title, line, header = _find_table(books, source, layout)
-            places, width = layout.locate(header, source), len(header)
+            places, width = layout.locate(header, source, is_a_row=True), len(header)
             rows = ((row + [""] * width)[:width] for row in islice(_rows(books, title), line, None))
             while cells := list(islice(rows, BLOCK_ROWS)):
                 lines, line = line + 1 + np.arange(len(cells)), line + len(cells)
@@ -59,7 +59,9 @@ def _find_table(books: list[Any], source: Source, layout: Layout) -> tuple[str, 
     lines = {title: layout.find_header(top) for title, top in tops.items()}
     fitting = [title for title in tops if lines[title] is not None or not layout.reading.header]
     if not fitting:
-        layout.locate(layout.likeliest([row for top in tops.values() for row in top]), source)
+        layout.locate(
+            layout.likeliest([row for top in tops.values() for row in top]), source, is_a_row=True
+        )
     named = [
         one
         for one in fitting

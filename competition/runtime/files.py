@@ -13,6 +13,8 @@ from typing import IO
 
 from competition.errors import InputError
 
+_NUMBER = re.compile(r"[-+][$€£]?[0-9]*([.,][0-9]+)*([eE][-+]?[0-9]+)?%?")
+
 
 @contextmanager
 def atomic_write(target: Path) -> Iterator[Path]:
@@ -64,6 +66,6 @@ def require_output_file(output: Path, suffix: str, *inputs: Path | None) -> None
 
 
 def as_spreadsheet_text(text: str) -> str:
-    """Keep a spreadsheet from reading a cell as a formula."""
+    """Keep a spreadsheet from reading a cell as a formula. Signed numbers stay numbers."""
     risky = text.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{text}" if risky and not re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text) else text
+    return f"'{text}" if risky and not _NUMBER.fullmatch(text) else text

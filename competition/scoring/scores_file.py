@@ -8,14 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.features.arrays import Array
+from competition.runtime.files import as_spreadsheet_text
 
 
 def write_scores(file: IO[str], blocks: Iterable[tuple[pa.Array, Array]]) -> None:
     """Write blocks of ids and probabilities."""
     file.write("test_id,is_duplicate\n")
     for ids, probabilities in blocks:
-        table = pd.DataFrame({"test_id": ids.to_pandas(), "p": probabilities})
+        table = pd.DataFrame({"test_id": _as_cells(ids), "p": probabilities})
         table.to_csv(file, header=False, index=False, float_format="%.6f", lineterminator="\n")
+
+
+def _as_cells(ids: pa.Array) -> pd.Series:
+    cells, is_text = ids.to_pandas(), not pa.types.is_integer(ids.type)
+    is_risky = is_text and pc.any(pc.match_substring_regex(ids, r"^[-=+@\t\r]")).as_py()
+    return cells.map(as_spreadsheet_text) if is_risky else cells
 
 
 def typed_ids(ids: pa.Array) -> pa.Array:

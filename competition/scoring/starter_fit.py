@@ -53,5 +53,7 @@ def fit_coefficients(starter: Starter, pairs: PairTable) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    fitted = fit_coefficients(Starter.fetch(), read_pairs(Source(BUNDLED_PAIRS), Reading()))
+    fitted = fit_coefficients(
+        Starter.fetch(), read_pairs(Source(BUNDLED_PAIRS), Reading(), "train")
+    )
     COEFFICIENTS.write_text(json.dumps(fitted, indent=1) + "\n", "utf-8")

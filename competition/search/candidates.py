@@ -43,8 +43,8 @@ class Candidates(NamedTuple):
         asking = np.nonzero(self.supported)[0]
         used, places = np.unique(self.rows[self.supported], return_inverse=True)
         texts = pa.concat_arrays([queries, texts_of(used)])
-        vectors = np.vstack([self.query_vectors, dense.vectors[used]]) if dense else None
-        pairs = CandidatePairs.of(texts, asking, len(queries) + places, dense, vectors, model)
+        dense = dense and dense.with_vectors(np.vstack([self.query_vectors, dense.vectors[used]]))
+        pairs = CandidatePairs.of(texts, asking, len(queries) + places, dense, model)
 
         rough, signals = model.scorer.has_rough_scores, dict(self.signals)
         logits = signals["logit"] = np.zeros(self.rows.shape)

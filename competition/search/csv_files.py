@@ -32,7 +32,7 @@ def write_matches(file: IO[str], index: Index, queries: pa.Table, **options: Any
     with progress("search", len(queries)) as advance:
         for start in range(0, len(queries), QUERIES_AT_ONCE):
             block = queries.slice(start, QUERIES_AT_ONCE)
-            found = index.search(block["question"].to_pylist(), **options)
+            found = index.search(block, **options)
             for query, matches in zip(block.to_pylist(), found, strict=True):
                 for rank, match in enumerate(matches, 1):
                     row = [query["question"], str(rank), match.question, f"{match.probability:.6f}"]

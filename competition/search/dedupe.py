@@ -21,7 +21,7 @@ from competition.scoring.choice import ModelChoice, choose_model
 from competition.scoring.model import Model
 from competition.scoring.search_profile import Method
 from competition.search.boilerplate import Boilerplate, canonical
-from competition.search.collection import as_collection, given_columns
+from competition.search.collection import as_collection
 from competition.search.dense import Dense
 from competition.search.links import ScoredLinks, groups_at, scored_links
 from competition.search.pair_scores import CandidatePairs
@@ -50,7 +50,8 @@ def dedupe(
     """
     if not 0 < threshold < 1:
         raise InputError(f"The threshold must lie between 0 and 1, and {threshold} does not.")
-    table = as_collection(questions, ids, columns)
+    collection = as_collection(questions, ids, columns)
+    table = collection.table
     answered = None if review is None else read_review(Path(review))
     model, originals = choose_model(model), table["question"].combine_chunks()
 
@@ -71,12 +72,14 @@ def dedupe(
             write_review(Path(review), answered, originals.take(leaders), links, doubt)
 
     keep = kept_row == np.arange(len(table))
-    return given_columns(questions, table, ADDED_COLUMNS).assign(
+    result = collection.rows(ADDED_COLUMNS).assign(
         group=pd.factorize(kept_row)[0],
         keep=keep,
         match=pc.if_else(keep, "", originals.take(kept_row)).to_pylist(),
         probability=np.where(keep, np.nan, probabilities),
     )
+    has_index = isinstance(questions, pd.DataFrame | pd.Series)
+    return result.set_axis(questions.index) if has_index else result
 
 
 def _merge_copies(texts: pa.Array, originals: pa.Array) -> tuple[Array, Array]:
@@ -110,6 +113,6 @@ def _evidence(
     order, wanted = np.argsort(keys), np.minimum(own, kept) * count + np.maximum(own, kept)
     logits = look_up(keys[order], links.logits[links.is_exact][order], wanted, np.nan)
     missing = np.flatnonzero(np.isnan(logits) & (kept != own))
-    pairs = CandidatePairs.of(texts, missing, kept[missing], dense, dense and dense.vectors, model)
+    pairs = CandidatePairs.of(texts, missing, kept[missing], dense, model)
     logits[missing] = pairs.logits(model, np.arange(len(missing)))
     return np.where(kept == own, 1.0, probability(logits))  # the kept question's copies are sure

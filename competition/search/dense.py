@@ -51,7 +51,9 @@ class Dense:
 
     def with_vectors(self, vectors: Array) -> "Dense":
         """Keep the graph only if the new vectors begin with the old."""
-        extends = np.array_equal(vectors[: len(self.vectors)], self.vectors)
+        extends = self.graph is not None and np.array_equal(
+            vectors[: len(self.vectors)], self.vectors
+        )
         return replace(self, vectors=vectors, graph=self.graph if extends else None)
 
     def with_graph(self) -> "Dense":

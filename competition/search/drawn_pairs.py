@@ -109,5 +109,7 @@ def _within_fold(
     by_group = np.lexsort((rng.random(len(own)), groups))
     same = groups[by_group[:-1]] == groups[by_group[1:]]
     strangers = rng.integers(len(own), size=(2, len(own) // 3 + 1))
+    boundary = np.flatnonzero(~same)[:1]  # so that even a tiny fold has a pair that differs
+    same[boundary] = True
     look_alikes = [np.nonzero(chosen)[0], rows[chosen]]
     return np.hstack([look_alikes, [by_group[:-1][same], by_group[1:][same]], strangers])

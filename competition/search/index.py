@@ -8,12 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
-from competition.features.arrays import Array
+from competition.features.arrays import Array, hash_strings
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
@@ -72,11 +73,10 @@ class Index:
         replace: bool = False,
     ) -> "Index":
         """Index texts, or a table's `question` column, and save that in `output` if given."""
-        collection = as_collection(questions, ids, columns)
+        collection = as_collection(questions, ids, columns).indexable()
         if output is not None:
             require_room(Path(output), [collection], replace)  # before the work, not after
         model = choose_model(model)
-        collection = _without_empty(collection)
         boilerplate = Boilerplate.learn(_questions(collection))
         texts = boilerplate.strip(_questions(collection))
         model.check_language(texts)
@@ -130,7 +130,7 @@ class Index:
         cache: Folder | None = None,
     ) -> None:
         """Extend the index in memory. Only the new questions are encoded. `save` keeps them."""
-        added = _without_empty(as_collection(questions, ids, columns))
+        added = as_collection(questions, ids, columns).indexable()
         old = self.contents.collection
         if ("id" in added.column_names) != ("id" in old.column_names):
             raise InputError("The new questions must have ids if the index has, and only then.")
@@ -156,7 +156,9 @@ class Index:
         for missing in keys.filter(pc.invert(pc.is_in(keys, old[key])))[:1]:
             raise InputError(f"The {key} {missing.as_py()!r} is not in the index.")
         kept = ~flags(pc.is_in(old[key], keys).combine_chunks())
-        self._replace(_without_empty(old.filter(kept)), Cache(None))
+        if not kept.any():
+            raise InputError("That would leave the index empty. Delete its folder instead.")
+        self._replace(old.filter(kept), Cache(None))
         self._removed.append(old.filter(~kept))
 
     def _replace(self, collection: pa.Table, cache: Cache) -> None:
@@ -186,26 +188,30 @@ class Index:
         *,
         top: int = 10,
         min_probability: float = 0.0,
+        skip_self: bool = False,
         columns: ColumnNames = None,
     ) -> list[list[Match]]:
-        """Return up to `top` matches of each query, best first by the model and the retrievers."""
+        """Return up to `top` matches of each query, best first by the model and the retrievers.
+
+        `skip_self` leaves out the row with the query's id or, if there is none, with its text.
+        """
         if top < 1:
             raise InputError("search takes a top of at least 1.")
-        asked, contents = (
-            question_table(queries, Reading(columns=parse_columns(columns))),
-            self.contents,
-        )
+        contents, reading = self.contents, Reading(columns=parse_columns(columns))
+        asked = question_table(queries, reading, ("id",) if skip_self else ())
         contents.model.check_language(_questions(asked))
         return [
             matches
             for start in range(0, len(asked), QUERIES_AT_ONCE)
             for matches in _search(
-                contents, asked.slice(start, QUERIES_AT_ONCE), top, min_probability
+                contents, asked.slice(start, QUERIES_AT_ONCE), top, min_probability, skip_self
             )
         ]
 
 
-def _search(contents: Contents, asked: pa.Table, top: int, least: float) -> list[list[Match]]:
+def _search(
+    contents: Contents, asked: pa.Table, top: int, least: float, skip_self: bool
+) -> list[list[Match]]:
     collection, retrievers, _, weights, model, boilerplate = contents
     count = max(top, CANDIDATES // 2 if retrievers.bm25 and retrievers.dense else CANDIDATES)
     queries = boilerplate.strip(_questions(asked))
@@ -213,7 +219,9 @@ def _search(contents: Contents, asked: pa.Table, top: int, least: float) -> list
     def texts_of(rows: Array) -> pa.Array:
         return boilerplate.strip(collection["question"].take(rows).combine_chunks())
 
-    found = retrievers.find(queries, count)
+    found = retrievers.find(queries, count + skip_self)
+    if skip_self:
+        found = found._replace(supported=found.supported & ~_is_self(asked, collection, found.rows))
     found = found.scored(
         queries, texts_of, retrievers.dense, model, weights, max(top, FEWEST_CAREFUL)
     )
@@ -229,6 +237,17 @@ def _search(contents: Contents, asked: pa.Table, top: int, least: float) -> list
         ]
         for query, order in enumerate(places)
     ]
+
+
+def _is_self(asked: pa.Table, collection: pa.Table, rows: Array) -> Array:
+    """Return whether each candidate, [query, candidate], is the query's own row."""
+    used, places = np.unique(rows, return_inverse=True)
+    texts = hash_strings(_questions(collection.take(used)))[places.reshape(rows.shape)]
+    same_text = texts == hash_strings(_questions(asked))[:, None]
+    if "id" not in asked.column_names or "id" not in collection.column_names:
+        return np.asarray(same_text)
+    own_row = pc.index_in(asked["id"], collection["id"]).fill_null(-1).to_numpy()[:, None]
+    return np.where(own_row >= 0, rows == own_row, same_text)
 
 
 def _questions(table: pa.Table) -> pa.Array:
@@ -269,10 +288,3 @@ def require_room(folder: Path, accounted_for: list[pa.Table], replace: bool) -> 
             "keep them, use --add (in Python: load the index again, add and save). To discard "
             "them, use --replace (replace=True)."
         )
-
-
-def _without_empty(collection: pa.Table) -> pa.Table:
-    collection = collection.filter(pc.not_equal(collection["question"], ""))
-    if not len(collection):
-        raise InputError("There would be no questions to index.")
-    return collection.combine_chunks()

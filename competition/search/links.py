@@ -47,7 +47,7 @@ def scored_links(questions: pa.Array, model: Model, dense: Dense | None) -> Scor
     order = np.argsort(np.argsort(csgraph.reverse_cuthill_mckee(graph))[first], kind="stable")
     first, second, rows = first[order], second[order], np.arange(len(order))
 
-    pairs = CandidatePairs.of(questions, first, second, dense, dense and dense.vectors, model)
+    pairs = CandidatePairs.of(questions, first, second, dense, model)
     rough = model.scorer.has_rough_scores and len(rows) > FEW_LINKS
     logits, is_exact = pairs.logits(model, rows, rough), np.full(len(rows), not rough)
     if rough:

@@ -32,11 +32,10 @@ class CandidatePairs(NamedTuple):
         first: Array,
         second: Array,
         dense: Dense | None,
-        vectors: Array | None,
         model: Model,
     ) -> "CandidatePairs":
-        """Two texts that share a long opening are replaced by what follows it."""
-        count = len(texts)
+        """`dense` holds the texts' vectors. Two texts with a long shared opening lose it."""
+        count, vectors = len(texts), dense.vectors if dense else None
         texts, first, second = without_shared_openings(texts, first, second)
         if dense and vectors is not None and len(texts) > count:
             vectors = np.vstack([vectors, dense.encoder.embed(texts[count:]).astype(np.float16)])

@@ -56,9 +56,7 @@ def tune_model(
         def save(*_: object) -> None:
             complete = study.get_trials(states=[TrialState.COMPLETE])
             if complete:
-                write_best(
-                    out, config, target.section, target.settings.model_dump() | study.best_params
-                )
+                write_best(out, config, target.section, _changes(study, target))
             write_history(out, study.study_name, [_summary(trial) for trial in study.trials])
 
         deadline = np.inf if timeout is None else time.monotonic() + timeout
@@ -125,9 +123,8 @@ def _verdict(study: optuna.Study, best_file: Path, is_sampled: bool) -> str:
     if presets and presets[0] <= study.best_value:
         return f"{verdict}. No trial gained over the preset's settings, so keep the preset."
     if presets:
-        verdict += (
-            f", a gain of {presets[0] - study.best_value:.5f} over the preset's {presets[0]:.5f}"
-        )
+        gain = presets[0] - study.best_value
+        verdict += f", a gain of {gain:.5f} over the preset's {presets[0]:.5f}"
     verdict += f".\nUse it with --config {best_file}"
     if is_sampled:
         verdict += (

@@ -116,7 +116,7 @@ def test_vectors_that_cover_few_words_are_replaced(tmp_path, caplog):
     (tmp_path / "v.txt").write_bytes(GLOVE)
     corpus = corpus_of([("한국어를 배우는 방법", "the 방법")])
     source = vector_source(tmp_path / "v.txt")
-    recipe = Recipe("cpu", build_settings(), {}, source, 0, "rows", None, None, None, {})
+    recipe = Recipe("cpu", build_settings(), {}, source, 0, "rows", None, None, None, None, {})
     lexicon, origin = learn_lexicon(corpus, recipe, Compute())
     assert "covers only 20%" in caplog.text
     assert origin == "trained on the questions"
