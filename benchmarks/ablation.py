@@ -9,7 +9,7 @@ from benchmarks.common import parser, print_table, run_of
 from competition.features import graph, text
 from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.runtime.compute import Compute
-from competition.scoring.catalogue import GRAPH_FEATURES, TEXT_FEATURES
+from competition.scoring import catalogue
 from competition.training.booster_fit import StackData, fit_booster
 from competition.training.recipe import Recipe
 from competition.tuning.targets import stack_data
@@ -18,9 +18,7 @@ FOLD = 0
 
 
 def without(data: StackData, *families: str) -> StackData:
-    family_of = {feature.name: feature.family for feature in TEXT_FEATURES + GRAPH_FEATURES}
-    names = [name for name in data.names if family_of.get(name, name) not in families]
-    return replace(data, names=names)
+    return replace(data, features=catalogue.without(data.features, list(families)))
 
 
 def compare(
@@ -28,10 +26,11 @@ def compare(
 ) -> Iterator[list[object]]:
     def logits(data: StackData) -> np.ndarray:
         settings = getattr(recipe.settings, stack).lightgbm
-        fit = fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, compute.cache, "cpu")
-        return fit.out_of_fold
+        return fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, compute)[
+            "held_out_logits"
+        ]
 
-    labels, full = whole.labels[whole.measured(FOLD)], logits(whole)
+    labels, full = whole.labels[whole.held_out_rows(FOLD)], logits(whole)
     yield [f"`{stack}`", "nothing", log_loss(labels, full), ""]
     for name, data in reduced.items():
         rest = logits(data)
@@ -45,8 +44,8 @@ def main() -> None:
         reduced = {f"`{name}`": without(data, name) for name in [*text.FAMILIES, *models]}
         reduced["all text features"] = without(data, *text.FAMILIES)
         reduced["all base models"] = without(data, *models)
-        reduced["the easy pairs"] = data.learning_from(
-            np.arange(len(data.labels)) < data.labelled_count
+        reduced["the easy pairs"] = replace(
+            data, trainable=np.arange(len(data.labels)) < data.labelled_count
         )
         rows = list(compare(inputs.recipe, compute, "text_stack", data, reduced))
 

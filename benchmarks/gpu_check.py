@@ -4,6 +4,7 @@ import argparse
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,8 +13,8 @@ import pyarrow as pa
 import torch
 from scipy.special import expit
 
+import competition
 from competition.models.interface import Array, Context, Pairs
-from competition.models.pretrained.backbone import read_backbone
 from competition.models.registry import BASE_MODELS
 
 WORDS = 200
@@ -21,13 +22,18 @@ TOPICS = 10
 MIN_ACCURACY = 0.9
 MAX_GAP = 0.05  # in probability, between the device and the CPU with the same weights
 
-# Each network's settings, near the `gpu` preset's, and its share of the pairs.
-NETWORKS: dict[str, tuple[dict[str, Any], float]] = {
-    "gru": ({"units": 256, "bidirectional": True, "batch_size": 1024}, 1),
-    "attention": ({"units": 200, "intra_attention": True, "batch_size": 1024}, 1),
-    "esim": ({"units": 300, "batch_size": 512}, 0.5),
-    "transformer": ({"batch_size": 128, "learning_rate": 2e-4}, 0.2),
-}
+# Each network's share of the pairs. A cross-encoder is a hundred times slower than the others.
+SHARES = {"gru": 1, "attention": 1, "esim": 0.5, "transformer": 0.1}
+DIMENSIONS = 50 + 64 + 128  # GloVe's, the vectors trained on the questions, and the encoder's
+
+
+def preset_settings(network: str) -> dict[str, Any]:
+    """Read the `gpu` preset without `competition.settings`, which needs the boosters."""
+    presets = tomllib.loads(Path(competition.__file__).with_name("presets.toml").read_text("utf-8"))
+    name, chosen = "gpu", dict[str, Any]()
+    while name:
+        name, chosen = presets[name].get("extends"), presets[name].get(network, {}) | chosen
+    return chosen
 
 
 class Problem(NamedTuple):
@@ -36,7 +42,7 @@ class Problem(NamedTuple):
     vectors: Array
 
 
-def made_up_problem(count: int, dimensions: int = 300) -> Problem:
+def made_up_problem(count: int, dimensions: int = DIMENSIONS) -> Problem:
     """Questions of Quora's lengths. Two are duplicates if they open with the same word."""
     rng = np.random.default_rng(0)
     lengths = rng.gamma(4, 3, 2 * count).astype(int).clip(2, 60)
@@ -55,23 +61,31 @@ def made_up_problem(count: int, dimensions: int = 300) -> Problem:
     return Problem(pairs, labels, vectors)
 
 
-def save_backbone(folder: Path, width: int = 384, layers: int = 6) -> str:
-    """A BERT of MiniLM's shape with random weights."""
+def save_backbone(folder: Path, width: int = 384, layers: int = 12) -> str:
+    """Save a network of DeBERTa-v3-xsmall's shape with random weights, and a small vocabulary."""
     import transformers
 
     transformers.logging.disable_progress_bar()
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{n}" for n in range(WORDS))]
     vocabulary = {word: number for number, word in enumerate(words)}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
-    config = transformers.BertConfig(
+    config = transformers.DebertaV2Config(
         vocab_size=len(words),
         hidden_size=width,
+        pooler_hidden_size=width,
         num_hidden_layers=layers,
-        num_attention_heads=width // 32,
+        num_attention_heads=max(width // 64, 1),
         intermediate_size=4 * width,
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        position_biased_input=False,
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+        id2label=dict(enumerate(["contradiction", "entailment", "neutral"])),
     )
     torch.manual_seed(0)
-    transformers.BertModel(config).save_pretrained(folder)
+    transformers.DebertaV2ForSequenceClassification(config).save_pretrained(folder)
     return str(folder)
 
 
@@ -88,11 +102,8 @@ class Result(NamedTuple):
 
 def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> Result:
     model, (pairs, labels, vectors) = BASE_MODELS[name].module, problem
-    backbone = read_backbone(Path(chosen["backbone"])) if "backbone" in chosen else {}
-    settings, context = (
-        model.Settings(**chosen | {"epochs": 1}),
-        Context(vectors, 0, device, backbone=backbone),
-    )
+    settings, fetch = model.Settings(**chosen | {"epochs": 1}), BASE_MODELS[name].fetch_backbone
+    context = Context(vectors, 0, device, backbone=fetch(settings) if fetch else {})
     learned, held_out = np.split(np.arange(len(pairs)), [len(pairs) * 4 // 5])
     model.fit(settings, pairs.take(learned[:200]), labels[:200], context)  # warms the device up
     started = time.perf_counter()
@@ -121,10 +132,10 @@ def main() -> None:
     print("| Network | Trained a second | Scored a second | Peak GiB | Accuracy | Gap to the CPU |")
     print("| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        for name, (chosen, share) in NETWORKS.items():
-            chosen = chosen | (
-                {"backbone": save_backbone(Path(folder))} if name == "transformer" else {}
-            )
+        for name, share in SHARES.items():
+            chosen = preset_settings(name)
+            if name == "transformer":
+                chosen |= {"backbone": save_backbone(Path(folder)), "most_pairs": 0}
             result = check(name, chosen, made_up_problem(int(share * arguments.pairs)), device)
             peak = ""
             if device == "cuda":

@@ -24,11 +24,8 @@ from competition.reading.sources import find_table
 from competition.runtime.cache import Cache
 from competition.runtime.stopwatch import Stopwatch
 from competition.scoring.encoders import ENGLISH
-from competition.scoring.search_profile import USUAL_WEIGHTS
-from competition.search.candidates import CANDIDATES
 from competition.search.dense import encode
 from competition.search.linkage import pair_f1
-from competition.search.weights import fit_ranking
 
 COLUMNS = {"question": "text", "group": "category"}
 DEDUPED = 100_000
@@ -121,38 +118,11 @@ def large(bench: Bench) -> Iterator[Row]:
     ]
 
 
-def choose(bench: Bench) -> Iterator[Row]:
-    """Weights for a model that has learned none, from the training file alone."""
-    index = Index.build(bench.train, model=bench.arguments.out / "model", cache=bench.cache)
-    collection, retrievers, _, _, model = index.contents
-    assert retrievers.dense
-    questions, groups = collection["question"].chunk(0), pd.factorize(bench.train["category"])[0]
-    asked = np.arange(0, len(groups), 2)
-    queries = questions.take(asked)
-    found = retrievers.find(
-        queries, CANDIDATES // 2 + 1, retrievers.dense.vectors[asked], own_rows=asked
-    )
-    found, right = (
-        found.scored(queries, questions, model.logits),
-        groups[found.rows] == groups[asked, None],
-    )
-
-    def first_match(weights: dict[str, float]) -> float:
-        return float(np.take_along_axis(right, found.ranked(weights)[:, :1], axis=1).mean())
-
-    for weights in (USUAL_WEIGHTS["dense"], fit_ranking(found, right, USUAL_WEIGHTS["dense"])):
-        yield [
-            f"Within the training file, by {weights}",
-            first_match(weights),
-            first_match({"cosine": 1}),
-        ]
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (transferred, trained, large, choose)}
+    parts = {part.__name__: part for part in (transferred, trained, large)}
     options = parser(__doc__)
     options.add_argument("--groups", type=Path, required=True)
-    options.add_argument("--only", choices=parts, nargs="+", default=list(parts)[:-1])
+    options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     arguments = options.parse_args()
     with showing_log():
         bench = Bench(arguments)

@@ -12,9 +12,9 @@ from competition.features.text import text_features
 from competition.models.evaluation.metrics import measure
 from competition.models.registry import BASE_MODELS
 from competition.scoring.scorer import model_pairs
-from competition.training.cross_validation import fit_in_order, fold_data
-from competition.training.dataset import build_dataset, training_features
-from competition.training.fold_fit import Fit
+from competition.training.cross_validation import fold_data
+from competition.training.dataset import build_dataset
+from competition.training.fold_fit import FoldJob, fit_fold
 
 # Nothing that the sources lack: no learned dimensions, match flags or Muon.
 PLAIN = {"learned_dimensions": 0, "match_flags": False, "optimiser": "adam", "weight_decay": 0.0}
@@ -56,25 +56,29 @@ def main() -> None:
 
     with run_of(arguments) as (inputs, compute):
         assert inputs.test
-        training = build_dataset(inputs.train, inputs.recipe, compute.cache)
+        training = build_dataset(inputs.train, inputs.recipe, compute)
         lexicon, test = training.lexicon, inputs.test
         corpus = Corpus.of(test.question1, test.question2)
         vectors = lexicon.network_vectors if arguments.all_vectors else lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
-        data = fold_data(training)
+        data = fold_data(training, inputs.recipe)
         data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
         fits = [
-            Fit(model, BASE_MODELS[model].module.Settings(**shared[model] | own), fold=0, seed=0)
+            FoldJob(
+                model, BASE_MODELS[model].module.Settings(**shared[model] | own), fold=0, seed=0
+            )
             for _, model, own, _ in rows
         ]
         table = []
-        for row, fit, done in zip(rows, fits, fit_in_order(data, fits, compute), strict=True):
-            score = BASE_MODELS[fit.model].module.load(
-                fit.settings, [done.fitted.weights], vectors, compute.device
+        for row, fit, done in zip(
+            rows, fits, compute.map("papers", fit_fold, data, fits), strict=True
+        ):
+            score = BASE_MODELS[fit.name].module.load(
+                fit.settings, [done["weights"]], vectors, compute.device
             )
             table.append([row[0], *scored(score(model_pairs(corpus, lexicon))[0]), row[3]])
 
-        overlap = training_features(training, compute.cache)["overlap_score"][
+        overlap = text_features(training.corpus, lexicon)["overlap_score"][
             : training.labelled_count, None
         ]
         regression = LogisticRegression().fit(overlap, inputs.train.labels)

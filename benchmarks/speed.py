@@ -17,12 +17,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.baseline import pairs_a_second
 from benchmarks.common import parser, print_table, run_of
-from competition import Model
-from competition.features.corpus import Corpus
 from competition.models.base import attention, gru
 from competition.models.interface import Context
 from competition.models.neural.training import train
-from competition.models.stacking.cascade import Cascade
 from competition.reading.layout import Reading
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import Source, find_table
@@ -30,11 +27,9 @@ from competition.reading.vector_files import read_vectors
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
-from competition.scoring.scorer import FEATURES, model_pairs
 from competition.training.dataset import build_dataset
 
 Row = list[object]
-CHUNK_ROWS = 25_000
 
 
 def timed(name: str, pairs: int, work: Callable[[], object], baseline: float | None = None) -> Row:
@@ -83,28 +78,6 @@ def predict(arguments: argparse.Namespace, baseline: float | None) -> Iterator[R
     yield ["`predict --pair`, in CPU-seconds", f"{sum(os.times()[2:4]) - started:.1f}", "", "", ""]
 
 
-def profile(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
-    """What one chunk of test pairs spends where, on one core."""
-    model = Model.load(arguments.out / "model", device="cpu")
-    pairs = _last_test_pairs(arguments)
-    corpus = partial(Corpus.of, pairs.question1[-CHUNK_ROWS:], pairs.question2[-CHUNK_ROWS:])
-    scorer, count = model.scorer, min(len(pairs), CHUNK_ROWS)
-    columns = model._columns(corpus())
-    encoded = model_pairs(corpus(), scorer.lexicon)
-    look = Cascade.of(scorer.first_fits(encoded).values(), scorer.shortcut)
-    doubtful = encoded.take(look.uncertain_rows)
-
-    def read(name: str) -> object:
-        if name not in scorer.quick_models:
-            return scorer._columns(name, doubtful)
-        return scorer._base_model(name, 0, 1)(encoded), scorer._base_model(name, 1)(doubtful)
-
-    yield timed("Profile: tokens and features", count, lambda: scorer.score(corpus(), [FEATURES]))
-    for name in scorer.parts[1:]:
-        yield timed(f"Profile: `{name}`", count, partial(read, name))
-    yield timed("Profile: text stack", count, partial(model.stack.score, columns))
-
-
 def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
     source = Source(arguments.test) if arguments.test else find_table(arguments.data, "test")
     pairs = read_pairs(source, Reading())
@@ -114,7 +87,7 @@ def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
 def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """On one core, the preset's networks against full padding."""
     with run_of(arguments) as (inputs, compute):
-        training = build_dataset(inputs.train, inputs.recipe, compute.cache)
+        training = build_dataset(inputs.train, inputs.recipe, compute)
     device, vectors = "cpu", training.lexicon.network_vectors
     rows = np.arange(min(training.labelled_count, 40_000))
     pairs, labels = training.pairs.take(rows), training.labels[rows]
@@ -142,7 +115,7 @@ def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Ro
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, predict, profile, networks, stages)}
+    parts = {part.__name__: part for part in (features, predict, networks, stages)}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     options.add_argument("--last", type=int, default=500_000, help="test pairs to time")
@@ -153,7 +126,7 @@ def main() -> None:
     print(f"Baseline: {baseline:,.0f} pairs a second" if baseline else "No vectors, so no baseline")
     rows: list[Row] = []
     for name in arguments.only:
-        with thread_limit(1 if name in ("profile", "networks") else None):
+        with thread_limit(1 if name == "networks" else None):
             rows += parts[name](arguments, baseline)
     print_table(["Stage", "Seconds", "Pairs a second", "Peak GiB", "Times its baseline"], rows)
 

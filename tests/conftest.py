@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from competition import Model
 from competition.cli import main
-from tests.support import run_options, save_encoder
+from tests.support import run_options, save_encoder, save_entailment
 
 # The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the card.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -63,3 +63,8 @@ def tiny_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(finished):
     return Model.load(finished / "out" / "model", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_entailment(tmp_path_factory, tiny_encoder):
+    return save_entailment(tmp_path_factory.mktemp("entailment"), tiny_encoder)

@@ -121,3 +121,30 @@ def python(script, folder, path=ROOT, **environment):
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode()
+
+
+def save_entailment(folder, encoder):
+    """A tiny DeBERTa with an entailment head, and the tiny encoder's words."""
+    import torch
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    tokenizer.save_pretrained(folder)
+    config = transformers.DebertaV2Config(
+        vocab_size=len(tokenizer),
+        hidden_size=16,
+        pooler_hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        relative_attention=True,
+        position_buckets=32,
+        pos_att_type=["p2c", "c2p"],
+        position_biased_input=False,
+        share_att_key=True,
+        initializer_range=0.3,
+        id2label=dict(enumerate(["contradiction", "entailment", "neutral"])),
+    )
+    torch.manual_seed(0)
+    transformers.DebertaV2ForSequenceClassification(config).half().save_pretrained(folder)
+    return str(folder)

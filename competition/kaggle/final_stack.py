@@ -1,5 +1,6 @@
 """The final stack adds the text stack's logit, the user's columns and the question graph."""
 
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +37,7 @@ def find_shifts(final: FinalInputs) -> tuple[dict[str, float], list[str]]:
     """Return each input's shift, and the likely leaks. One chunk stands for the test pairs."""
     data, test = final.stack_data, next(final.test.chunks(final.test_columns))
     train, test = data.columns(), test | final.test_extra | final.test_logits
-    own_shift = max(column_shifts(list(final.test_logits), train, test).values())
+    own_shift = statistics.median(column_shifts(list(final.test_logits), train, test).values())
     shifts, sizes = (
         column_shifts(data.names, train, test),
         (len(data.labels), len(final.test.pairs)),

@@ -54,7 +54,7 @@ class BaseScorer:
 
         gate = cascade
         if first_fits:
-            gate = self.gate.applied(cascade, pairs, self.lexicon.network_vectors)
+            gate = self.gate.applied(cascade, pairs)
         if rough:
             gate = gate.closed()
         for name in self._slow_models:

@@ -48,7 +48,7 @@ def train_base_models(dataset: Dataset, recipe: Recipe, compute: Compute) -> Bas
     quick_logits = [result.out_of_fold for result in results.values()]
     gate = cascade = Cascade.of(quick_logits, settings.shortcut, len(dataset.labels))
     if quick:
-        gate = settings.gate.applied(cascade, dataset.pairs, dataset.lexicon.network_vectors)
+        gate = settings.gate.applied(cascade, dataset.pairs)
     for name in recipe.backbones:
         results[name] = _cross_validate_slow_model(name, dataset, gate, recipe, compute)
     return BaseModels(results, cascade, gate)

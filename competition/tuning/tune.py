@@ -118,7 +118,10 @@ def _verdict(study: optuna.Study, best_file: Path, is_sampled: bool) -> str:
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if not complete:
         return f"Study {study.study_name}: no trial has finished yet. Run again to continue."
-    verdict = f"Study {study.study_name}, {len(study.trials)} trials: best log loss {study.best_value:.5f}"
+    verdict = (
+        f"Study {study.study_name}, {len(study.trials)} trials: "
+        f"best log loss {study.best_value:.5f}"
+    )
     presets = [trial.value for trial in complete if trial.user_attrs.get("preset") and trial.value]
     if presets and presets[0] <= study.best_value:
         return f"{verdict}. No trial gained over the preset's settings, so keep the preset."

@@ -45,6 +45,7 @@ class Settings(TrainingSettings):
 
 class CrossEncoder(Network):
     cpu_batch_size = 32
+    cpu_tokens_a_pass = 1000
 
     def __init__(
         self, settings: Settings, encoder: Any, tokenizer: Any, classes: Array | None = None

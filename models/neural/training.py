@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import io
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,6 +39,7 @@ class Network(nn.Module):
     """Maps a `Batch` to one logit for each pair, the same in either order of the questions."""
 
     cpu_batch_size = 128  # for scoring. A batch should fit in the CPU's cache
+    cpu_tokens_a_pass: int | None = None  # the most to train on at once
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(logits, labels)
@@ -78,22 +80,23 @@ def train(
         held_out = torch.zeros(
             settings.epochs * bool(context.watched), dtype=torch.float32, device=device
         )
-        state = _State([network, scaler, *optimisers], losses, held_out, generator)
+        state = _State(network, [scaler, *optimisers], losses, held_out, generator)
         saved = checkpoint and checkpoint.load()
         done, saved_at = state.resume(saved) if saved else 0, time.monotonic()
 
         for step, (rows, widths) in enumerate(plan[done:], done + 1):
-            with torch.autocast(device, half, enabled=half is not None), OwnDropout(generator):
-                logits = network(batcher.gather(rows, widths))
-            loss = network.loss(logits.float(), targets[rows])
             network.zero_grad()
-            scaler.scale(loss).backward()
+            for part in rows.chunk(_passes(network, len(rows) * int(widths.sum()), device)):
+                with torch.autocast(device, half, enabled=half is not None), OwnDropout(generator):
+                    logits = network(batcher.gather(part, widths))
+                loss = network.loss(logits.float(), targets[part]) * (len(part) / len(rows))
+                scaler.scale(loss).backward()
+                losses[step - 1] += loss.detach()
             rate = settings.learning_rate * _rate_share((step - 0.5) / len(plan))
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = rate
                 scaler.step(optimiser)
             scaler.update()
-            losses[step - 1] = loss.detach()
             epoch, step_in_epoch = divmod(step, len(plan) // settings.epochs)
             if context.watched and not step_in_epoch:
                 held_out[epoch - 1] = _log_loss(network, *context.watched, settings, device)
@@ -108,6 +111,12 @@ def train(
                 saved_at = time.monotonic()
     weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
     return Fitted(weights, _curve(losses.cpu().numpy()), held_out.cpu().numpy())
+
+
+def _passes(network: Network, tokens: int, device: str) -> int:
+    """Split a batch of long texts, whose activations would take gigabytes. Gradients add up."""
+    limit = network.cpu_tokens_a_pass if device == "cpu" else None
+    return math.ceil(tokens / limit) if limit else 1
 
 
 @torch.no_grad()
@@ -128,6 +137,7 @@ def _log_loss(
 class _State:
     """All that changes from step to step. The order of the batches follows from the seed."""
 
+    network: Network
     parts: list[Any]  # each has `state_dict` and `load_state_dict`
     losses: Tensor
     held_out: Tensor
@@ -137,12 +147,15 @@ class _State:
         random = self.generator.get_state()
         content = io.BytesIO()
         states = [one.state_dict() for one in self.parts]
-        torch.save([states, random, self.losses[:step], self.held_out], content)
+        learned = {name: one for name, one in self.network.named_parameters() if one.requires_grad}
+        torch.save([learned, states, random, self.losses[:step], self.held_out], content)
         return content.getvalue()
 
     def resume(self, saved: bytes) -> int:
         """Return the number of steps done."""
-        states, random, losses, held_out = torch.load(io.BytesIO(saved), "cpu", weights_only=True)
+        content = torch.load(io.BytesIO(saved), "cpu", weights_only=True)
+        learned, states, random, losses, held_out = content
+        self.network.load_state_dict(learned, strict=False)  # the rest follows from the seed
         for part, state in zip(self.parts, states, strict=True):
             if state:  # a scaler that was off has none
                 part.load_state_dict(state)

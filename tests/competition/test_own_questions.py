@@ -109,7 +109,7 @@ def test_the_default_encoder_is_on_where_affordable_and_missed_aloud(
 
 @pytest.mark.parametrize("preset", ["cpu", "overnight", "gpu"])
 def test_every_preset_goes_on_offline(preset, caplog):
-    pairs = read_pairs(table_source(SAMPLE / "train.csv", Reading()), Reading())
+    pairs = read_pairs(table_source(SAMPLE / "train.csv", Reading()), Reading(), "train")
     chosen = {"transformer_min_rows": 0}
     settled = recipe.settle_recipe(pairs, 0, preset, chosen, None, 0, Compute())
     assert settled.encoder is None
@@ -286,9 +286,9 @@ def test_dedupe_returns_every_row_and_scores_each_pair_once(
     rows = [["group", "question"], *([f"g{n}", text] for n, text in enumerate(texts))]
     logits, scored = Model.logits, []
 
-    def noting(self, texts, first, second):
+    def noting(self, texts, first, second, *more):
         scored.extend(map(frozenset, zip(first, second, strict=True)))
-        return logits(self, texts, first, second)
+        return logits(self, texts, first, second, *more)
 
     monkeypatch.setattr(Model, "logits", noting)
     command = [
@@ -303,7 +303,7 @@ def test_dedupe_returns_every_row_and_scores_each_pair_once(
     assert len(set(scored)) == len(scored) > 0
     assert {len(pair) for pair in scored} == {2}
     header, *found = read_csv(tmp_path / "out.csv")
-    assert header == ["question", "input_group", "group", "keep"]
+    assert header == ["question", "input_group", "group", "keep", "match", "probability"]
     assert [row[1] for row in found] == [row[0] for row in rows[1:]]
     assert found[2][0] == "'=car how car"
     assert "".join(row[2] for row in found) == "0120032"
@@ -312,16 +312,19 @@ def test_dedupe_returns_every_row_and_scores_each_pair_once(
     assert "".join(line.split(",")[2] for line in strict) == "0120345"
 
 
-def test_evaluate(qqp, finished, plain_model):
-    options = ["--model", finished / "out" / "model"]
-    shown = qqp("evaluate", SAMPLE / "train.csv", *options, "--precision", 0.95).out
-    table = pd.read_csv(SAMPLE / "train.csv")
+def test_evaluate_leaves_out_training_pairs(qqp, finished, plain_model, tmp_path):
+    options, trained_on = ["--model", finished / "out" / "model"], pd.read_csv(SAMPLE / "train.csv")
+    table = trained_on.assign(question1=trained_on["question1"] + "?")
+    swapped = trained_on.rename(columns={"question1": "question2", "question2": "question1"})
+    pd.concat([table, swapped]).drop(columns="id").to_csv(tmp_path / "a.csv", index=False)
+    _, shown, said = qqp("evaluate", tmp_path / "a.csv", *options, "--precision", 0.95)
+    assert "left out 212 pair(s) that the model has trained on" in said
     labels, chances = table["is_duplicate"], plain_model.predict(table)
     assert f"Log loss {metrics.log_loss(labels, chances):.4f} (" in shown
     assert f"{metrics.roc_auc_score(labels, chances):.4f} (" in shown
     threshold = float(re.search(r"Threshold (\S+)", shown)[1])
     assert labels[chances >= threshold].mean() >= 0.95 > labels[chances >= threshold - 1e-4].mean()
-    assert "labelled" in qqp("evaluate", SAMPLE / "test.csv", *options, status=2).err
+    assert "new to the model" in qqp("evaluate", SAMPLE / "train.csv", *options, status=2).err
 
 
 def test_the_docs_web_service(plain_model, tmp_path, monkeypatch):
@@ -334,5 +337,19 @@ def test_the_docs_web_service(plain_model, tmp_path, monkeypatch):
     exec(next(block for block in blocks if "FastAPI" in block), program)
     client = TestClient(program["app"])
     (match,) = client.get("/search", params={"q": "refund"}).json()
-    assert (match["id"], match["fields"]) == ("a", {"answer": "=A1"})
+    assert {key: match[key] for key in match if key != "probability"} == {
+        "question": "refund",
+        "answer": "=A1",
+    }
     assert client.get("/search", params={"q": "a", "top": 0}).status_code == 422
+
+
+@pytest.mark.parametrize("method", ["auto", "bm25"])
+def test_a_model_of_groups_keeps_a_grouping_scale_without_its_retriever(
+    trained, monkeypatch, method
+):
+    monkeypatch.setattr(search_profile, "MAX_DENSE_ROWS", 1)
+    new, model = in_groups(8, 1), Model.load(trained)
+    assert model.search_profile.grouping(None) == model.search_profile.learned["bm25_grouping"]
+    groups = dedupe(new, model=model, retrieval=method)["group"]
+    assert metrics.adjusted_rand_score(new["category"], groups) > 0.8

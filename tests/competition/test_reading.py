@@ -60,7 +60,7 @@ def workbook(rows):
 
 
 def rows_of(source, reading=None, training=True):
-    table = read_pairs(source, reading or Reading(), "train" if training else "new")
+    table = read_pairs(source, reading or Reading(), "train" if training else "test")
     columns = [one.to_pylist() for one in (table.ids, table.question1, table.question2)]
     return [list(row) for row in zip(*columns, map(str, table.labels), strict=True)]
 

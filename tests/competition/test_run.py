@@ -17,7 +17,12 @@ from competition.kaggle import prior
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
-from competition.scoring.catalogue import ENCODER_FEATURES, GRAPH_FEATURES, TEXT_FEATURES
+from competition.scoring.catalogue import (
+    ENCODER_FEATURES,
+    GRAPH_FEATURES,
+    STARTER_FEATURES,
+    TEXT_FEATURES,
+)
 from competition.settings import PRESETS, build_settings, flattened, preset_layer
 from tests.support import (
     ROOT,
@@ -311,11 +316,8 @@ def test_a_mistake_stops_the_run_before_it_changes_anything(
 
 
 def test_only_a_preset_goes_on_without_the_transformer(qqp, rerun):
-    config = config_with(rerun, "esim = { units = 4, epochs = 1 }")
-    assert (
-        "Going on without transformer" in qqp(*run_options(rerun, preset="gpu", config=config)).err
-    )
-    assert list(metrics_of(rerun)["models"]) == [*MODELS[:3], "esim", *MODELS[3:]]
+    assert "Going on without transformer" in qqp(*run_options(rerun, preset="gpu")).err
+    assert list(metrics_of(rerun)["models"]) == MODELS
     assert "cannot be loaded" in qqp(*run_options(rerun, models="transformer"), status=2).err
 
 
@@ -349,7 +351,7 @@ def test_the_docs_cover_every_feature_and_setting():
     features, settings = (
         (ROOT / "docs" / f"{name}.md").read_text("utf-8") for name in ("features", "settings")
     )
-    for name, _, meaning in TEXT_FEATURES + ENCODER_FEATURES + GRAPH_FEATURES:
+    for name, _, meaning in TEXT_FEATURES + ENCODER_FEATURES + STARTER_FEATURES + GRAPH_FEATURES:
         assert f"| `{name}` | {meaning} |" in features
     for name in flattened(build_settings().model_dump()):
         assert f"`{name.split('.')[-1]}`" in settings

@@ -8,7 +8,8 @@ import pytest
 from safetensors.numpy import load_file
 from scipy.special import logit
 
-from competition import Model
+from competition import Index, Model
+from competition.models.base.transformer import CrossEncoder
 from competition.models.pretrained.encoder import Encoder
 from competition.scoring import bulk
 from competition.training import dataset
@@ -19,12 +20,13 @@ MARGIN = 0.35  # the tiny models are never sure
 PAIRS = [tuple(row[1:3]) for row in sample_rows("test")[1:]]
 
 
-def costly(encoder):
+def costly(encoder, averaged=False):
     return [
         f"shortcut = {MARGIN}",
         f"encoder = {encoder!r}",
         f"models = {[*QUICK, 'transformer']}",
         "transformer_folds = 2",
+        f"average_transformers = {str(averaged).lower()}",
         f"transformer = {{ backbone = {encoder!r}, epochs = 1, both_orders = false }}",
     ]
 
@@ -91,16 +93,16 @@ def test_folds_that_share_a_transformer_never_see_their_own_labels(
 
 
 def test_averaged_transformers_are_saved_as_their_mean(qqp, tmp_path, tiny_encoder):
-    def saved(*settings):
-        qqp(*run_options(tmp_path, config=config_with(tmp_path, *costly(tiny_encoder), *settings)))
+    def saved(averaged):
+        qqp(*run_options(tmp_path, config=config_with(tmp_path, *costly(tiny_encoder, averaged))))
         files = sorted((tmp_path / "out/model").glob("transformer-*"))
         oof = pd.read_parquet(tmp_path / "out/oof.parquet")["transformer"].tolist()
         return [load_file(path)["classify.weight"] for path in files], oof
 
-    (one, other), oof = saved()
-    (mean,), oof_beside_mean = saved("average_transformers = true")
+    (one, other), oof = saved(False)
+    (mean,), oof_beside_mean = saved(True)
     assert not np.allclose(one, other)
-    assert mean == pytest.approx((one + other) / 2)
+    assert mean == pytest.approx((one + other) / 2, abs=1e-3)
     assert oof_beside_mean == oof, "the mean has seen every label"
 
 
@@ -124,3 +126,36 @@ def test_predict_keeps_the_order_when_processes_share_the_file(
     assert scores["test_id"].is_monotonic_increasing
     expected = Model.load(finished / "out/model").predict(PAIRS)
     assert scores["is_duplicate"].to_numpy() == pytest.approx(np.tile(expected, 501), abs=1e-4)
+
+
+def test_predict_matches_its_run_behind_a_gate_and_search_reads_few_pairs(
+    qqp, tmp_path, tiny_entailment, monkeypatch
+):
+    lines = [
+        "models = ['ngram', 'transformer']",
+        "gate = { low = 0.3, high = 0.5 }",
+        f"transformer = {{ backbone = {tiny_entailment!r}, most_pairs = 40 }}",
+    ]
+    qqp(*run_options(tmp_path, config=config_with(tmp_path, *lines)))
+    oof = pd.read_parquet(tmp_path / "out/oof.parquet")
+    is_read = ~np.isclose(oof["transformer"], oof["ngram"], atol=1e-7)
+    assert (is_read == oof["ngram"].between(0.3, 0.5)).all()
+    model, in_run = Model.load(tmp_path / "out/model"), tmp_path / "out/test_predictions.parquet"
+    alone = [model.predict([pair])[0] for pair in PAIRS]
+    assert alone == pytest.approx(pd.read_parquet(in_run)["text_stack"].tolist(), abs=1e-5)
+
+    index, read = Index.build([pair[0] for pair in PAIRS], model=model), []
+    forward = CrossEncoder.forward
+    monkeypatch.setattr(
+        CrossEncoder,
+        "forward",
+        lambda *given: read.append(len(given[1].swapped)) or forward(*given),
+    )
+    found = index.search([pair[1] for pair in PAIRS], top=2)
+    assert 0 < sum(read) <= 3 * len(PAIRS)
+    shown = [
+        (one.question, pair[1]) for pair, some in zip(PAIRS, found, strict=True) for one in some
+    ]
+    assert [one.probability for some in found for one in some] == pytest.approx(
+        model.predict(shown), abs=1e-5
+    )

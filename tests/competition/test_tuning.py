@@ -58,8 +58,9 @@ def test_tune_continue_and_run_again(qqp, rerun, finished):
 
     qqp(*tune(rerun, "xgboost", 2), "--stack", "text")
     tuned = tomllib.loads(best.read_text())
-    assert tuned["ngram"] == study.best_params
-    assert studies(rerun)[1].best_params.items() <= tuned["text_stack"]["xgboost"].items()
+    assert build_settings(preset_layer("cpu", 212), tuned).ngram.model_dump() == study.best_params
+    booster = build_settings(preset_layer("cpu", 212), tuned).text_stack.xgboost
+    assert studies(rerun)[1].best_params.items() <= booster.model_dump().items()
     qqp(*run_options(rerun, config=best))
     assert fold_mean(rerun) == pytest.approx(study.best_value)
     assert "Trials of ngram" in (rerun / "out" / "report.html").read_text("utf-8")

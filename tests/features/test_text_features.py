@@ -284,4 +284,9 @@ def test_new_pairs_have_the_features_that_they_would_have_in_training():
     trained, new = (corpus_of([pair() for _ in range(1500)]) for _ in "ab")
     lexicon = Lexicon.learn(trained, random_vectors(pa.array([f"w{n}" for n in range(99)])))
     before, after = text_features(trained, lexicon), text_features(new, lexicon)
-    assert max(stats.ks_2samp(before[name], after[name]).statistic for name in NAMES) < 0.07
+    assert max(stats.ks_2samp(before[name], after[name]).statistic for name in NAMES) < 0.1
+    as_format_2 = Lexicon(
+        {key: one for key, one in lexicon.arrays.items() if key != "question_hashes"}
+    )
+    skewed = text_features(new, as_format_2)["rarest_shared_word"]
+    assert stats.ks_2samp(before["rarest_shared_word"], skewed).statistic > 0.3

@@ -116,12 +116,12 @@ def compare(name, chosen):
     pairs, labels, vectors = made_up_problem(64, dimensions=8)
     model = BASE_MODELS[name].module
 
-    backbone = read_backbone(Path(chosen["backbone"])) if "backbone" in chosen else {}
+    backbone = read_backbone(Path(chosen["backbone"]), True) if "backbone" in chosen else {}
 
     def fit(device, epochs):
         reads.clear()
         settings = model.Settings(**chosen, epochs=epochs, batch_size=64)
-        weights, _ = model.fit(
+        weights, *_ = model.fit(
             settings, pairs, labels, Context(vectors, 0, device, backbone=backbone)
         )
         return settings, weights, list(reads)

@@ -12,6 +12,7 @@ from torch.utils import backend_registration
 
 from benchmarks import gpu_check
 from competition.models.base import attention
+from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Context, ModelError
 from competition.models.neural import hardware, training
 from competition.models.neural.optimiser import Muon
@@ -34,7 +35,7 @@ def backbone(tmp_path_factory):
 def test_a_second_device_matches_the_cpu_and_no_step_reads_from_it():
     command = [sys.executable, "-m", "tests.models.second_device"]
     found = json.loads(subprocess.check_output(command, cwd=ROOT))
-    assert list(found) == list(gpu_check.NETWORKS)
+    assert list(found) == list(gpu_check.SHARES)
     for name, result in found.items():
         assert result["gap"] < result["spread"] / 100, name
         one_step, three_steps = result["reads"]
@@ -145,3 +146,17 @@ def test_the_gpu_check_needs_no_library_beyond_the_networks():
     script = "import sys, benchmarks.gpu_check; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert not {"lightgbm", "xgboost", "rapidfuzz", "gensim", "optuna"} & set(loaded)
+
+
+def test_watched_pairs_give_a_loss_for_each_epoch_and_change_no_weight():
+    settings = attention.Settings(
+        units=8, epochs=3, batch_size=80, dropout=0.2, mixed_precision=False
+    )
+    plain, watching = (
+        attention.fit(settings, PAIRS, LABELS, Context(VECTORS, 0, "cpu", watched=watched))
+        for watched in (None, (PAIRS, 1 - LABELS))
+    )
+    assert all(np.array_equal(plain.weights[key], one) for key, one in watching.weights.items())
+    logits = attention.load(settings, [plain.weights], VECTORS, "cpu")(PAIRS)[0]
+    assert len(watching.held_out_curve) == 3
+    assert watching.held_out_curve[-1] == pytest.approx(log_loss(1 - LABELS, logits), abs=1e-4)

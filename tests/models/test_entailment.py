@@ -1,0 +1,91 @@
+"""An entailment backbone, against transformers' own forward pass, and the gate in front of it."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+import transformers
+from scipy.special import logit
+
+from competition.models.base import transformer
+from competition.models.interface import Context
+from competition.models.pretrained.entailment import Entailment, fetch_entailment
+from competition.models.stacking.cascade import Cascade
+from competition.models.stacking.gate import Gate, word_overlap
+from tests.support import encode, sample_rows
+
+TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "why do cats purr " * 10]
+ROWS = sample_rows()[1:]
+PAIRS, LEXICON = encode([row[1:3] for row in ROWS])
+LABELS = np.array([int(row[3]) for row in ROWS])
+
+
+def plain_log_probabilities(folder, one, other):
+    """In the order entailment, contradiction, neutral."""
+    kind, tokenizer = transformers.AutoModelForSequenceClassification, transformers.AutoTokenizer
+    ids = tokenizer.from_pretrained(folder)(one, other, return_tensors="pt").input_ids
+    logits = kind.from_pretrained(folder, dtype=torch.float32)(ids).logits[0].detach()
+    return logits.log_softmax(0)[[1, 0, 2]].numpy()
+
+
+def test_skipping_unused_positions_changes_no_output(tiny_entailment):
+    model = Entailment(fetch_entailment(tiny_entailment), "cpu")
+    for first, second in (
+        [[0, 1], [1, 0]],
+        [[2, 0], [1, 0]],
+    ):  # shorter than its buckets, and longer
+        found = model.log_probabilities(pa.array(TEXTS), np.array(first), np.array(second))
+        expected = [
+            plain_log_probabilities(tiny_entailment, TEXTS[a], TEXTS[b])
+            for a, b in zip(first, second, strict=True)
+        ]
+        assert found == pytest.approx(np.array(expected), abs=1e-4)
+
+
+def fitted(folder, **chosen):
+    usual = {"backbone": folder, "epochs": 1, "dropout": 0.0, "mixed_precision": False}
+    settings = transformer.Settings(**usual | chosen)
+    context = Context(
+        LEXICON.network_vectors, 0, "cpu", backbone=transformer.fetch_backbone(settings)
+    )
+    weights = transformer.fit(settings, PAIRS, LABELS, context).weights
+    return transformer.load(settings, [weights], context.vectors, "cpu")
+
+
+def test_a_cross_encoder_starts_from_its_entailment_head(tiny_entailment):
+    score = fitted(tiny_entailment, learning_rate=1e-12)
+    orders = (plain_log_probabilities(tiny_entailment, *TEXTS[:2][::step]) for step in (1, -1))
+    expected = np.mean([logit(np.exp(one[0])) for one in orders])
+    assert score(encode([TEXTS[:2]])[0])[0, 0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_splitting_a_long_batch_trains_the_same_network(tiny_entailment, monkeypatch):
+    def logits(tokens, rate=1e-2):
+        monkeypatch.setattr(transformer.CrossEncoder, "cpu_tokens_a_pass", tokens)
+        return fitted(tiny_entailment, learning_rate=rate)(PAIRS)
+
+    whole = logits(None)
+    assert abs(logits(700) - whole).max() < abs(logits(None, 1e-12) - whole).max() / 50
+
+
+def test_a_budget_goes_to_the_pairs_that_words_cannot_decide():
+    rng = np.random.default_rng(0)
+    labels, is_plain = rng.integers(2, size=2000), np.arange(2000) % 2 == 0
+    pairs, _ = encode(
+        [(f"hint{y}" if plain else "a", "b") for y, plain in zip(labels, is_plain, strict=True)]
+    )
+    settings = transformer.Settings(most_pairs=500, uncertain_pairs=True)
+    rows = transformer._training_rows(settings, pairs, labels, Context(np.empty(0), 0, "cpu"))
+    assert len(set(rows)) == 500
+    assert not is_plain[rows].any()
+
+
+def test_the_gate_passes_its_range_and_both_extremes_of_overlap():
+    texts = [("a b c", "a b d")] * 3 + [("a b", "c d")] * 2 + [("a b c", "c b a"), ("a b", "a b")]
+    pairs, _ = encode(texts)
+    weight = dict(zip("abcd", pairs.word_idf, strict=True))
+    expected = (weight["a"] + weight["b"]) / sum(weight.values())
+    assert word_overlap(pairs)[[0, 3, 5]] == pytest.approx([expected, 0, 1], abs=1e-5)
+    cascade = Cascade.of([logit([0.1, 0.5, 0.95, 0.1, 0.01, 0.99, 0.99])], 0.03, len(texts))
+    gate = Gate(low=0.2, high=0.9, few_shared=0.25, most_shared=0.8).applied(cascade, pairs)
+    assert np.flatnonzero(gate.uncertain_mask).tolist() == [1, 3, 5]
