@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check test-oldest gpu-check
+.PHONY: run test test-fast check test-oldest gpu-check
 
 # Pass options as: make run ARGS="--preset quick"
 run: .venv/.installed
 	$(BIN)/python run_all.py $(ARGS)
 
 # Idle OpenMP threads spin by default, which starves the other process.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+
 test: check
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
+
+test-fast: .venv/.dev-installed
+	$(PYTEST) -m "not slow"
 
 # The tests again, with the oldest release of each dependency that pyproject.toml admits.
 test-oldest: .venv/.dev-installed

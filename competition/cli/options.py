@@ -37,7 +37,7 @@ Models = Annotated[str | None, Option(help="Base models to train, such as gru,at
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where networks run.")]
 Out = Annotated[Path, Option(help="Folder of the run's outputs.")]
 CacheFolder = Annotated[Path, Option(help="Folder of finished stages.")]
-Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds everything.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds the models.")]
 Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
 ClusterAddress = Annotated[str | None, Option(help="Address of a Dask scheduler.")]
 StackName = Annotated[

@@ -46,12 +46,16 @@ def learn_search(
     else:
         grouped, questions = linked_groups(pairs)
         held_out = ~np.isin(np.arange(len(grouped.groups)), questions[:, folds != 0])
+    # Until groups teach it another, a model keeps the grouping scale of the starter.
+    starter, inherited = fold_model.scorer.starter, {}
+    if starter and kept and fold_model.scorer.shares_encoder(kept.name):
+        inherited = starter.coefficients["search"]
     if not (settings.search_queries or isinstance(pairs, DrawnPairs)):
-        return SearchProfile(kept)
+        return SearchProfile(kept, inherited)
     known = KnownAnswers(grouped, held_out, fold_model, seed)
     arguments = known, measured, settings.search_queries, isinstance(pairs, DrawnPairs)
     entry = compute.cached("search", _learn_weights, *arguments, cache=compute.cache)
-    return SearchProfile(kept, json.loads(array_as_text(entry["json"])))
+    return SearchProfile(kept, inherited | json.loads(array_as_text(entry["json"])))
 
 
 def _learn_weights(
