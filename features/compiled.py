@@ -1,4 +1,4 @@
-"""Numba, set up to live in someone else's program."""
+"""Compiles loops with Numba, in a way that is safe beside a host program's threads and forks."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Numba for `models`, which may not import its twin in `features`."""
+"""Compiles loops with Numba. `features` has the same helper, which `models` may not import."""
 
 from collections.abc import Callable
 from typing import Any

@@ -19,7 +19,8 @@ app = typer.Typer(
     help="Find duplicate questions. With no verb, `run` trains and writes a submission.",
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,  # the boxed help shows "<bool>" beside every flag
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
 for verb in (

@@ -11,7 +11,7 @@ TOUCHING_SHARE = 0.01
 
 
 def grouping_for(train: PairTable, test: PairTable) -> str:
-    """Folds should meet known questions if the test pairs do, however few those pairs are."""
+    """If test pairs reuse training questions, let held-out pairs reuse them too."""
     known = np.unique(question_hashes(train))
     touching = is_among(known, question_hashes(test).ravel()).reshape(2, -1).any(axis=0)
     return "rows" if touching.mean() >= TOUCHING_SHARE else "questions"

@@ -73,7 +73,7 @@ def choose_correction(
 
 
 def head_digest(test: PairTable) -> str:
-    """Apart from the cache's digests, which may change: this must keep knowing Kaggle's file."""
+    """Recognises Kaggle's file, so unlike the cache's digests it must never change."""
     columns = test.ids, test.question1, test.question2
     head = [column[:KAGGLE_HEAD_ROWS].to_pylist() for column in columns]
     return hashlib.sha256(json.dumps(head).encode()).hexdigest()[:24]

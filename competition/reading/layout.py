@@ -19,7 +19,7 @@ USUAL_NAMES = {
     "question2": [*(stem + end for stem in _STEMS for end in "2b"), "#2string", "positive"],
     "label": ["isduplicate", "label", "labels", "duplicate", "quality", "target", "isparaphrase"],
     "question": ["question", "questions", "query", "text"],
-    "group": [],  # only ever named
+    "group": [],  # has no usual name: --columns must give one
     "id": ["testid", "id", "pairid", "questionid", "qid", "queryid", "idx", "index"],
 }
 _RANKED = ("id", "question")  # of several usual names, the earliest wins
@@ -71,13 +71,13 @@ class Layout:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     reading: Reading = Reading()
-    # Names meant for a training file may be absent: the usual ones serve, and these parts may lack.
+    # If set, a named column that is absent falls back to the usual names, and these may be missing.
     may_lack: tuple[str, ...] | None = None
     sheet: str = ""  # of several sheets that fit, the one with this word in its title wins
     keep_others: bool = False
 
     def fit(self, row: Row) -> int:
-        """How many parts this row would fill as the header."""
+        """Count the parts, such as `question1` or `label`, that this row names as a header."""
         return sum(bool(self._candidates(role, row)) for role in self.required + self.optional)
 
     def is_header(self, row: Row) -> bool:
@@ -99,7 +99,7 @@ class Layout:
         return None
 
     def likeliest(self, rows: Sequence[Row]) -> Row:
-        """With no header to be found, the row to show the user, who can then name its parts."""
+        """Where no header is found, return the row to show in the error message."""
         best = max(rows, key=self.fit)
         first_wide = next((row for row in rows if _filled(row) > 1), next(filter(any, rows), []))
         return best if self.fit(best) and len(self.required) > 1 else first_wide

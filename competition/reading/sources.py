@@ -46,7 +46,7 @@ SIGNATURES = {
 @dataclass(frozen=True)
 class Source:
     path: Path
-    members: tuple[str, ...] = ()  # the way down through zips
+    members: tuple[str, ...] = ()  # the file's name in each zip, from the outermost inwards
     copy_of: str = ""  # what the user called it, if `path` is a temporary copy
 
     def __str__(self) -> str:

@@ -70,5 +70,5 @@ def _read(source: Source, layout: Layout) -> Iterator[Block]:
         size = 0
         for block in READERS.get(plain.suffix, read_delimited)(plain, layout):
             size += sum(column.nbytes for column in block.columns.values())
-            check_size(source, size)  # a workbook, too, can store one long text for many cells
+            check_size(source, size)  # a small workbook can repeat one long text in many cells
             yield block

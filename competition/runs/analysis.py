@@ -14,7 +14,7 @@ STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
 
 
 def mistakes(outcome: Outcome, count: int) -> pd.DataFrame:
-    """The last stack's worst `count` of each label, worst first."""
+    """Return the last stack's `count` worst mistakes of each label, worst first."""
     train, last = outcome.inputs.train, outcome.last_stack
     worst = np.argsort(-row_losses(train.labels, last.out_of_fold), kind="stable")
     wrong = worst[((last.out_of_fold > 0) != train.labels)[worst]]

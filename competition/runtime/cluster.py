@@ -66,7 +66,7 @@ class Cluster:
             while True:
                 self.wait_for_workers(NO_WORKER_SECONDS)
                 for work in islice(waiting, max(0, 2 * len(self.client.nthreads()) - len(running))):
-                    # As a task, unlike scattered data, `shared` outlives the workers that hold it.
+                    # Dask sends a task's result again if its worker dies, but not scattered data.
                     handle = handle or self._submit(_hold, _Sealed(shared))
                     running[
                         self._submit(

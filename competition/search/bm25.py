@@ -39,7 +39,7 @@ class Bm25:
         for hashes, offsets in chunks:
             terms = pa.LargeListArray.from_arrays(offsets, np.searchsorted(stems, hashes))
             documents += terms.to_pylist()
-        documents[0] = documents[0] or [0]  # nor may every document be
+        documents[0] = documents[0] or [0]  # bm25s fails if every document is empty
         bm25 = bm25s.BM25(k1=bags.BM25_K1, b=bags.BM25_B, csc_backend="scipy", auto_compile=False)
         vocabulary = {str(term): term for term in range(len(stems))}
         bm25.index((documents, vocabulary), create_empty_token=False, show_progress=False)
@@ -61,9 +61,9 @@ class Bm25:
         return cls(from_npy(files["stems.npy"]), bm25)
 
     def retrieve(self, queries: pa.Array, count: int, also: Array) -> tuple[Array, Array]:
-        """The best rows of the collection and then the rows in `also`, and their scores.
+        """Return each query's `count` best rows and then its rows in `also`, with their scores.
 
-        All three are [query, candidate].
+        `also` and both results are [query, candidate].
         """
         hashes, offsets = _stems(queries)
         terms = look_up(self.stems, np.arange(len(self.stems)), hashes, -1)
@@ -77,7 +77,7 @@ class Bm25:
 
 
 def _stems(questions: pa.Array) -> tuple[Array, Array]:
-    """Each question's stem hashes, as a ragged array."""
+    """Return each question's stem hashes, as a ragged array."""
     corpus = Corpus.of(questions, questions)
     words = bags.words(corpus)
     terms, offsets = take_rows(words.terms, words.offsets, corpus.first)

@@ -22,7 +22,7 @@ class Candidates(NamedTuple):
     """The arrays are [query, candidate]."""
 
     rows: Array
-    supported: Array  # false for a repeat, and where no retriever sees any likeness
+    supported: Array  # false for a row found twice, or one that no retriever finds similar
     signals: Columns
     query_vectors: Array  # [query, dimension], with no dimensions if there is no dense retriever
 
@@ -60,7 +60,7 @@ class Candidates(NamedTuple):
         return found._replace(supported=best)
 
     def ranked(self, weights: dict[str, float]) -> Array:
-        """Each query's places, best first and the unsupported last."""
+        """Return the order of each query's candidates: best first, and unsupported ones last."""
         scores = sum(weights.get(name, 0) * signal for name, signal in self.signals.items())
         return np.argsort(np.where(self.supported, -scores, np.inf), axis=1, kind="stable")
 
@@ -79,7 +79,7 @@ class Retrievers:
     ) -> Candidates:
         """Each retriever gives `count` rows. Pass the queries' `vectors` if they are known.
 
-        Queries that stand in the collection themselves are not found at their `own_rows`.
+        If the queries are in the collection, pass their `own_rows`, which are then left out.
         """
         rows, signals = np.empty((len(queries), 0), int), {}
         if self.dense:

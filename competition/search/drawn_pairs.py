@@ -23,7 +23,7 @@ from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
 from competition.search.dense import Dense
 
-CANDIDATES = 12  # from each retriever. A fold is a small collection, so these reach as far as 50
+CANDIDATES = 12  # from each retriever. In a fifth of the rows, these are like search's 50 in all
 NEAREST, FURTHER = 2, 2  # candidates taken from the top, and at random from the rest
 PAIRS_A_QUESTION = 5  # about, once repeats are gone
 MIN_FOLD_MEMBERS = 3  # a group too small to give each fold this many stays whole
@@ -91,7 +91,7 @@ def _question_folds(groups: Array, count: int, rng: np.random.Generator) -> Arra
 def _within_fold(
     questions: pa.Array, groups: Array, dense: Dense | None, rng: np.random.Generator
 ) -> Array:
-    """Pairs as [2, pair]: look-alikes as they come, a hard one of each label, and random ones."""
+    """Return pairs as [2, pair]: near neighbours, hard pairs of each label, and random pairs."""
     own = np.arange(len(questions))
     found = Retrievers(Bm25.build(questions), dense).find(
         questions, CANDIDATES, dense.vectors if dense else None, own_rows=own

@@ -43,7 +43,7 @@ class Target:
     folds: int
     data_key: str
     backbone: str = ""  # a digest of the pretrained weights, if it has any
-    # Given settings, the first fold's loss after learning from a growing share of the rows.
+    # Given settings, yields the first fold's loss on each of the EARLY_SHARES of the rows.
     early_losses: Callable[[Any], Iterator[float]] = lambda settings: iter(())
 
 

@@ -21,7 +21,7 @@ class WordTable(NamedTuple):
     hashes: Tensor
     stems: Tensor
     idf: Tensor
-    derived: dict[Tensor, Tensor]  # a row for each word, under the weights that it came from
+    derived: dict[Tensor, Tensor]  # tables with a row for each word, by the weights that made them
 
 
 class Batch(NamedTuple):
@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     b: Side
     swapped: Tensor  # [batch] true where `a` is the pair's second question
     table: WordTable
-    by_word: bool  # does it pay to work on each distinct word once?
+    by_word: bool  # project each distinct word once, which pays on large sets
 
 
 class Batcher:

@@ -53,7 +53,7 @@ class WordEmbedding(nn.Module):
         return embed(batch.a, batch.b), embed(batch.b, batch.a)
 
     def projected(self, batch: Batch, weight: Tensor, bias: Tensor | None = None) -> list[Tensor]:
-        """Each side's inputs through a linear layer.
+        """Return each side's inputs after a linear layer.
 
         With `batch.by_word`, each distinct word goes through it once, so wide vectors cost little.
         """

@@ -25,7 +25,7 @@ def half_type(device: str) -> torch.dtype | None:
 
 
 def shared(array: Array, device: str) -> torch.Tensor:
-    """For a large array that nothing changes. A CPU reads it in place."""
+    """Move a large, read-only array to the device. On a CPU, that makes no copy."""
     return torch.from_numpy(np.require(array, requirements="W")).to(device)
 
 

@@ -49,7 +49,7 @@ class Recurrent(nn.Module):
 
 
 def gru_states(cell: Any, projected: Tensor) -> Tensor:
-    """An `nn.GRU`'s states, given its inputs times its input weights, which it cannot take."""
+    """Run an `nn.GRU` on inputs that are already multiplied by its input weights."""
     units, state = cell.hidden_size, projected.new_zeros(len(projected), cell.hidden_size)
     states, weight = [], cell.weight_hh_l0.T.contiguous()
     for word in projected.unbind(1):

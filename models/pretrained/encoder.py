@@ -77,7 +77,7 @@ class Encoder:
         return Encoder, (self.weights, self.device)
 
     def tokens(self, texts: pa.Array) -> tuple[Array, Array]:
-        """Each text's token ids in the backbone's own frame, as a flat array and offsets."""
+        """Each text's token ids with the special tokens, as a flat array and offsets."""
         cut = pc.utf8_slice_codeunits(texts, 0, MAX_CHARACTERS)
         cut = pc.utf8_lower(cut) if "lower_case" in self.weights else cut
         prefixed = pc.utf8_replace_slice(cut, 0, 0, self._prefix)
@@ -93,7 +93,7 @@ class Encoder:
 
     @cached_property
     def unrelated_cosine(self) -> float:
-        """Near 0 for some encoders, and over 0.7 for others. Tuning measures it on its own data."""
+        """The usual cosine of unrelated questions: near 0 for some encoders, over 0.7 for others."""
         if "unrelated_cosine" in self.weights:
             return float(self.weights["unrelated_cosine"][0])
         vectors = self.embed(pa.array(UNRELATED))
@@ -122,7 +122,7 @@ class Encoder:
             held[places[real]] = torch.stack([last, inner], dim=2)[torch.tensor(real)]
         held /= held.norm(dim=2, keepdim=True).clamp(min=1e-9)
 
-        # Tokens are matched without the frame and the prefix.
+        # Tokens are matched without the special tokens and the prefix.
         starts, lengths = offsets[:-1] + self._opening, np.diff(offsets) - self._opening - 1
         values = np.empty((len(MEANINGS), ends.shape[1]), np.float32)
         order = np.lexsort(lengths[ends])

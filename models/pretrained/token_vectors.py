@@ -12,7 +12,7 @@ MAX_PIECES = 8
 
 
 def token_vectors(encoder: Weights, words: pa.Array, common: Array, dimensions: int) -> Array:
-    """Each word's summed pieces, along the directions in which the `common` words differ most."""
+    """Sum each word's pieces, and project onto the `common` words' principal components."""
     table = Encoder(encoder, "cpu").network.get_input_embeddings().weight.detach().numpy()
     ids, offsets = backbone.word_pieces(backbone.load_tokenizer(encoder), words, MAX_PIECES)
     pieces = sparse.csr_array(

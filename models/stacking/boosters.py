@@ -1,4 +1,4 @@
-"""LightGBM and XGBoost behind one shape. Both run a fixed number of rounds.
+"""LightGBM and XGBoost behind one interface. Both run a fixed number of rounds.
 
 Neither is given a thread count, so both follow OpenMP's limit, also in a forked process.
 """
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 BINS = 128
-MOST_ROUNDS = 1000  # that a search tries, if time allows
+MOST_ROUNDS = 1000  # the most that `tune` tries, if time allows
 
 
 class Rows(NamedTuple):

@@ -1,4 +1,4 @@
-"""Made-up pairs that teach the text stack what labelled sets of look-alikes leave out."""
+"""Made-up easy pairs. Labelled sets hold only look-alikes, so a stack would never meet these."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Logistic regression in a booster's shape. On small sets it often beats trees."""
+"""Logistic regression with a booster's interface. On small sets it often beats trees."""
 
 import json
 
@@ -67,7 +67,7 @@ class Linear:
 
     def shap(self, inputs: Array) -> Array:
         parts = self._parts
-        # Like a tree, it does not go on beyond the values that it has seen.
+        # Like a tree, it does not extrapolate beyond the values that it has seen.
         centred = np.nan_to_num(inputs.clip(parts["low"], parts["high"]) - parts["mean"])
         return np.column_stack([centred * parts["weights"], parts["intercept"].repeat(len(inputs))])
 

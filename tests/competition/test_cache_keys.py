@@ -125,6 +125,7 @@ def test_threads_may_digest_code_at_once():
         gc.callbacks.remove(hand_over)
 
 
+@pytest.mark.slow
 def test_a_file_edited_after_its_import_keeps_the_imported_codes_key(tmp_path):
     shutil.copytree(ROOT / "competition", tmp_path / "competition")
     script = """

@@ -13,6 +13,8 @@ from distributed import Client
 from competition.runtime import cluster as cluster_module
 from tests.support import ROOT, config_with, contents, run_options, start, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 class LoopbackCluster:
     def __init__(self, folder):

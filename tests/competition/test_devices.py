@@ -65,6 +65,7 @@ def hold_card(folder, item, advance):
         return os.environ["CUDA_VISIBLE_DEVICES"], started, time.time()
 
 
+@pytest.mark.slow
 def test_two_workers_share_each_card_and_train_on_it_in_turn(monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -93,6 +94,7 @@ def test_a_run_resumes_inside_a_fit(qqp, finished, tmp_path, monkeypatch):
     assert contents(tmp_path / "cache") == contents(finished / "cache")
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_from_kaggles_folder_to_a_submission(finished, tmp_path, monkeypatch):
     data, working = tmp_path / "input" / "quora-question-pairs", tmp_path / "working"
     shutil.copytree(SAMPLE, data)

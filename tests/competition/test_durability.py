@@ -27,6 +27,7 @@ def results(out):
     return [(out / name).read_bytes() for name in RESULTS]
 
 
+@pytest.mark.slow
 def test_runs_resume_after_ctrl_c_and_a_kill_with_the_same_bytes(qqp, tmp_path):
     # Enough test rows for the run to use worker processes.
     pairs = [
@@ -74,6 +75,7 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_outputs(qqp, rerun, finishe
     assert contents(rerun / "out") == contents(finished / "out")
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache(tmp_path):
     runs = [start(*run_options(tmp_path, out=tmp_path / name, threads=1)) for name in "ab"]
     for process in runs:
@@ -151,6 +153,7 @@ if "--multiprocessing-fork" in sys.orig_argv:
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_stop_while_a_worker_starts_is_quiet(number, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(AS_PYTHON_STARTS.format(number=number))
     command = [sys.executable, "-c", STOPPED_WHILE_STARTING, str(int(number))]

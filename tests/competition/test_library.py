@@ -101,6 +101,7 @@ def test_threads_and_pickles_give_the_same_answers(model):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
+@pytest.mark.slow
 def test_a_script_trains_with_no_main_guard_and_then_forks(tmp_path):
     script = f"""
         import multiprocessing
@@ -124,6 +125,7 @@ def test_a_script_trains_with_no_main_guard_and_then_forks(tmp_path):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
+@pytest.mark.slow
 def test_a_child_forked_as_threads_end_can_multiply(tmp_path):
     script = """
         import os, signal, threading, torch
@@ -142,6 +144,7 @@ def test_a_child_forked_as_threads_end_can_multiply(tmp_path):
     assert python(script, tmp_path).split() == ["200"] * 40
 
 
+@pytest.mark.slow
 def test_the_wheel_adds_one_name_and_needs_nowhere_to_write(tmp_path):
     source = tmp_path / "source"
     for name in ("competition", "features", "models"):

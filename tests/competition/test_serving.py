@@ -174,6 +174,7 @@ def test_an_output_that_is_a_link_is_written_through(qqp, folder, tmp_path):
     assert len(read_csv(tmp_path / "real.csv")) == 1 + len(PAIRS)
 
 
+@pytest.mark.slow
 def test_sigterm_leaves_no_draft(folder, tmp_path):
     pairs = write_csv(tmp_path / "pairs.csv", [["q1", "q2"], *PAIRS * 4000])
     process = start("predict", pairs, "--model", folder, "--output", tmp_path / "out" / "p.csv")

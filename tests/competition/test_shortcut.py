@@ -106,6 +106,7 @@ def test_averaged_transformers_are_saved_as_their_mean(qqp, tmp_path, tiny_encod
     assert oof_beside_mean == oof, "the mean has seen every label"
 
 
+@pytest.mark.slow
 def test_predict_keeps_the_order_when_processes_share_the_file(
     qqp, finished, tmp_path, monkeypatch
 ):

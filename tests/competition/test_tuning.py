@@ -169,6 +169,7 @@ def test_a_diverging_trial_fails_alone(qqp, rerun, monkeypatch):
     assert states(studies(rerun)[0]) == ["FAIL", "COMPLETE"]
 
 
+@pytest.mark.slow
 def test_a_kill_loses_only_the_trial_in_flight(qqp, rerun):
     process = start(*tune(rerun, "attention", 1000, threads=1))
     wait_until((rerun / "out" / "best.toml").exists)
@@ -233,6 +234,7 @@ def postgres():
             call("pg_ctl", "-m", "immediate", "stop")
 
 
+@pytest.mark.slow
 def test_two_workers_share_a_study_and_keep_the_password_secret(qqp, rerun, postgres):
     workers = [start(*tune(rerun, "ngram", 3, storage=postgres, threads=1)) for _ in range(2)]
     for worker in workers:

@@ -157,6 +157,7 @@ def test_a_stored_model_with_an_empty_tokenizer_is_refused(tmp_path):
         Model.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_hub_that_never_answers_is_not_retried(tmp_path):
     script = """
         from competition.models.interface import ModelError

@@ -32,6 +32,7 @@ def backbone(tmp_path_factory):
     not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
     reason="this PyTorch cannot register a device from Python",
 )
+@pytest.mark.slow
 def test_a_second_device_matches_the_cpu_and_no_step_reads_from_it():
     command = [sys.executable, "-m", "tests.models.second_device"]
     found = json.loads(subprocess.check_output(command, cwd=ROOT))
@@ -142,6 +143,7 @@ def test_the_gpu_check_passes_a_network_that_learns_and_fails_one_that_does_not(
     assert not gpu_check.check("gru", small | {"learning_rate": 1e-9}, problem, "cpu").passed
 
 
+@pytest.mark.slow
 def test_the_gpu_check_needs_no_library_beyond_the_networks():
     script = "import sys, benchmarks.gpu_check; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
