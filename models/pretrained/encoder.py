@@ -93,7 +93,7 @@ class Encoder:
 
     @cached_property
     def unrelated_cosine(self) -> float:
-        """The usual cosine of unrelated questions: near 0 for some encoders, over 0.7 for others."""
+        """The cosine of unrelated questions: near 0 for some encoders, over 0.7 for others."""
         if "unrelated_cosine" in self.weights:
             return float(self.weights["unrelated_cosine"][0])
         vectors = self.embed(pa.array(UNRELATED))
