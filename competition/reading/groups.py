@@ -87,7 +87,7 @@ def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
     distinct, names = questions.filter(filled).dictionary_encode(), names.filter(filled)
     has_group = ~flags(pc.match_substring_regex(names, NO_GROUP, ignore_case=True))
     places = distinct.indices.to_numpy()[has_group]
-    named = names.filter(has_group).dictionary_encode().indices.to_numpy()
+    named = _group_numbers(names.filter(has_group), source)
 
     groups = len(named) + np.arange(len(distinct.dictionary))  # each alone, unless a row says more
     grouped_places, first_rows = np.unique(places, return_index=True)
@@ -97,3 +97,16 @@ def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
     if alone := len(groups) - len(grouped_places):
         inform(f"{source}: {alone:,} question(s) are in no group, so each is a group of one.")
     return Grouped(distinct.dictionary, np.unique(groups, return_inverse=True)[1])
+
+
+def _group_numbers(names: pa.Array, source: Source | Frame) -> Array:
+    """Typed names may differ in case or a full stop. Codes with digits must match exactly."""
+    distinct = names.dictionary_encode()
+    spellings = pc.utf8_normalize(distinct.dictionary, "NFKC")
+    is_code = pc.match_substring_regex(spellings, r"\d")
+    keys = pc.if_else(is_code, spellings, pc.utf8_rtrim(pc.utf8_lower(spellings), "."))
+    numbers = keys.dictionary_encode().indices.to_numpy()
+    for number in np.flatnonzero(np.bincount(numbers) > 1)[:1]:
+        alike = distinct.dictionary.filter(numbers == number).to_pylist()
+        warn(f"{source}: names such as {alike[0]!r} and {alike[1]!r} are read as one group.")
+    return np.asarray(numbers[distinct.indices.to_numpy()])

@@ -20,8 +20,8 @@ from competition.reading.sources import Source
 from competition.reading.tables import read_table
 from competition.runtime.log import warn
 
-YES = r"^(1([.,]0*)?|true|yes|duplicate|accept)$"
-NO = r"^(0([.,]0*)?|false|no|no[nt][ _-]?duplicate|reject)$"
+YES = r"^(1([.,]0*)?(e\+0+)?|true|yes|duplicate|accept)$"
+NO = r"^(0([.,]0*)?(e\+0+)?|false|no|no[nt][ _-]?duplicate|reject)$"
 BLANK = r"^(|-1([.,]0*)?|ignore)$"  # GLUE's unlabelled rows say -1, and Prodigy's say ignore
 UNLABELLED = -1
 # Normalising sorts each run of marks in quadratic time, so runs are cut as Unicode's annex 15 says.

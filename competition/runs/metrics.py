@@ -11,6 +11,7 @@ import numpy as np
 from competition.options import Options
 from competition.reading.layout import parse_columns
 from competition.reading.pairs import PairTable
+from competition.reading.vector_sources import TRAIN
 from competition.runs.outcome import Outcome
 from competition.runtime.code_digests import version_digest
 from competition.runtime.compute import Compute
@@ -85,7 +86,8 @@ def _data_options(options: Options) -> dict[str, Any] | None:
     """Return what it takes to read the same data again, or None if that was held in memory."""
 
     def absolute(given: Any) -> Any:
-        return os.path.abspath(given) if given is not None and os.path.exists(given) else given
+        is_path = given not in (None, TRAIN) and os.path.exists(given)
+        return os.path.abspath(given) if is_path else given
 
     files = [options.train, options.test, *(options.extra or ())]
     if not all(isinstance(file, str | os.PathLike | None) for file in files):

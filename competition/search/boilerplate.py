@@ -17,7 +17,8 @@ FEWEST_ROWS, MOST_ROWS = 4, 20
 
 def canonical(texts: pa.Array) -> pa.Array:
     """Drop case, extra spaces and closing punctuation. C, C++ and C# stay different."""
-    spaced = pc.replace_substring_regex(pc.utf8_lower(texts), r"\s+", " ")
+    lower = pc.replace_substring(pc.utf8_lower(texts), "’", "'")
+    spaced = pc.replace_substring_regex(lower, r"[\s\p{Z}]+", " ")
     trimmed = pc.utf8_rtrim(spaced, " .?!,;:…。？！؟")
     return pc.if_else(pc.equal(trimmed, ""), spaced, trimmed)
 

@@ -31,6 +31,7 @@ from competition.training.text_model import text_stack_inputs, train_text_model
 
 EARLY_SHARES = (1 / 9, 1 / 3)
 ROWS_WORTH_EARLY_TRIES = 30_000
+PAIRS_TO_JUDGE_A_BACKBONE = 20_000
 TIMED_ROUNDS = 40
 
 
@@ -53,6 +54,10 @@ def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
         dataset = build_dataset(inputs.train, recipe, compute)
     every_row = fold_data(dataset, recipe, name)
 
+    if every_row.backbone:  # it reads pairs slowly, so judge it on some
+        lots = np.random.default_rng(recipe.seed).permutation(len(dataset.labels))
+        every_row = replace(every_row, predicted=lots < PAIRS_TO_JUDGE_A_BACKBONE)
+
     def sample(part: float) -> FoldData:
         trainable = every_row.trainable & _tuning_rows(recipe, every_row.labels, part)
         return replace(every_row, trainable=trainable)
@@ -63,8 +68,9 @@ def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
         with closing(compute.map("base models", fit_fold, data, jobs)) as fits:
             for fold in range(folds):
                 logits = np.mean([next(fits)["held_out_logits"] for _ in range(seeds)], axis=0)
-                labels = inputs.train.labels[data.folds[: dataset.labelled_count] == fold]
-                yield log_loss(labels, logits[: len(labels)])
+                rows = data.held_out_rows(fold)
+                is_labelled = rows < dataset.labelled_count
+                yield log_loss(data.labels[rows[is_labelled]], logits[is_labelled])
 
     def early_losses(settings: StrictSettings) -> Iterator[float]:
         is_network = isinstance(settings, TrainingSettings)

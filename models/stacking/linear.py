@@ -9,7 +9,8 @@ from scipy.special import expit
 from competition.models.interface import Array, StrictSettings
 from competition.models.stacking.boosters import Boosted, Rows
 
-INTERCEPT_L2 = 5.0
+ANCHOR_ROWS = 700  # with this many labels, the penalty on a correction is twice `l2`
+INTERCEPT_L2 = 20.0
 LARGEST_LOGIT = 20
 
 
@@ -34,7 +35,10 @@ class Linear:
         expected = rows.labels.mean() if rows.anchor is None else expit(start)
         strength = np.abs((rows.labels - expected) @ centred) / spread
         scale = strength / max(strength.max(), 1e-9) / spread
-        penalties = np.append(np.full(len(scale), settings.l2), INTERCEPT_L2)
+        penalties = np.append(np.full(len(scale), settings.l2), 0.0)
+        if rows.anchor is not None:  # with few labels, a good start is worth more than they are
+            penalties *= 1 + ANCHOR_ROWS / len(start)
+            penalties[-1] = INTERCEPT_L2
         fitted = _penalised_fit(
             np.c_[centred * scale, np.ones(len(start))], rows.labels, start, penalties
         )

@@ -88,10 +88,25 @@ def test_anchors_with_positives_are_links_and_negatives_are_not(tmp_path):
 
 
 def test_labels_in_words_train_and_predict_reads_no_label(verb):
-    words = {"Duplicate": 1, "Not duplicate": 0, "accept": 1, "REJECT": 0, "non_duplicate": 0}
+    words = {
+        "Duplicate": 1,
+        "Not duplicate": 0,
+        "accept": 1,
+        "REJECT": 0,
+        "non_duplicate": 0,
+        "1.0E+00": 1,
+    }
     rows = [["text1", "text2", "label"], *(["a", "b", word] for word in words)]
     assert training(write_csv("w.csv", rows)).labels.tolist() == list(words.values())
-    assert len(verb("predict", write_csv("w.csv", [*rows, ["a", "c", "unsure"]])).out.split()) == 7
+    assert len(verb("predict", write_csv("w.csv", [*rows, ["a", "c", "unsure"]])).out.split()) == 8
+
+
+def test_a_typed_group_name_may_differ_in_case_but_a_code_may_not(caplog):
+    table = pd.DataFrame(
+        {"question": list("abcdef"), "g": ["pay", "Pay.", "x1", "x1", "X1", "ｐａｙ"]}
+    )
+    assert training(table, "group=g").groups.tolist() == [0, 0, 1, 1, 2, 0]
+    assert "'pay' and 'Pay.'" in caplog.text
 
 
 def test_blanks_and_outliers_join_nothing(caplog):
