@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 from competition import Model
 from competition.cli import main
@@ -68,3 +69,10 @@ def model(finished):
 @pytest.fixture(scope="session")
 def tiny_entailment(tmp_path_factory, tiny_encoder):
     return save_entailment(tmp_path_factory.mktemp("entailment"), tiny_encoder)
+
+
+@pytest.fixture(autouse=True)
+def charts_only_where_checked(request, monkeypatch):
+    """Rendering the charts is half of a tiny run's time. `finished` and marked tests do render."""
+    if not request.node.get_closest_marker("charts"):
+        monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)

@@ -83,6 +83,7 @@ def test_a_leaky_column_is_named_and_an_honest_one_is_not(qqp, rerun):
     )
 
 
+@pytest.mark.slow
 def test_best_toml_holds_only_what_the_search_changed(qqp, rerun):
     tune, best = (
         ["tune", "--model", "attention", *run_options(rerun, rows=150)],

@@ -134,6 +134,7 @@ def test_a_small_test_file_of_known_questions_gets_row_folds_and_a_warning(qqp, 
     assert "1 of the 1 test pairs are also training pairs" in said
 
 
+@pytest.mark.slow
 def test_random_labels_over_hubs_score_at_chance(qqp, tmp_path):
     """Any label that reached its own row, through a base model or the graph, would show here."""
     rng = np.random.default_rng(0)
@@ -212,6 +213,7 @@ def test_the_digest_that_knows_kaggles_file_never_changes(tmp_path):
     assert prior.KAGGLE_HEAD_DIGEST == "112e2b49bae6b85b8faf9fdc"
 
 
+@pytest.mark.charts
 def test_extra_columns_join_by_id_and_get_importances(qqp, rerun):
     hints = [[row[0], int(row[3]) + int(row[0]) % 7 / 10] for row in sample_rows()[:0:-1]]
     test = write_csv(
@@ -234,6 +236,7 @@ def test_extra_columns_join_by_id_and_get_importances(qqp, rerun):
     assert "label itself" in run([[row[0], row[3]] for row in sample_rows()[1:]], status=2).err
 
 
+@pytest.mark.charts
 def test_the_report_is_offline_and_escapes_questions(qqp, tmp_path):
     header, *rows = sample_rows()
     rows = [[row[0], f"<script>x</script> {row[1]}", *row[2:]] for row in rows]

@@ -69,6 +69,7 @@ def test_a_pair_in_doubt_is_scored_as_without_a_shortcut(finished, qqp, rerun):
     assert (abs(np.mean([cut[name][~same] for name in QUICK], axis=0)) >= logit(1 - MARGIN)).all()
 
 
+@pytest.mark.slow
 def test_folds_that_share_a_transformer_never_see_their_own_labels(
     qqp, tmp_path, tiny_encoder, monkeypatch
 ):
@@ -92,6 +93,7 @@ def test_folds_that_share_a_transformer_never_see_their_own_labels(
     assert (saved["transformer"]["fits"], saved["gru"]["fits"]) == (2, 3)
 
 
+@pytest.mark.slow
 def test_averaged_transformers_are_saved_as_their_mean(qqp, tmp_path, tiny_encoder):
     def saved(averaged):
         qqp(*run_options(tmp_path, config=config_with(tmp_path, *costly(tiny_encoder, averaged))))
@@ -134,7 +136,7 @@ def test_predict_matches_its_run_behind_a_gate_and_search_reads_few_pairs(
 ):
     lines = [
         "models = ['ngram', 'transformer']",
-        "gate = { low = 0.3, high = 0.5 }",
+        "gate = { low = 0.3, high = 0.5, few_shared = 0.0, most_shared = 1.0 }",
         f"transformer = {{ backbone = {tiny_entailment!r}, most_pairs = 40 }}",
     ]
     qqp(*run_options(tmp_path, config=config_with(tmp_path, *lines)))

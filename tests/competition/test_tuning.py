@@ -41,6 +41,8 @@ def tune(folder, model, trials, **options):
     return ["tune", "--model", model, "--trials", trials, *run_options(folder, **options)]
 
 
+@pytest.mark.charts
+@pytest.mark.slow
 def test_tune_continue_and_run_again(qqp, rerun, finished):
     def fold_mean(folder):
         return np.mean(
@@ -66,8 +68,9 @@ def test_tune_continue_and_run_again(qqp, rerun, finished):
     assert "Trials of ngram" in (rerun / "out" / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_boosters_trial_costs_only_its_boosting_and_poor_ones_are_pruned(qqp, rerun, finished):
-    qqp(*tune(rerun, "lightgbm", 10))
+    qqp(*tune(rerun, "lightgbm", 10, config=config_with(rerun, "tune_seconds = 0.05")))
     new = set(contents(rerun / "cache")) - set(contents(finished / "cache"))
     assert {path.name.split("-")[0] for path in new} == {"lightgbm"}
     assert "PRUNED" in states(studies(rerun)[0])

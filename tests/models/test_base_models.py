@@ -73,7 +73,7 @@ def context_for(name, settings, vectors=VECTORS):
 
 
 def trained(name, settings, pairs=PAIRS, labels=LABELS, vectors=VECTORS):
-    weights, _ = BASE_MODELS[name].module.fit(
+    weights, *_ = BASE_MODELS[name].module.fit(
         settings, pairs, labels, context_for(name, settings, vectors)
     )
     return BASE_MODELS[name].module.load(settings, [weights], vectors, "cpu")
