@@ -218,16 +218,25 @@ def test_format_1_still_opens_and_scores_as_it_did():
     assert [matches[0].id, matches[0].question] == expected["match"]
 
 
-def test_format_2_still_opens_and_scores_as_it_did():
-    """Never rebuild these files. They have both encoders, a graph and learned weights."""
-    expected = json.loads((STORED / "expected-2.json").read_bytes())
-    model, index = Model.load(STORED / "index-2" / "model"), Index.load(STORED / "index-2")
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_formats_still_open_and_score_as_they_did(version):
+    """Never rebuild these files.
+
+    Format 2's have both encoders, a graph and learned weights. Format 3's have the starter, a
+    gated transformer and boilerplate.
+    """
+    expected = json.loads((STORED / f"expected-{version}.json").read_bytes())
+    folder = STORED / f"index-{version}"
+    model, index = Model.load(folder / "model"), Index.load(folder)
     assert model.predict(expected["pairs"]) == pytest.approx(expected["probabilities"], abs=1e-3)
     inputs = {one.feature: one.value for one in model.explain(*expected["pairs"][0]).contributions}
     assert inputs == pytest.approx(expected["first_pair_inputs"], abs=1e-3)
     assert model.scores["text_stack"]["log_loss"] == expected["log_loss"]
     (matches,) = index.search([expected["query"]], top=3)
     assert [[one.id, one.question, one.fields] for one in matches] == expected["matches"]
+    if version >= 3:
+        found = [one.probability for one in matches]
+        assert found == pytest.approx(expected["match_probabilities"], abs=1e-3)
 
 
 def test_an_index_of_format_1_can_be_extended_and_saved(tmp_path):
