@@ -7,8 +7,8 @@ from competition.runtime.log import inform
 # From docs/speed.md, for 354,078 training and 49,976 test pairs.
 TIME_ON_QUORA = {
     "quick": "takes about 4 minutes on two recent cores",
-    "cpu": "takes about 90 minutes on two cores",
-    "overnight": "is estimated at four hours on two cores",
+    "cpu": "takes about 80 minutes on two cores",
+    "overnight": "is estimated at three hours on two cores",
     "gpu": "has not been timed",
 }
 
