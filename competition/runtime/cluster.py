@@ -35,7 +35,7 @@ def connect(address: str, device: str) -> Iterator["Cluster"]:
     with client:
         cluster = Cluster(client)
         cluster.wait_for_workers(3 * CONNECT_SECONDS)
-        for worker, answer in client.run(version_digest, on_error="return").works():
+        for worker, answer in client.run(version_digest, on_error="return").items():
             _require_version(worker, answer, version_digest())
         client.run(local_device, device)
         inform(f"Using {len(client.nthreads())} workers at {address}.")

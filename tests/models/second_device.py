@@ -126,7 +126,7 @@ def compare(name, chosen):
         )
         return settings, weights, list(reads)
 
-    settings, weights = fit("cpu", 3).weights
+    settings, weights, _ = fit("cpu", 3)
     expected = model.load(settings, [weights], vectors, "cpu")(pairs)
     with Factories():
         _, _, fewer_steps = fit(NAME, 1)
