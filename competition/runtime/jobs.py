@@ -54,7 +54,7 @@ class Workers(Protocol):
     def map(
         self, function: JobFunction, shared: object, works: Iterable[Work], advance: Advance
     ) -> Generator[tuple[Work, Any]]:
-        """Yield each piece of work with its result as it finishes. `shared` travels once to each worker."""
+        """Yield each `Work` and its result as it finishes. Each worker gets `shared` once."""
 
 
 class ThisProcess:

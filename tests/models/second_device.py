@@ -46,7 +46,11 @@ class OnDevice(torch.Tensor):
 
     @classmethod
     def __torch_function__(cls, func, types, args=(), kwargs=None):
-        with torch._C.DisableTorchFunctionSubclass():
+        # This device has no autograd thread of its own.
+        with (
+            torch._C.DisableTorchFunctionSubclass(),
+            torch.autograd.set_multithreading_enabled(False),
+        ):
             if func not in (torch.gru, torch.lstm, torch.rnn_tanh):
                 return func(*args, **kwargs or {})
             require_one_device(func, args)  # these have no kernel here, so they go by the CPU
@@ -108,7 +112,6 @@ def register():
     library = torch.library.Library("_", "IMPL")
     library.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     torch._C._set_only_lift_cpu_tensors(True)  # so torch.tensor(..., device=) reaches Factories
-    torch.autograd.set_multithreading_enabled(False)
     return library
 
 
