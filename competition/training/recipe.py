@@ -66,17 +66,14 @@ def settle_recipe(
     layer = preset_layer(preset, rows) | fixed
     layer["folds"] = min(build_settings(layer).folds, _most_folds(data))
     settings, models_named = build_settings(layer, chosen, fixed), "models" in chosen
-    if rows < settings.transformer_min_rows and not models_named:
+    starter = _fetch_starter(settings, questions, test_rows)
+    # A set that starts from the starter has its entailment model, and counts as small.
+    counted_rows = 0 if starter else rows
+    if counted_rows < settings.transformer_min_rows and not models_named:
         layer["models"] = [name for name in settings.models if name != "transformer"]
         settings = build_settings(layer, chosen, fixed)
     settings, backbones = _fetch_backbones(settings, models_named)
     encoder, word_encoder, retriever = _fetch_encoders(settings, questions, test_rows, compute)
-
-    by_default = settings.starter == AUTO and settings.encoder == AUTO and is_english(questions)
-    affordable = len(questions) + 2 * test_rows <= QUESTIONS_A_CPU_ENCODES
-    starter = None
-    if settings.starter is True or (by_default and affordable):
-        starter = _fetch_starter(named=settings.starter is True)
 
     usual, values = flattened(build_settings(layer).model_dump()), flattened(settings.model_dump())
     return Recipe(
@@ -135,7 +132,12 @@ def _fetch_encoders(
     )
 
 
-def _fetch_starter(named: bool) -> Starter | None:
+def _fetch_starter(settings: Settings, questions: pa.Array, test_rows: int) -> Starter | None:
+    named = settings.starter is True
+    by_default = settings.starter == AUTO and settings.encoder == AUTO and is_english(questions)
+    affordable = len(questions) + 2 * test_rows <= QUESTIONS_A_CPU_ENCODES
+    if not (named or (by_default and affordable)):
+        return None
     try:
         starter = Starter.fetch()
     except ModelError as error:

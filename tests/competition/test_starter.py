@@ -15,9 +15,11 @@ from competition.features.language import looks_foreign
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
+from competition.runtime.compute import Compute
 from competition.scoring import starter, starter_fit
 from competition.search import links
 from competition.search.boilerplate import Boilerplate
+from competition.training.recipe import settle_recipe
 from tests.support import SAMPLE, TINY, read_csv, run_options, sample_rows, write_csv
 
 PAIRS = [tuple(row[1:3]) for row in sample_rows("test")[1:]]
@@ -118,6 +120,20 @@ def test_few_labels_move_a_model_only_a_little_from_the_starter(tiny_starter):
     before, after = (logit(one.predict(PAIRS)) for one in (tiny_starter, Model.load("model")))
     assert np.corrcoef(before, after)[0, 1] > 0.9
     assert "entailment_min" in [one.feature for one in trained.explain("a", "b").contributions]
+
+
+@pytest.mark.parametrize(
+    ("preset", "uses_starter", "fine_tunes"),
+    [("cpu", True, False), ("cpu", False, True), ("overnight", True, True)],
+)
+def test_cpu_runs_one_entailment_model_not_two(
+    tiny_starter, tiny_entailment, preset, uses_starter, fine_tunes
+):
+    pairs = read_pairs(Source(SAMPLE / "train.csv"), Reading(), "train")
+    many = pairs.take(np.arange(20_000) % len(pairs))
+    chosen = {"starter": uses_starter, "transformer": {"backbone": tiny_entailment}}
+    settled = settle_recipe(many, 0, preset, chosen, None, 0, Compute())
+    assert ("transformer" in settled.settings.models) == fine_tunes
 
 
 @pytest.mark.parametrize("few_links", [0, 2000])
