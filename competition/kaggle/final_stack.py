@@ -11,6 +11,7 @@ from competition.kaggle.inputs import Inputs
 from competition.kaggle.question_graph import KnownFeatures, QuestionGraph
 from competition.kaggle.shift import column_shifts, likely_leaks
 from competition.kaggle.test_pairs import TestPairs
+from competition.models.registry import BASE_MODELS
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
 from competition.scoring.catalogue import GRAPH_FEATURES, extra_features, model_features, without
@@ -25,6 +26,7 @@ class FinalInputs:
     test_logits: Columns  # of the base models and the text stack
     test_extra: Columns
     graph: QuestionGraph | None
+    leak_suspects: list[str]
 
     def test_columns(self, rows: Array) -> Columns:
         """Return some test rows' columns beyond the text stack's inputs."""
@@ -42,7 +44,7 @@ def find_shifts(final: FinalInputs) -> tuple[dict[str, float], list[str]]:
         column_shifts(data.names, train, test),
         (len(data.labels), len(final.test.pairs)),
     )
-    return shifts, likely_leaks(shifts, data.features, own_shift, sizes)
+    return shifts, likely_leaks(shifts, final.leak_suspects, own_shift, sizes)
 
 
 def final_stack_inputs(
@@ -78,4 +80,12 @@ def final_stack_inputs(
     known = KnownFeatures(graph, text.folds, compute) if graph else None
     features = without(before + extra + after, settings.drop)
     data = StackData(features, columns, train.labels, text.folds, len(train), known)
-    return FinalInputs(data, test, logits, test_extra, graph)
+    # Another run's base models are out of fold by construction. A weak one still shifts far, as
+    # averaging its fold models narrows its spread.
+    trusted = BASE_MODELS if inputs.extra.folds is not None else ()
+    suspects = [
+        name
+        for name, given_name in zip(extra_names, inputs.extra.train, strict=True)
+        if name in data.names and given_name not in trusted
+    ]
+    return FinalInputs(data, test, logits, test_extra, graph, suspects)

@@ -4,7 +4,6 @@ import numpy as np
 
 from competition.features.arrays import Array, Columns
 from competition.runtime.log import warn
-from competition.scoring.catalogue import Feature
 
 ROWS_COMPARED = 25_000
 SIGNIFICANT = 1.63  # the Kolmogorov-Smirnov test's factor at the 1% level
@@ -28,16 +27,16 @@ def _largest_gap(one: Array, other: Array) -> float:
 
 
 def likely_leaks(
-    shifts: dict[str, float], features: list[Feature], own_shift: float, sizes: tuple[int, int]
+    shifts: dict[str, float], suspects: list[str], own_shift: float, sizes: tuple[int, int]
 ) -> list[str]:
-    """Name the user's columns that shift far more than our models' do.
+    """Name the suspects that shift far more than our models' do.
 
     A test file may differ by design, as Kaggle's does. A column that was fitted to the training
     labels differs beyond that, because it knows nothing of the test labels.
     """
     by_chance = SIGNIFICANT * sum(1 / min(size, ROWS_COMPARED) for size in sizes) ** 0.5
     limit = max(FAR_MORE * own_shift + MARGIN, by_chance)
-    leaks = [one.name for one in features if one.family == "extra" and shifts[one.name] > limit]
+    leaks = [name for name in suspects if shifts[name] > limit]
     if leaks:
         warn(leak_warning(leaks, "this run"))
     return leaks

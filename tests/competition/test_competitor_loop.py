@@ -83,6 +83,16 @@ def test_a_leaky_column_is_named_and_an_honest_one_is_not(qqp, rerun):
     )
 
 
+def test_another_runs_base_models_are_not_called_leaks(qqp, rerun):
+    oof = pd.read_parquet(rerun / "out/oof.parquet")
+    spread = oof[["id", "fold"]].assign(gru=oof["gru"], mine=oof["gru"])
+    narrow = TEST[["test_id"]].assign(gru=oof["gru"].max(), mine=oof["gru"].max())
+    spread.to_csv(rerun / "a.csv")
+    narrow.to_csv(rerun / "b.csv")
+    qqp(*run_options(rerun), "--extra", rerun / "a.csv", rerun / "b.csv")
+    assert metrics_of(rerun)["likely_leaks"] == ["mine"]
+
+
 @pytest.mark.slow
 def test_best_toml_holds_only_what_the_search_changed(qqp, rerun):
     tune, best = (
