@@ -40,10 +40,8 @@ def find_shifts(final: FinalInputs) -> tuple[dict[str, float], list[str]]:
     data, test = final.stack_data, next(final.test.chunks(final.test_columns))
     train, test = data.columns(), test | final.test_extra | final.test_logits
     own_shift = statistics.median(column_shifts(list(final.test_logits), train, test).values())
-    shifts, sizes = (
-        column_shifts(data.names, train, test),
-        (len(data.labels), len(final.test.pairs)),
-    )
+    shifts = column_shifts(data.names, train, test)
+    sizes = len(data.labels), len(final.test.pairs)
     return shifts, likely_leaks(shifts, final.leak_suspects, own_shift, sizes)
 
 

@@ -61,18 +61,15 @@ class Cluster:
         import distributed
 
         running: dict[Any, Work] = {}
-        waiting, handle = iter(works), None
+        waiting, handle, version = iter(works), None, version_digest()
         try:
             while True:
                 self.wait_for_workers(NO_WORKER_SECONDS)
                 for work in islice(waiting, max(0, 2 * len(self.client.nthreads()) - len(running))):
                     # Dask sends a task's result again if its worker dies, but not scattered data.
                     handle = handle or self._submit(_hold, _Sealed(shared))
-                    running[
-                        self._submit(
-                            _run_in_worker, version_digest(), function, handle, _Sealed(work)
-                        )
-                    ] = work
+                    future = self._submit(_run_in_worker, version, function, handle, _Sealed(work))
+                    running[future] = work
                 if not running:
                     return
                 try:
