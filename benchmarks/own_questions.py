@@ -33,11 +33,9 @@ Row = list[object]
 
 
 class Bench:
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, groups: Path, arguments: argparse.Namespace) -> None:
         self.arguments, self.cache = arguments, arguments.cache
-        self.train, self.test = (
-            pd.read_csv(arguments.groups / f"{name}.csv") for name in ("train", "test")
-        )
+        self.train, self.test = (pd.read_csv(groups / f"{name}.csv") for name in ("train", "test"))
         self.encoder = Encoder(fetch_weights(ENGLISH["retriever"]), "cpu")
 
     def vectors(self, table: pd.DataFrame) -> np.ndarray:
@@ -125,7 +123,7 @@ def main() -> None:
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     arguments = options.parse_args()
     with showing_log():
-        bench = Bench(arguments)
+        bench = Bench(arguments.groups, arguments)
         rows = [row for name in arguments.only for row in parts[name](bench)]
     print_table(["Work", "Ours", "Untuned all-MiniLM-L6-v2"], rows)
 

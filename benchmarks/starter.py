@@ -3,6 +3,7 @@
 --sets is a folder with covid/pairs.csv, contrasts.csv, collections/, mrpc/, quora/ and banking77/.
 """
 
+import argparse
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ import pyarrow as pa
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks import own_questions
 from benchmarks.common import parser, print_table
 from competition import Index, Model, dedupe, train
 from competition.models.evaluation.metrics import log_loss
@@ -41,13 +43,13 @@ def as_frame(pairs: PairTable) -> pd.DataFrame:
 
 
 class Bench:
-    def __init__(self, sets: Path, vectors: str | None, cache: Path) -> None:
-        self.sets, self.vectors, self.cache, self.starter = sets, vectors, cache, Model.starter()
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments, self.sets, self.starter = arguments, arguments.sets, Model.starter()
         assert self.starter.scorer.starter
         self.encoder = Encoder(self.starter.scorer.starter.encoder, "cpu")
         bundled = labelled(Source(BUNDLED_PAIRS))
         self.by_cosine = LogisticRegression(C=100).fit(self.cosines(bundled), bundled.labels)
-        self.contrasts = labelled(Source(sets / "contrasts.csv"))
+        self.contrasts = labelled(Source(self.sets / "contrasts.csv"))
 
     def cosines(self, pairs: PairTable) -> Array:
         one, other = (self.encoder.embed(side) for side in (pairs.question1, pairs.question2))
@@ -75,7 +77,8 @@ class Bench:
         return link_groups(len(texts), links, COSINE_CUT, vectors, 1)
 
     def trained(self, table: pd.DataFrame, columns: str | None = None) -> Model:
-        return train(table, columns=columns, preset="cpu", vectors=self.vectors, cache=self.cache)
+        vectors, cache = self.arguments.vectors, self.arguments.cache
+        return train(table, columns=columns, preset="cpu", vectors=vectors, cache=cache)
 
 
 def no_labels(bench: Bench) -> Iterator[Row]:
@@ -140,13 +143,26 @@ def few_groups(bench: Bench) -> Iterator[Row]:
     yield ["The same model on changing a PIN or an address", float(model.predict([pair])[0]), ""]
 
 
+def all_pairs(bench: Bench) -> Iterator[Row]:
+    known, new = (labelled(find_table(bench.sets / "mrpc", role)) for role in ("train", "test"))
+    model = bench.trained(as_frame(known))
+    yield ["All of MRPC: test log loss", bench.loss(model, new), bench.loss(None, new)]
+
+
+def all_groups(bench: Bench) -> Iterator[Row]:
+    banking = own_questions.Bench(bench.sets / "banking77", bench.arguments)
+    for work, *figures in own_questions.trained(banking):
+        yield [f"All of Banking77: {work}", *figures]
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (no_labels, few_pairs, few_groups, speed)}
+    every = (no_labels, speed, few_pairs, few_groups, all_pairs, all_groups)
+    parts = {part.__name__: part for part in every}
     options = parser(__doc__)
     options.add_argument("--sets", type=Path, required=True)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     arguments = options.parse_args()
-    bench = Bench(arguments.sets, arguments.vectors, arguments.cache)
+    bench = Bench(arguments)
     rows = (row for name in arguments.only for row in parts[name](bench))
     print_table(["Work", "Ours", "Untuned all-MiniLM-L6-v2"], rows)
 

@@ -15,6 +15,7 @@ from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Candidates, Retrievers
 from competition.search.dense import Dense
+from competition.search.drawn_pairs import MIN_FOLD_MEMBERS
 from competition.search.linkage import pair_f1
 from competition.search.links import groups_at, scored_links
 
@@ -23,9 +24,9 @@ GROUPED_ROWS, ROWS_A_GROUP = 3000, 40
 FEW_QUESTIONS = 500
 FEW_QUESTIONS_WEIGHTS = {"logit": 0.3, "cosine": 20.0, "constant": -12.0}
 FEW_QUESTIONS_MARGIN = 1.0
-CAREFUL = 10  # of those, that a model's slow parts read
 FEWEST_PAIRS = 10  # of each label, to learn a grouping scale from
 CANDIDATES = 24  # for each query. Those further down hardly bear on the weights
+CAREFUL = 3  # of those, that a model's slow parts read
 
 
 class KnownAnswers(NamedTuple):
@@ -114,5 +115,10 @@ def _rows_to_group(known: KnownAnswers) -> Array:
         return np.arange(len(groups))
     rows = np.flatnonzero(known.held_out)
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    # A group that is held out whole must not outweigh those that gave a fold's share.
-    return rows[pd.Series(rows).groupby(groups[rows]).cumcount() < ROWS_A_GROUP][:GROUPED_ROWS]
+    # F1 counts pairs, so a large group that is held out whole would outweigh all that gave only a
+    # fold's share of their rows. It gives no more than they do.
+    sizes = np.bincount(groups)
+    shares = np.ceil(sizes * known.held_out.mean())
+    most = np.where(shares > MIN_FOLD_MEMBERS, shares, sizes).clip(max=ROWS_A_GROUP)
+    places = pd.Series(rows).groupby(groups[rows]).cumcount().to_numpy()
+    return rows[places < most[groups[rows]]][:GROUPED_ROWS]

@@ -23,10 +23,13 @@ from competition.scoring.encoders import (
 )
 from competition.scoring.starter import Starter
 from competition.search.drawn_pairs import MIN_FOLD_MEMBERS, PAIRS_A_QUESTION
-from competition.settings import Layer, Settings, build_settings, flattened, preset_layer
+from competition.settings import Layer, Settings, build_settings, flattened, merged, preset_layer
 
 QUESTIONS_A_CPU_ENCODES = 40_000
 QUESTIONS_ENCODED_A_MINUTE = 8000  # on two cores
+SMALL_SET_TRANSFORMER_ROWS = 2000
+STARTER_CHUNK_ROWS = 250  # pairs are so slow to read that even a short test file needs every core
+MANY_GROUPED_QUESTIONS = 2000
 
 
 @dataclass(frozen=True)
@@ -65,14 +68,16 @@ def settle_recipe(
         fixed = {}
     layer = preset_layer(preset, rows) | fixed
     layer["folds"] = min(build_settings(layer).folds, _most_folds(data))
-    settings, models_named = build_settings(layer, chosen, fixed), "models" in chosen
+    settings = build_settings(layer, chosen, fixed)
     starter = _fetch_starter(settings, questions, test_rows)
-    # A set that starts from the starter has its entailment model, and counts as small.
-    counted_rows = 0 if starter else rows
-    if counted_rows < settings.transformer_min_rows and not models_named:
-        layer["models"] = [name for name in settings.models if name != "transformer"]
+    if starter:
+        layer = merged(layer, _beside_starter(build_settings(layer), data))
         settings = build_settings(layer, chosen, fixed)
-    settings, backbones = _fetch_backbones(settings, models_named)
+    # With the starter, groups tune the retriever, which takes the time that a transformer would.
+    counted_rows = 0 if starter and isinstance(data, Grouped) else rows
+    if counted_rows < settings.transformer_min_rows:
+        layer["models"] = [name for name in build_settings(layer).models if name != "transformer"]
+    settings, backbones = _fetch_backbones(build_settings(layer, chosen, fixed), "models" in chosen)
     encoder, word_encoder, retriever = _fetch_encoders(settings, questions, test_rows, compute)
 
     usual, values = flattened(build_settings(layer).model_dump()), flattened(settings.model_dump())
@@ -90,6 +95,19 @@ def settle_recipe(
         starter=starter,
         backbones=backbones,
     )
+
+
+def _beside_starter(preset: Settings, data: PairTable | Grouped) -> Layer:
+    """Return what changes in a preset when training starts from the starter."""
+    layer: Layer = {
+        "chunk_rows": STARTER_CHUNK_ROWS,
+        # The starter serves only sets with few test pairs, so a transformer is affordable sooner.
+        "transformer_min_rows": min(preset.transformer_min_rows, SMALL_SET_TRANSFORMER_ROWS),
+    }
+    if isinstance(data, Grouped) and len(data.questions) >= MANY_GROUPED_QUESTIONS:
+        # Drawn pairs are many and mostly hard. The least sure quarter holds most of the gain.
+        layer["gate"] = {"low": 0.3, "high": 0.7, "few_shared": 0.0}
+    return layer
 
 
 def _most_folds(data: PairTable | Grouped) -> int:

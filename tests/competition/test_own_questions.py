@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from fastapi.testclient import TestClient
 from sklearn import metrics
@@ -16,11 +17,12 @@ from sklearn import metrics
 from competition import Index, InputError, Model, dedupe, train
 from competition.models.pretrained.encoder import Encoder
 from competition.reading.arguments import table_source
+from competition.reading.groups import Grouped
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.runtime.compute import Compute
 from competition.scoring import encoders, search_profile
-from competition.search import dense
+from competition.search import dense, weights
 from competition.training import recipe
 from tests.support import (
     ROOT,
@@ -353,3 +355,14 @@ def test_a_model_of_groups_keeps_a_grouping_scale_without_its_retriever(
     assert model.search_profile.grouping(None) == model.search_profile.learned["bm25_grouping"]
     groups = dedupe(new, model=model, retrieval=method)["group"]
     assert metrics.adjusted_rand_score(new["category"], groups) > 0.8
+
+
+def test_a_group_held_out_whole_counts_no_more_than_the_others_for_the_grouping_scale(plain_model):
+    """Nine groups of 50 give a fifth of their rows. One of 50 and one of 4 are held out whole."""
+    groups = np.repeat(np.arange(11), [50] * 10 + [4])
+    held_out = (np.arange(len(groups)) % 5 == 0) | (groups >= 9)
+    grouped = Grouped(pa.array(map(str, range(len(groups)))), groups)
+    rows = weights._rows_to_group(weights.KnownAnswers(grouped, held_out, plain_model, 0))
+    assert held_out[rows].all()
+    # 144 of the 504 rows are held out, and that share of 50 is 15.
+    assert np.bincount(groups[rows]).tolist() == [10] * 9 + [15, 4]

@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from competition import Index, InputError, Model, dedupe, train
 from competition.features.language import looks_foreign
+from competition.reading.groups import Grouped
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
@@ -123,17 +124,41 @@ def test_few_labels_move_a_model_only_a_little_from_the_starter(tiny_starter):
 
 
 @pytest.mark.parametrize(
-    ("preset", "uses_starter", "fine_tunes"),
-    [("cpu", True, False), ("cpu", False, True), ("overnight", True, True)],
+    ("preset", "uses_starter", "rows", "fine_tunes"),
+    [
+        ("cpu", True, 1999, False),
+        ("cpu", True, 2000, True),
+        ("cpu", False, 19_999, False),
+        ("cpu", False, 20_000, True),
+        ("overnight", True, 300, True),
+    ],
 )
-def test_cpu_runs_one_entailment_model_not_two(
-    tiny_starter, tiny_entailment, preset, uses_starter, fine_tunes
+def test_which_sets_of_pairs_fine_tune_a_transformer(
+    tiny_starter, tiny_entailment, preset, uses_starter, rows, fine_tunes
 ):
     pairs = read_pairs(Source(SAMPLE / "train.csv"), Reading(), "train")
-    many = pairs.take(np.arange(20_000) % len(pairs))
+    many = pairs.take(np.arange(rows) % len(pairs))
     chosen = {"starter": uses_starter, "transformer": {"backbone": tiny_entailment}}
     settled = settle_recipe(many, 0, preset, chosen, None, 0, Compute())
     assert ("transformer" in settled.settings.models) == fine_tunes
+
+
+def test_many_groups_spare_the_entailment_model_unless_the_user_says_otherwise(
+    tiny_starter, tiny_entailment
+):
+    def settings(count, **chosen):
+        questions = pa.array([f"How do I get to room {number}?" for number in range(count)])
+        grouped = Grouped(questions, np.arange(count) % 20)
+        chosen["transformer"] = {"backbone": tiny_entailment}
+        return settle_recipe(grouped, 0, "cpu", chosen, None, 0, Compute()).settings
+
+    few, many = settings(500), settings(5000)
+    assert "transformer" not in few.models + many.models
+    assert (few.gate.low, many.gate.low, settings(5000, gate={"low": 0.1}).gate.low) == (
+        0,
+        0.3,
+        0.1,
+    )
 
 
 @pytest.mark.parametrize("few_links", [0, 2000])
