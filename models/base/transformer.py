@@ -100,6 +100,8 @@ class CrossEncoder(Network):
         return joined.gather(2, order.expand_as(joined))
 
     def read(self, joined: Tensor) -> Tensor:
+        if joined.is_cpu:  # a GPU prefers a few fixed shapes, and would have to stop to count
+            joined = joined[:, :, : int(joined[1].sum(dim=1).max())]
         ids, mask, segments = joined
         types = {"token_type_ids": segments} if self.uses_types else {}
         output = self.encoder(input_ids=ids, attention_mask=mask, **types)

@@ -13,7 +13,7 @@ import torch
 
 from competition.models.interface import Array, ModelError, Weights
 from competition.models.neural.isolation import building
-from competition.models.pretrained.deberta import skip_unused_positions
+from competition.models.pretrained.deberta import skip_unused_work
 
 ENTAILMENT_CLASSES = "entailment_classes"
 DESCRIPTION = ("config", "tokenizer", ENTAILMENT_CLASSES)  # the arrays that are no parameters
@@ -86,7 +86,7 @@ def build_network(backbone: Weights) -> Any:
         network = _network_class(transformers, backbone).from_config(
             _architecture(backbone), dtype=torch.float32, trust_remote_code=False
         )
-    skip_unused_positions(network)
+    skip_unused_work(network)
     return network
 
 

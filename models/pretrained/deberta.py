@@ -1,8 +1,4 @@
-"""Makes DeBERTa nearly twice as fast on short texts, with the same results.
-
-In every layer, transformers projects all 512 relative positions and copies them for each row. A
-batch of length L only ever looks up the middle 2L.
-"""
+"""Makes DeBERTa twice as fast on short texts, with the same results."""
 
 import copy
 from functools import partial
@@ -11,7 +7,23 @@ from typing import Any
 from torch import Tensor
 
 
-def skip_unused_positions(network: Any) -> None:
+def skip_unused_work(network: Any) -> None:
+    """Other architectures are left as they are."""
+    _skip_unused_positions(network)
+    if type(network).__name__ == "DebertaV2ForSequenceClassification":
+        # The head reads only the first token, so the last layer can drop the rest after attending.
+        after_attention = network.deberta.encoder.layer[-1].attention.output
+        after_attention.register_forward_pre_hook(_first_token)
+
+
+def _first_token(layer: Any, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return tuple(states[:, :1] for states in inputs)
+
+
+def _skip_unused_positions(network: Any) -> None:
+    """In every layer, transformers projects all 512 relative positions and copies them for each
+    row. A batch of length L only ever looks up the middle 2L.
+    """
     for layer in network.modules():
         if hasattr(layer, "disentangled_attention_bias") and hasattr(layer, "pos_ebd_size"):
             layer.disentangled_attention_bias = partial(_attention_bias, layer)

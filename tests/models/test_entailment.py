@@ -28,7 +28,7 @@ def plain_log_probabilities(folder, one, other):
     return logits.log_softmax(0)[[1, 0, 2]].numpy()
 
 
-def test_skipping_unused_positions_changes_no_output(tiny_entailment):
+def test_skipping_unused_work_changes_no_output(tiny_entailment):
     model = Entailment(fetch_entailment(tiny_entailment), "cpu")
     for first, second in (
         [[0, 1], [1, 0]],
