@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import parser, print_table, run_of
+from benchmarks.common import Row, parser, print_table, run_of
 from competition.features import graph, text
 from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.runtime.compute import Compute
@@ -23,7 +23,7 @@ def without(data: StackData, *families: str) -> StackData:
 
 def compare(
     recipe: Recipe, compute: Compute, stack: str, whole: StackData, reduced: dict[str, StackData]
-) -> Iterator[list[object]]:
+) -> Iterator[Row]:
     def logits(data: StackData) -> np.ndarray:
         settings = getattr(recipe.settings, stack).lightgbm
         return fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, compute)[

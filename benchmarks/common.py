@@ -12,6 +12,8 @@ from competition.kaggle.inputs import Inputs, open_run
 from competition.options import Options
 from competition.runtime.compute import Compute
 
+Row = list[object]  # of a table
+
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     """Give the options of the run being measured, so that its cached stages are found."""

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.cluster import hierarchy
 
-from benchmarks.common import parser, print_table
+from benchmarks.common import Row, parser, print_table
 from competition import Index, Model, dedupe, train
 from competition.cli.terminal import showing_log
 from competition.models.pretrained.encoder import Encoder, fetch_weights
@@ -29,7 +29,6 @@ from competition.search.linkage import pair_f1
 
 COLUMNS = {"question": "text", "group": "category"}
 DEDUPED = 100_000
-Row = list[object]
 
 
 class Bench:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.baseline import pairs_a_second
-from benchmarks.common import parser, print_table, run_of
+from benchmarks.common import Row, parser, print_table, run_of
 from competition.models.base import attention, gru
 from competition.models.interface import Context
 from competition.models.neural.training import train
@@ -28,8 +28,6 @@ from competition.reading.vector_sources import find_vectors
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
 from competition.training.dataset import build_dataset
-
-Row = list[object]
 
 
 def timed(name: str, pairs: int, work: Callable[[], object], baseline: float | None = None) -> Row:

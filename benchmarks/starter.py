@@ -15,7 +15,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import own_questions
-from benchmarks.common import parser, print_table
+from benchmarks.common import Row, parser, print_table
 from competition import Index, Model, dedupe, train
 from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array
@@ -28,7 +28,6 @@ from competition.scoring.starter import BUNDLED_PAIRS
 from competition.search.dense import encode
 from competition.search.linkage import Links, link_groups, pair_f1
 
-Row = list[object]
 JUDGED_PAIRS = 400  # of a set's other pairs
 COSINE_CUT = 0.8  # for the encoder alone to merge
 

@@ -186,12 +186,12 @@ def nested(dotted_name: str, value: Any) -> Layer:
     return layer
 
 
-def _read_presets() -> tuple[dict[str, Layer], dict[str, Layer]]:
+def _read_presets() -> tuple[dict[str, Layer], ...]:
     tables = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
-    by_rows = tables.pop("rows")
+    by_rows, with_starter = tables.pop("rows"), tables.pop("starter")
     for name, layer in tables.items():
         tables[name] = merged(tables.get(layer.pop("extends", ""), {}), layer)
-    return tables, by_rows
+    return tables, by_rows, with_starter
 
 
-PRESETS, BY_ROWS = _read_presets()
+PRESETS, BY_ROWS, WITH_STARTER = _read_presets()

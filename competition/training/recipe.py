@@ -23,12 +23,18 @@ from competition.scoring.encoders import (
 )
 from competition.scoring.starter import Starter
 from competition.search.drawn_pairs import MIN_FOLD_MEMBERS, PAIRS_A_QUESTION
-from competition.settings import Layer, Settings, build_settings, flattened, merged, preset_layer
+from competition.settings import (
+    WITH_STARTER,
+    Layer,
+    Settings,
+    build_settings,
+    flattened,
+    merged,
+    preset_layer,
+)
 
 QUESTIONS_A_CPU_ENCODES = 40_000
 QUESTIONS_ENCODED_A_MINUTE = 8000  # on two cores
-SMALL_SET_TRANSFORMER_ROWS = 2000
-STARTER_CHUNK_ROWS = 250  # pairs are so slow to read that even a short test file needs every core
 MANY_GROUPED_QUESTIONS = 2000
 
 
@@ -60,25 +66,19 @@ def settle_recipe(
 ) -> Recipe:
     """Lay the user's `chosen` settings over the preset, as it suits this much data."""
     if isinstance(data, Grouped):
-        questions, rows = data.questions, PAIRS_A_QUESTION * len(data.questions)
+        questions = data.questions
         # We draw the pairs from the groups, so their graph says nothing about any other pairs.
         fixed: Layer = {"graph": False, "fold_grouping": "questions"}
     else:
-        questions, rows = pa.concat_arrays([data.question1, data.question2]).unique(), len(data)
-        fixed = {}
-    layer = preset_layer(preset, rows) | fixed
-    layer["folds"] = min(build_settings(layer).folds, _most_folds(data))
-    settings = build_settings(layer, chosen, fixed)
-    starter = _fetch_starter(settings, questions, test_rows)
-    if starter:
-        layer = merged(layer, _beside_starter(build_settings(layer), data))
-        settings = build_settings(layer, chosen, fixed)
-    # With the starter, groups tune the retriever, which takes the time that a transformer would.
-    counted_rows = 0 if starter and isinstance(data, Grouped) else rows
-    if counted_rows < settings.transformer_min_rows:
-        layer["models"] = [name for name in build_settings(layer).models if name != "transformer"]
+        questions, fixed = pa.concat_arrays([data.question1, data.question2]).unique(), {}
+    count = len(questions) + 2 * test_rows
+    is_small = count <= QUESTIONS_A_CPU_ENCODES
+
+    layer = preset_layer(preset, _training_rows(data))
+    starter = _fetch_starter(build_settings(layer, chosen), questions, is_small)
+    layer = merged(_suited(layer, chosen, data, bool(starter), is_small), fixed)
     settings, backbones = _fetch_backbones(build_settings(layer, chosen, fixed), "models" in chosen)
-    encoder, word_encoder, retriever = _fetch_encoders(settings, questions, test_rows, compute)
+    encoder, word_encoder, retriever = _fetch_encoders(settings, questions, count, compute)
 
     usual, values = flattened(build_settings(layer).model_dump()), flattened(settings.model_dump())
     return Recipe(
@@ -97,17 +97,31 @@ def settle_recipe(
     )
 
 
-def _beside_starter(preset: Settings, data: PairTable | Grouped) -> Layer:
-    """Return what changes in a preset when training starts from the starter."""
-    layer: Layer = {
-        "chunk_rows": STARTER_CHUNK_ROWS,
-        # The starter serves only sets with few test pairs, so a transformer is affordable sooner.
-        "transformer_min_rows": min(preset.transformer_min_rows, SMALL_SET_TRANSFORMER_ROWS),
-    }
-    if isinstance(data, Grouped) and len(data.questions) >= MANY_GROUPED_QUESTIONS:
-        # Drawn pairs are many and mostly hard. The least sure quarter holds most of the gain.
-        layer["gate"] = {"low": 0.3, "high": 0.7, "few_shared": 0.0}
+def _suited(
+    layer: Layer, chosen: Layer, data: PairTable | Grouped, with_starter: bool, is_small: bool
+) -> Layer:
+    """Return the preset's layer with the folds, base models and gate that suit this data."""
+    preset = build_settings(layer)
+    layer = layer | {"folds": min(preset.folds, _most_folds(data))}
+    if with_starter and is_small:
+        layer = merged(layer, WITH_STARTER["small_set"])
+        sooner = layer["transformer_min_rows"]
+        layer["transformer_min_rows"] = min(sooner, preset.transformer_min_rows)
+
+    # With the starter, groups tune the retriever, which takes the time that a transformer would.
+    tunes_retriever = with_starter and isinstance(data, Grouped)
+    rows = 0 if tunes_retriever else _training_rows(data)
+    if rows < build_settings(layer, chosen).transformer_min_rows:
+        layer["models"] = [name for name in preset.models if name != "transformer"]
+
+    many_groups = isinstance(data, Grouped) and len(data.questions) >= MANY_GROUPED_QUESTIONS
+    if with_starter and many_groups and "transformer" not in build_settings(layer, chosen).models:
+        layer = merged(layer, WITH_STARTER["many_groups"])
     return layer
+
+
+def _training_rows(data: PairTable | Grouped) -> int:
+    return PAIRS_A_QUESTION * len(data.questions) if isinstance(data, Grouped) else len(data)
 
 
 def _most_folds(data: PairTable | Grouped) -> int:
@@ -121,10 +135,9 @@ def _most_folds(data: PairTable | Grouped) -> int:
 
 
 def _fetch_encoders(
-    settings: Settings, questions: pa.Array, test_rows: int, compute: Compute
+    settings: Settings, questions: pa.Array, count: int, compute: Compute
 ) -> tuple[Pretrained | None, ...]:
-    """Return the recipe's `encoder`, `word_encoder` and `retriever`."""
-    count = len(questions) + 2 * test_rows
+    """Return the recipe's `encoder`, `word_encoder` and `retriever`, for `count` questions."""
     on_gpu = "cuda" in (compute.device, compute.worker_device)
     affordable = on_gpu or count <= QUESTIONS_A_CPU_ENCODES
     makes_features = affordable or settings.always_encode or settings.encoder != AUTO
@@ -150,11 +163,10 @@ def _fetch_encoders(
     )
 
 
-def _fetch_starter(settings: Settings, questions: pa.Array, test_rows: int) -> Starter | None:
+def _fetch_starter(settings: Settings, questions: pa.Array, is_small: bool) -> Starter | None:
     named = settings.starter is True
     by_default = settings.starter == AUTO and settings.encoder == AUTO and is_english(questions)
-    affordable = len(questions) + 2 * test_rows <= QUESTIONS_A_CPU_ENCODES
-    if not (named or (by_default and affordable)):
+    if not (named or (by_default and is_small)):
         return None
     try:
         starter = Starter.fetch()

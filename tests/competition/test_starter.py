@@ -146,19 +146,31 @@ def test_which_sets_of_pairs_fine_tune_a_transformer(
 def test_many_groups_spare_the_entailment_model_unless_the_user_says_otherwise(
     tiny_starter, tiny_entailment
 ):
-    def settings(count, **chosen):
+    def settings(count, preset="cpu", **chosen):
         questions = pa.array([f"How do I get to room {number}?" for number in range(count)])
         grouped = Grouped(questions, np.arange(count) % 20)
         chosen["transformer"] = {"backbone": tiny_entailment}
-        return settle_recipe(grouped, 0, "cpu", chosen, None, 0, Compute()).settings
+        return settle_recipe(grouped, 0, preset, chosen, None, 0, Compute()).settings
 
     few, many = settings(500), settings(5000)
     assert "transformer" not in few.models + many.models
-    assert (few.gate.low, many.gate.low, settings(5000, gate={"low": 0.1}).gate.low) == (
-        0,
-        0.3,
-        0.1,
+    assert (few.gate.low, many.gate.low) == (0, 0.3)
+    assert settings(5000, gate={"low": 0.1}).gate.low == 0.1
+    # A transformer shares the gate, so it keeps the preset's.
+    for preset, chosen in (("overnight", {}), ("cpu", {"models": ["ngram", "transformer"]})):
+        assert settings(5000, preset, **chosen).gate == settings(5000, preset, starter=False).gate
+
+
+def test_a_long_test_file_keeps_the_presets_pace_beside_the_starter(tiny_starter, tiny_entailment):
+    pairs = read_pairs(Source(SAMPLE / "train.csv"), Reading(), "train")
+    many = pairs.take(np.arange(3000) % len(pairs))
+    chosen = {"starter": True, "transformer": {"backbone": tiny_entailment}}
+    short, long = (
+        settle_recipe(many, test_rows, "cpu", chosen, None, 0, Compute()).settings
+        for test_rows in (1000, 1_000_000)
     )
+    assert (short.chunk_rows, "transformer" in short.models) == (250, True)
+    assert (long.chunk_rows, "transformer" in long.models) == (25_000, False)
 
 
 @pytest.mark.parametrize("few_links", [0, 2000])
