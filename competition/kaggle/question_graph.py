@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from competition.features.arrays import Array, Columns, as_float32, hash_strings
-from competition.features.graph import known, predicted, structure
+from competition.features.graph import known, predicted, structure, wording
 from competition.features.graph.graph import Graph
 from competition.models.evaluation.metrics import probability
 from competition.reading.pairs import PairTable
@@ -30,10 +31,13 @@ class QuestionGraph:
         self.weights = graph.edge_means(rows, probability(text_logits), 0).astype(np.float32)
         self.structure = structure.Structure(graph)
         self.predicted = predicted.Predicted(graph, self.weights)
+        texts = [train.question1, test.question1, train.question2, test.question2]
+        self.wording = wording.Wording(graph, pa.chunked_array(texts))
 
     def label_free_columns(self, rows: Array) -> Columns:
-        """Return the `structure` and `predicted` families."""
-        return as_float32(self.structure.compute(rows) | self.predicted.compute(rows))
+        """Return every family but `known`."""
+        columns = self.structure.compute(rows) | self.predicted.compute(rows)
+        return as_float32(columns | self.wording.compute(rows))
 
     def for_test(self, test_rows: Array) -> Columns:
         rows = len(self.labels) + test_rows

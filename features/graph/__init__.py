@@ -1,5 +1,5 @@
 """Features of the question graph: which questions were paired with which."""
 
-from competition.features.graph import known, predicted, structure
+from competition.features.graph import known, predicted, structure, wording
 
-FAMILIES = {"structure": structure, "predicted": predicted, "known": known}
+FAMILIES = {"structure": structure, "predicted": predicted, "wording": wording, "known": known}

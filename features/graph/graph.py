@@ -14,7 +14,10 @@ class Graph:
     """
 
     def __init__(self, first_hashes: Array, second_hashes: Array) -> None:
-        hashes, nodes = np.unique(np.append(first_hashes, second_hashes), return_inverse=True)
+        mentions = np.append(first_hashes, second_hashes)
+        hashes, self.first_mention, nodes = np.unique(
+            mentions, return_index=True, return_inverse=True
+        )
         self.size = len(hashes)
         self.first, self.second = np.sort(nodes.astype(np.int32).reshape(2, -1), axis=0)
         distinct = self.first != self.second

@@ -1,13 +1,16 @@
 import math
 from itertools import combinations
+from unittest import mock
 
 import networkx as nx
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
 
-from competition.features.graph import known
+from competition.features.graph import known, wording
 from competition.features.graph.graph import Graph
 from competition.features.graph.predicted import Predicted
 from competition.features.graph.structure import Structure
@@ -80,6 +83,43 @@ def test_predicted_matches_a_plain_loop(edges):
             ("neither", np.mean, [(1 - p) * (1 - q) for p, q in paths]),
         ):
             assert columns[f"paths_{name}"][row] == pytest.approx(summary(values) if paths else -1)
+
+
+QUESTIONS = [
+    "how do i learn python",
+    "how can i learn python fast",
+    "is python hard to learn",
+    "why why is the sky blue",
+    "is the sea blue",
+    "how do i cook rice",
+    "can i freeze rice",
+    "",
+    "nothing shared here",
+]
+
+
+@given(edge_lists, st.sampled_from([2, 100]))
+def test_wording_matches_scikit_learns_cosines(edges, texts_at_once):
+    texts = pa.chunked_array([[QUESTIONS[node] for node in side] for side in np.array(edges).T])
+    with mock.patch.object(wording, "TEXTS_AT_ONCE", texts_at_once):
+        columns = wording.Wording(graph_of(edges), texts).compute(np.arange(len(edges)))
+    oracle = nx.Graph([(u, v) for u, v in edges if u != v])
+    read = [QUESTIONS[n] for part in nx.connected_components(oracle) if len(part) > 2 for n in part]
+    vectoriser = TfidfVectorizer(binary=True, analyzer=str.split).fit(read or ["unused"])
+    vectors = vectoriser.transform(QUESTIONS).toarray()
+    cosines = vectors @ vectors.T
+    for row, pair in enumerate(edges):
+        busier, quieter = sorted(pair, key=lambda node: (-len(oracle.adj.get(node, ())), node))
+        for side, (own, mate) in {
+            "busier": (busier, quieter),
+            "quieter": (quieter, busier),
+        }.items():
+            expected = [np.nan] * 3
+            if own != mate and (others := list(set(oracle[own]) - {mate})):
+                across, usual = cosines[mate, others].mean(), cosines[own, others].mean()
+                expected = [across, cosines[own, mate] - across, cosines[own, mate] - usual]
+            found = [columns[f"{side}_{measure}"][row] for measure in wording.MEASURES]
+            assert found == pytest.approx(expected, abs=1e-5, nan_ok=True)
 
 
 def test_known_on_a_worked_example():
