@@ -8,7 +8,7 @@ from competition.runtime.log import inform
 TIME_ON_QUORA = {
     "quick": "takes about 4 minutes on two recent cores",
     "cpu": "takes about 80 minutes on two cores",
-    "overnight": "takes about 140 minutes on two cores",
+    "overnight": "takes about three and a half hours on two cores",
     "gpu": "has not been timed",
 }
 
