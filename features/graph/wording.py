@@ -16,7 +16,7 @@ from competition.features.graph.graph import Graph
 BUCKETS = 1 << 20  # that words are hashed into
 TEXTS_AT_ONCE = 200_000
 
-
+# With as many pairs each, the texts' hashes decide which is which.
 SIDES = {"busier": "the question with more pairs", "quieter": "the question with fewer pairs"}
 MEASURES = {
     "across": "Mean TF-IDF cosine between the other partners of {} and its mate in this pair",
