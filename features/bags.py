@@ -110,6 +110,11 @@ def trigrams(corpus: Corpus) -> Bag:
     return Bag(terms, offsets[bag.offsets], distinct)
 
 
+def smoothed_idf(counts: Array, questions: Array | int) -> Array:
+    """IDF as scikit-learn's, for terms that these many of the `questions` hold."""
+    return np.asarray(np.log((1 + questions) / (1 + counts)) + 1)
+
+
 @compiled()
 def _document_counts(terms: Array, offsets: Array, term_count: int) -> Array:
     counts = np.zeros(term_count, np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from competition.features.arrays import Array, hash_strings, is_among, look_up
-from competition.features.bags import VIEWS
+from competition.features.bags import VIEWS, smoothed_idf
 from competition.features.corpus import Corpus
 from competition.features.word_vectors import EXTRA_WORDS, WordVectors, unit_rows
 
@@ -80,14 +80,14 @@ class Lexicon:
         return np.where(rows[:, None] >= 0, self.arrays["vectors"][rows], 0)
 
     def idf(self, view: str, hashes: Array) -> Array:
-        """Return smoothed IDF, as scikit-learn's, if 0, 1 or 2 more questions held each term.
+        """Return smoothed IDF if 0, 1 or 2 more questions held each term.
 
         A training pair counts towards its own terms' frequencies. A new pair must count too, or
         its words would look rarer than any that the stack has learned from.
         """
         counts = look_up(self.arrays[f"{view}.terms"], self.arrays[f"{view}.counts"], hashes, 0)
         counts = (counts[:, None] + np.arange(3, dtype=counts.dtype)).clip(min=1)
-        return np.asarray(np.log((1 + self.arrays["questions"]) / (1 + counts)) + 1)
+        return smoothed_idf(counts, self.arrays["questions"])
 
     def is_new(self, corpus: Corpus) -> Array:
         """Return 1 for each question that the frequencies do not count yet, and 0 for the rest."""

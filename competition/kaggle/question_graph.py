@@ -22,16 +22,14 @@ class QuestionGraph:
         self, train: PairTable, test: PairTable, train_logits: Array, test_logits: Array
     ) -> None:
         text_logits = np.append(train_logits, test_logits)
-        self.graph = graph = Graph(
-            np.append(hash_strings(train.question1), hash_strings(test.question1)),
-            np.append(hash_strings(train.question2), hash_strings(test.question2)),
-        )
+        texts = [train.question1, test.question1, train.question2, test.question2]
+        hashes = np.concatenate([hash_strings(part) for part in texts])
+        self.graph = graph = Graph(*np.split(hashes, 2))
         self.labels = train.labels
         rows = np.arange(len(text_logits))
         self.weights = graph.edge_means(rows, probability(text_logits), 0).astype(np.float32)
         self.structure = structure.Structure(graph)
         self.predicted = predicted.Predicted(graph, self.weights)
-        texts = [train.question1, test.question1, train.question2, test.question2]
         self.wording = wording.Wording(graph, pa.chunked_array(texts))
 
     def label_free_columns(self, rows: Array) -> Columns:

@@ -67,16 +67,16 @@ class Wording:
 
 def _tfidf(texts: pa.Array) -> sparse.csr_array:
     """Unit vectors of each text's distinct words, weighted by their IDF among these texts."""
+    no_pairs = np.empty(0, int)
     blocks = [sparse.csr_array((0, BUCKETS), dtype=bool)]
     for start in range(0, len(texts), TEXTS_AT_ONCE):
-        no_pairs = np.empty(0, int)
         bag = bags.words(Corpus(texts[start : start + TEXTS_AT_ONCE], no_pairs, no_pairs))
         buckets = (bag.hashes % BUCKETS).astype(np.int32)[bag.terms]
         present, shape = np.ones(len(buckets), bool), (len(bag.offsets) - 1, BUCKETS)
         blocks.append(sparse.csr_array((present, buckets, bag.offsets.astype(np.int32)), shape))
         blocks[-1].sum_duplicates()
     vectors = sparse.vstack(blocks, "csr")
-    idf = 1 + np.log((1 + len(texts)) / (1 + np.bincount(vectors.indices, minlength=BUCKETS)))
+    idf = bags.smoothed_idf(np.bincount(vectors.indices, minlength=BUCKETS), len(texts))
     lengths = np.sqrt(vectors @ (idf**2).astype(np.float32))
     vectors.data = idf.astype(np.float32)[vectors.indices] / lengths.repeat(np.diff(vectors.indptr))
     return vectors
