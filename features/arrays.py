@@ -86,6 +86,29 @@ def is_among(sorted_keys: Array, keys: Array) -> Array:
     return np.searchsorted(sorted_keys, keys, "right") > np.searchsorted(sorted_keys, keys)
 
 
+def shared_items(
+    keys: Array, offsets: Array, first: Array, second: Array
+) -> list[tuple[Array, Array, Array]]:
+    """Compare pairs of rows of a ragged array of hashes.
+
+    For each side, return its items' places in `keys`, their offsets by pair, and whether the other
+    side has each item too.
+    """
+    sides = [take_rows(np.arange(len(keys)), offsets, rows) for rows in (first, second)]
+    # Each key is made particular to its pair, so that one look-up serves all pairs.
+    pairs = np.arange(len(first), dtype=np.uint64)
+    one, other = (
+        combine_hashes(keys[places], np.repeat(pairs, np.diff(bounds))) for places, bounds in sides
+    )
+    shared = is_among(np.sort(other), one), is_among(np.sort(one), other)
+    return [(side[0], side[1], flags) for side, flags in zip(sides, shared, strict=True)]
+
+
+def blocks_of_pairs(pairs: Array, items: int) -> list[Array]:
+    """Split pairs that hold this many items in all, to bound the memory of `shared_items`."""
+    return np.array_split(pairs, items // 2_000_000 + 1)
+
+
 def ratio(numerator: Array, denominator: Array) -> Array:
     """Divide, with 0 where the denominator is 0."""
     quotient: Array = numerator / np.where(denominator == 0, 1, denominator)

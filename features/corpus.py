@@ -44,13 +44,6 @@ class Corpus:
         distinct = pa.concat_arrays(both).dictionary_encode()
         return cls(distinct.dictionary, *np.split(distinct.indices.to_numpy(), 2))
 
-    @classmethod
-    def of_rows(cls, texts: pa.Array, one: Array, other: Array) -> "Corpus":
-        """Pair up rows of `texts`, without copying a text for each pair that it is in."""
-        used, places = np.unique(np.append(one, other), return_inverse=True)
-        distinct = texts.take(used).cast(pa.large_string()).dictionary_encode()
-        return cls(distinct.dictionary, *np.split(distinct.indices.to_numpy()[places], 2))
-
     @property
     def cache_key(self) -> list[object]:
         """All that the corpus is made from."""

@@ -1,48 +1,76 @@
 """Are these questions English? That decides which encoders can read them."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from competition.features.arrays import Array, row_sums
-from competition.features.corpus import STOP_WORDS, Corpus
-from competition.features.tokens import flags
+from competition.features.arrays import Array, hash_strings, is_among, row_sums
 
-SAMPLE_ROWS = 5000
-# Common in other languages that use the Latin alphabet, and rare in English.
-FOREIGN_WORDS = """
-    de la el que en los las por para con una es mi como le les des est je un pour comment pas du
-    der das und ist ich wie nicht ein eine kann mein meine il di che per non si um uma em os meu
-    het een ik hoe van mijn yang apa saya bagaimana dan bir ve ne nie jak czy och att jag hur og
-    jeg ja miten cómo qué dónde puedo cuál cuando cuándo tengo quiero del lo mis este esta hay
-    mon mes quel quelle quels pourquoi vous votre où qui sur avec dans puis au aux ou
-    warum wo wann mit für auf zu bei wird habe meinen sie wir auch funktioniert
-    mia mio posso perché sono della dove não minha onde você voor niet waar waarom
-    kan wat hvordan hva hvor varför nasıl nedir neden için się gdzie mogę cara tidak
-""".split()
+SAMPLE_ROWS = 500
+READ_CHARACTERS = 300
+# Only those that use the Latin alphabet: a text in another script needs no identifier.
+LANGUAGES = "en es pt fr it de nl sv da no fi pl cs sk ro hu tr id vi hr tl sw".split()
+# The identifier calls half of all short English titles foreign, so it judges only texts with
+# unknown words. These are shares of unknown words, each with the lead over English that it needs.
+LEAD_NEEDED = {0.5: 1.0, 0.15: 20.0}
 
 
 def is_english(questions: pa.Array) -> bool:
+    """Judge a whole list, which is much surer than judging one question."""
     sample = questions.take(np.arange(0, len(questions), len(questions) // SAMPLE_ROWS + 1))
-    corpus = Corpus.of(sample, sample)
-    counts = np.bincount(corpus.tokens, minlength=len(corpus.words)) * corpus.is_word
-    foreign = corpus.is_among(FOREIGN_WORDS) | ~flags(pc.string_is_ascii(corpus.words))
-    english = counts[corpus.is_among(STOP_WORDS)].sum()
-    return bool(counts[foreign].sum() <= max(english / 2, 0.05 * counts.sum()))
+    sample = pc.utf8_slice_codeunits(sample, 0, READ_CHARACTERS)
+    if 2 * _in_another_script(sample).sum() > len(sample):
+        return False
+    texts = sample.to_pylist()
+    leads = [_foreign_lead(" ".join(texts[row : row + 10])) for row in range(0, len(texts), 10)]
+    return bool(np.median(leads or [0]) < max(LEAD_NEEDED.values()))
 
 
-def looks_foreign(questions: pa.Array) -> Array:
-    """Judge each question alone. One foreign word is not enough, as names have those too."""
-    if not len(questions):
-        return np.zeros(0, bool)
-    corpus = Corpus.of(questions, questions)
-    accented = corpus.is_word & ~flags(pc.string_is_ascii(corpus.words))
-    other_script = flags(pc.match_substring_regex(corpus.words, r"[^\P{L}\p{Latin}]"))
+def word_hashes(words: list[str]) -> Array:
+    """Put a vocabulary in the form that `looks_foreign` takes."""
+    return np.unique(hash_strings(pa.array(words, pa.large_string())))
 
-    def count(of_words: Array) -> Array:
-        return row_sums(of_words[corpus.tokens], corpus.offsets)[corpus.first]
 
-    foreign = count(corpus.is_among(FOREIGN_WORDS) | accented)
-    english = count(corpus.is_among(STOP_WORDS))
-    mostly_other_script = 2 * count(other_script) >= count(corpus.is_word).clip(min=1)
-    return np.asarray(((foreign >= 2) & (foreign > english)) | mostly_other_script)
+def looks_foreign(texts: pa.Array, english_words: Array) -> Array:
+    """Judge each text alone. Names such as "Las Vegas" are among the `english_words`."""
+    texts = pc.utf8_slice_codeunits(texts, 0, READ_CHARACTERS)
+    unaccented = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFD"), r"\pM", "")
+    split = pc.split_pattern_regex(pc.utf8_lower(unaccented), r"\PL+")
+    words, offsets = split.flatten(), split.offsets.to_numpy()
+    is_word = pc.utf8_length(words).to_numpy() > 1
+    is_unknown = is_word & ~is_among(english_words, hash_strings(words))
+    unknown_share = row_sums(is_unknown, offsets) / row_sums(is_word, offsets).clip(min=1)
+
+    foreign = _in_another_script(texts)
+    for row in np.flatnonzero(~foreign & (unknown_share >= min(LEAD_NEEDED))):
+        needed = min(lead for share, lead in LEAD_NEEDED.items() if unknown_share[row] >= share)
+        foreign[row] = _foreign_lead(texts[row].as_py()) > needed
+    return foreign
+
+
+def _in_another_script(texts: pa.Array) -> Array:
+    other, latin = (
+        pc.count_substring_regex(texts, letter).to_numpy()
+        for letter in (r"[^\PL\p{Latin}]", r"\p{Latin}")
+    )
+    return np.asarray(2 * other > latin)
+
+
+def _foreign_lead(text: str) -> float:
+    """Return the log odds of the likeliest other language against English."""
+    scores = dict(_identifier().rank(f" {text.lower()} "))
+    english = scores.pop("en")
+    return float(max(scores.values()) - english)
+
+
+@cache
+def _identifier() -> Any:
+    """Load our own copy, as choosing languages for py3langid's would change a host program's."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    identifier.set_languages(LANGUAGES)
+    return identifier

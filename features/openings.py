@@ -1,4 +1,4 @@
-"""Cuts off a long opening that two texts share. An encoder would read little else."""
+"""Cuts off a long opening that two texts share, as the starter inside a format-3 model does."""
 
 import re
 

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from matplotlib.figure import Figure
 
 from competition import Model
 from competition.cli import main
+from competition.scoring import starter
 from tests.support import run_options, save_encoder, save_entailment
 
 # The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the card.
@@ -76,3 +78,16 @@ def charts_only_where_checked(request, monkeypatch):
     """Rendering the charts is half of a tiny run's time. `finished` and marked tests do render."""
     if not request.node.get_closest_marker("charts"):
         monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+
+
+@pytest.fixture
+def tiny_starter(tiny_encoder, tiny_entailment, tmp_path, monkeypatch):
+    """The shipped starter with tiny networks. A cosine of 0.85 is even odds."""
+    coefficients = json.loads(starter.COEFFICIENTS.read_bytes())
+    coefficients |= {"encoder": tiny_encoder, "entailment": tiny_entailment, "intercept": -17}
+    coefficients["window"] = 48  # the tiny networks have 100 positions
+    coefficients["weights"] = dict.fromkeys(starter.INPUTS, 0.01) | {"starter_cosine": 20}
+    (tmp_path / "starter.json").write_text(json.dumps(coefficients))
+    monkeypatch.setattr(starter, "COEFFICIENTS", tmp_path / "starter.json")
+    monkeypatch.chdir(tmp_path)
+    return Model.starter()

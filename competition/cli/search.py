@@ -1,7 +1,7 @@
 """The verbs for a list of questions: `dedupe`, `index` and `search`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -23,9 +23,6 @@ from competition.cli.startup import quick_imports
 from competition.errors import InputError
 from competition.options import DEFAULT_CACHE, Options
 from competition.runtime.log import inform
-
-if TYPE_CHECKING:
-    pass
 
 QUESTIONS_WORTH_A_CACHE = 4000  # fewer are encoded too quickly to be worth a folder
 
@@ -65,7 +62,7 @@ def dedupe(
         table = read_questions(Source(questions), reading, keep_others=True)
         rows = grouping.dedupe(
             Collection(table, questions),
-            model=choose_model(model, device),
+            model=choose_model(model, device, for_list=True),
             threshold=threshold,
             review=review,
             retrieval=retrieval,
@@ -123,7 +120,7 @@ def index(
             else:
                 stored = Index.build(
                     Collection(table, questions),
-                    model=choose_model(model, device),
+                    model=choose_model(model, device, for_list=True),
                     output=output,
                     retrieval=retrieval,
                     retriever=retriever,

@@ -54,11 +54,12 @@ def final_stack_inputs(
             "--extra: its `fold` column differs from this run's folds, so its predictions saw "
             "held-out labels. Give both runs the same folds, fold_seed, fold_grouping and --rows."
         )
-    test = TestPairs(test_table, text.inputs.scorer, settings.chunk_rows, compute)
+    prepared, rulings = text.inputs.dataset.preparation.table(test_table)
+    test = TestPairs(prepared, text.inputs.scorer, settings.chunk_rows, compute)
     with compute.stage("test: features and base models"):
         logits = test.score_base_models()
     with compute.stage("test: text stack"):
-        logits["text_stack"] = test.score_stack(text.stack.stack)
+        logits["text_stack"] = rulings.applied(test.score_stack(text.stack.stack))
 
     text_data, graph = text.stack.data, None
     columns = {name: values[: len(train)] for name, values in text_data.columns().items()}

@@ -114,6 +114,7 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
             data,
             source,
             recipe.retriever,
+            recipe.preparation,
             recipe.settings.folds,
             recipe.settings.fold_seed,
             compute,

@@ -19,7 +19,7 @@ from competition.runtime.folders import (
 )
 from competition.runtime.log import inform
 
-FORMAT = 3
+FORMAT = 4
 
 Files = dict[str, bytes]  # each file's content, by its path within the folder
 Value = TypeVar("Value")

@@ -9,12 +9,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
-from competition.features.language import looks_foreign
+from competition.features.language import is_english
 from competition.features.text import text_features
 from competition.models.base import attention
 from competition.models.evaluation.metrics import probability
@@ -27,13 +26,14 @@ from competition.runtime.log import warn
 from competition.scoring.catalogue import meaning_of
 from competition.scoring.manifest import Files, load_stored, save_stored
 from competition.scoring.model_files import Scores, model_files, read_model
+from competition.scoring.preparation import RULES, Preparation, Prepared
 from competition.scoring.scorer import BaseScorer, model_pairs
 from competition.scoring.search_profile import SearchProfile
 from competition.scoring.starter import INPUTS as STARTER_INPUTS
+from competition.scoring.starter import KnownVectors
 from competition.scoring.starter_model import starter_parts
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
-UNREADABLE_LOGIT = -1.0
 
 
 class Contribution(NamedTuple):
@@ -69,20 +69,29 @@ class Model:
         stack: Stack,
         scores: Scores,
         search_profile: SearchProfile,
-        seen: Array | None = None,
+        seen: Array | None,
+        preparation: Preparation,
     ) -> None:
         self.scorer, self.stack, self.search_profile = scorer, stack, search_profile
         self.seen = seen  # hashes of its training pairs, which formats 1 and 2 lack
+        self.preparation = preparation
         self.device = local_device(scorer.device)
         self.scores = scores  # cross-validated, for each base model and `text_stack`
         scorer.load()
 
     @property
     def cache_key(self) -> object:
-        return self.scorer, self.stack
+        return self.scorer, self.stack, self.preparation
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Model, (self.scorer, self.stack, self.scores, self.search_profile, self.seen)
+        return Model, (
+            self.scorer,
+            self.stack,
+            self.scores,
+            self.search_profile,
+            self.seen,
+            self.preparation,
+        )
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
@@ -106,7 +115,9 @@ class Model:
         save_stored(self.to_files(), Path(folder), "model")
 
     def to_files(self) -> Files:
-        return model_files(self.scorer, self.stack, self.scores, self.search_profile, self.seen)
+        return model_files(
+            self.scorer, self.stack, self.scores, self.search_profile, self.seen, self.preparation
+        )
 
     def predict(self, pairs: Any, *, columns: ColumnNames = None) -> npt.NDArray[np.float64]:
         """The probability that each pair is a duplicate, whichever question comes first.
@@ -117,16 +128,22 @@ class Model:
         return probability(np.concatenate([[], *starmap(self.pair_logits, blocks)]))
 
     def explain(self, question1: str, question2: str) -> Explanation:
-        corpus = Corpus.of(checked_texts([question1]), checked_texts([question2]))
-        self.check_language(corpus.texts, every=True)
+        prepared = self.preparation.sides(checked_texts([question1]), checked_texts([question2]))
+        corpus = Corpus.of(*(prepared.texts.take(rows) for rows in prepared[1:3]))
         inputs = assemble(self.stack.inputs, self._columns(corpus))
         *pushes, base_logit = self.stack.shap(inputs)[0].tolist()
         contributions = [
             Contribution(name, value, push, meaning_of(name))
             for name, value, push in zip(self.stack.inputs, inputs[0].tolist(), pushes, strict=True)
         ]
+        unruled, rulings = self.stack.logits(inputs), prepared.rulings
+        logit = rulings.applied(unruled)
+        if push := float((logit - unruled)[0]):
+            reasons = [RULES[rule] for rule, is_apart in rulings.apart_by.items() if is_apart[0]]
+            reason = reasons[0] if reasons else "the two questions are copies"
+            contributions.append(Contribution("rule", 1.0, push, reason.capitalize()))
         return Explanation(
-            float(probability(self.stack.logits(inputs))[0]),
+            float(probability(logit)[0]),
             base_logit,
             sorted(contributions, key=lambda one: -abs(one.push)),
             self._alignment(corpus) if "attention" in self.scorer.fits else [],
@@ -135,62 +152,44 @@ class Model:
     def pair_logits(self, question1: pa.Array, question2: pa.Array) -> Array:
         if not len(question1):
             return np.empty(0)
-        corpus = Corpus.of(question1, question2)
-        self.check_language(corpus.texts)
-        return self._score(corpus)
+        prepared = self.preparation.sides(question1, question2)
+        if foreign := np.sum(prepared.rulings.apart_by.get("language", 0)):
+            warn(
+                f"This model reads only English, so it calls {foreign:,} pair(s) in other "
+                "languages different. For those, train on your own pairs: qqp --train FILE."
+            )
+        return self.logits(prepared)
 
     def logits(
-        self,
-        texts: pa.Array,
-        first: Array,
-        second: Array,
-        rough: bool = False,
-        vectors: Array | None = None,
+        self, prepared: Prepared, rough: bool = False, known: KnownVectors | None = None
     ) -> Array:
-        """Score pairs of rows of `texts`, which are each held once however many pairs they are in.
-
-        `rough` leaves out the slow models. `vectors` are the texts' by the starter's encoder.
-        """
-        if not len(first):
-            return np.empty(0)
-        corpus = Corpus.of_rows(texts, first, second)
-        if vectors is not None:
-            vectors = vectors[pc.index_in(corpus.texts, texts).to_numpy()]
-        return self._score(corpus, rough, vectors)
+        """`rough` leaves out the slow models, and serves only to choose among candidates."""
+        columns = self._columns(Corpus(*prepared[:3]), rough, known)
+        return prepared.rulings.applied(self.stack.score(columns))
 
     @property
     def is_starter(self) -> bool:
         return self.stack.inputs == list(STARTER_INPUTS)
 
-    def check_language(self, texts: pa.Array, every: bool = False) -> None:
-        """The starter reads only English. Refuse half in another language, or with `every` any."""
-        foreign = looks_foreign(texts) if self.is_starter else np.zeros(1, bool)
-        if foreign.any() and (every or 2 * foreign.sum() >= len(texts)):
-            example = texts[foreign.argmax()].as_py()[:60]
+    def check_language(self, cleaned: pa.Array) -> None:
+        """Refuse a list in a language that the model cannot read, and warn of odd rows."""
+        foreign = self.preparation.is_foreign(cleaned)
+        if 2 * foreign.sum() > len(cleaned) and not is_english(cleaned):
+            example = cleaned[foreign.argmax()].as_py()[:60]
             raise InputError(
-                f"The starter model reads only English, and {example!r} does not look English. "
+                f"This model reads only English, and {example!r} does not look English. "
                 "Train a model on pairs or groups in your language: qqp --train FILE."
             )
         if foreign.any():
             warn(
-                f"The starter cannot read {foreign.sum():,} question(s) that do not look "
-                "English, and calls none of them a duplicate."
+                f"The model cannot read {foreign.sum():,} question(s) that do not look English, "
+                "and matches them only with their copies."
             )
-
-    def _score(self, corpus: Corpus, rough: bool = False, vectors: Array | None = None) -> Array:
-        logits = self.stack.score(self._columns(corpus, rough, vectors))
-        if self.is_starter:
-            foreign = looks_foreign(corpus.texts)
-            unreadable = (foreign[corpus.first] | foreign[corpus.second]) & (
-                corpus.first != corpus.second
-            )
-            logits[unreadable] = logits[unreadable].clip(max=UNREADABLE_LOGIT)
-        return logits
 
     def _columns(
-        self, corpus: Corpus, rough: bool = False, vectors: Array | None = None
+        self, corpus: Corpus, rough: bool = False, known: KnownVectors | None = None
     ) -> Columns:
-        columns = self.scorer.model_columns(corpus, rough, vectors)
+        columns = self.scorer.model_columns(corpus, rough, known)
         return columns if self.is_starter else columns | text_features(corpus, self.scorer.lexicon)
 
     def _alignment(self, corpus: Corpus) -> list[Alignment]:

@@ -18,12 +18,14 @@ from competition.runtime.log import warn
 from competition.scoring.catalogue import MEANINGS
 from competition.scoring.encoders import Pretrained
 from competition.scoring.manifest import Files, damaged, with_manifest
+from competition.scoring.preparation import Preparation
 from competition.scoring.scorer import BaseScorer
 from competition.scoring.search_profile import SearchProfile
-from competition.scoring.starter import Starter
+from competition.scoring.seen import are_quoras
+from competition.scoring.starter import INPUTS, Starter
 
 Scores = dict[str, dict[str, Any]]
-ModelParts = tuple[BaseScorer, Stack, Scores, SearchProfile, Array | None]
+ModelParts = tuple[BaseScorer, Stack, Scores, SearchProfile, Array | None, Preparation]
 
 
 def model_files(
@@ -32,6 +34,7 @@ def model_files(
     scores: Scores,
     search_profile: SearchProfile,
     seen: Array | None,
+    preparation: Preparation,
 ) -> Files:
     arrays = {"lexicon": scorer.lexicon.arrays}
     for name, fits in scorer.fits.items():
@@ -43,10 +46,12 @@ def model_files(
             "starter-encoder": scorer.starter.encoder,
             "entailment": scorer.starter.entailment,
         }
-        if search_profile.retriever and scorer.shares_encoder(search_profile.retriever.name):
+        if search_profile.retriever and scorer.shares_encoder(search_profile.retriever.weights):
             del arrays["retriever"]
     if seen is not None:
         arrays["seen"] = {"hashes": seen}
+    if preparation.english_words is not None:
+        arrays["english-words"] = {"hashes": preparation.english_words}
     files = {f"{name}.safetensors": to_safetensors(one) for name, one in arrays.items()}
     files |= {name + booster.SUFFIX: booster.model for name, booster in stack.boosters.items()}
     base_models = {
@@ -62,6 +67,8 @@ def model_files(
     content |= {"search": search_profile.learned, "shortcut": scorer.shortcut}
     content["starter"] = scorer.starter and scorer.starter.coefficients
     content["gate"] = scorer.gate.model_dump()
+    content["preparation"] = {"cleans": preparation.cleans, "overruled": preparation.overruled}
+    content["quora"] = seen is not None and are_quoras(seen)
     return with_manifest("model", content | {"scores": scores, "stemmer": _stemmer()}, files)
 
 
@@ -97,8 +104,9 @@ def read_model(files: Files, folder: Path, device: str) -> ModelParts:
         stack = Stack(manifest["inputs"], boosters, manifest["weights"])
         # Format 1 has no encoders, shortcut, weights for search or scores. Format 2 has no gate,
         # starter or record of its training pairs.
+        starter = _starter(files, manifest)
         encoder, retriever = (
-            _pretrained(files, manifest, role) for role in ("encoder", "retriever")
+            _pretrained(files, manifest, role, starter) for role in ("encoder", "retriever")
         )
         scorer = BaseScorer(
             lexicon=lexicon,
@@ -108,32 +116,38 @@ def read_model(files: Files, folder: Path, device: str) -> ModelParts:
             encoder=encoder,
             shortcut=manifest.get("shortcut", 0),
             gate=Gate(**manifest.get("gate", {})),
-            starter=_starter(files, manifest),
+            starter=starter,
         )
-        seen = (
-            from_safetensors(files["seen.safetensors"])["hashes"]
-            if "seen.safetensors" in files
-            else None
+        seen, english_words = (
+            from_safetensors(files[name])["hashes"] if name in files else None
+            for name in ("seen.safetensors", "english-words.safetensors")
         )
+        if starter and manifest["format"] < 4 and stack.inputs == list(INPUTS):
+            english_words = starter.english_words()
+        way = manifest.get("preparation", {"cleans": False, "overruled": ()})
+        preparation = Preparation(way["cleans"], english_words, tuple(way["overruled"]))
         search_profile = SearchProfile(retriever, manifest.get("search", {}))
-        return scorer, stack, manifest.get("scores", {}), search_profile, seen
+        return scorer, stack, manifest.get("scores", {}), search_profile, seen, preparation
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(folder, "model") from error
 
 
-def _pretrained(files: Files, manifest: dict[str, Any], role: str) -> Pretrained | None:
+def _pretrained(
+    files: Files, manifest: dict[str, Any], role: str, starter: Starter | None
+) -> Pretrained | None:
     if not manifest.get(role):
         return None
-    # A retriever that is the starter's own encoder is stored once.
-    content = files.get(f"{role}.safetensors") or files["starter-encoder.safetensors"]
-    return Pretrained(manifest[role], from_safetensors(content))
+    if starter and f"{role}.safetensors" not in files:  # the starter's encoder is stored once
+        return Pretrained(manifest[role], starter.encoder)
+    return Pretrained(manifest[role], from_safetensors(files[f"{role}.safetensors"]))
 
 
 def _starter(files: Files, manifest: dict[str, Any]) -> Starter | None:
     if not manifest.get("starter"):
         return None
     parts = (files[f"{name}.safetensors"] for name in ("starter-encoder", "entailment"))
-    return Starter(manifest["starter"], *map(from_safetensors, parts))
+    coefficients = manifest["starter"] | ({"cuts_openings": True} if manifest["format"] < 4 else {})
+    return Starter(coefficients, *map(from_safetensors, parts))
 
 
 def _stemmer() -> str:

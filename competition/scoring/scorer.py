@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from competition.features.arrays import Array, Columns
+from competition.features.arrays import Columns
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.models.interface import Pairs, Scorer, StrictSettings, Weights
@@ -18,7 +18,7 @@ from competition.runtime import threads  # noqa: F401  (importing it makes forks
 from competition.runtime.devices import local_device
 from competition.runtime.jobs import Task
 from competition.scoring.encoders import Pretrained
-from competition.scoring.starter import LoadedStarter, Starter
+from competition.scoring.starter import KnownVectors, LoadedStarter, Starter
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,11 @@ class BaseScorer:
     _loaded: dict[Any, Any] = field(default_factory=dict, init=False, compare=False)
 
     def model_columns(
-        self, corpus: Corpus, rough: bool = False, vectors: Array | None = None
+        self, corpus: Corpus, rough: bool = False, known: KnownVectors | None = None
     ) -> Columns:
         """Return each base model's logits, averaged over its fits, and the encoders' features.
 
-        With `rough`, the slow models read no pair, as if the gate had let none through. `vectors`
-        are the starter's for the corpus's texts, if they are known.
+        With `rough`, the slow models read no pair, as if the gate had let none through.
         """
         pairs = model_pairs(corpus, self.lexicon)
         first_fits = {name: self._scorer(name, 0, 1)(pairs)[0] for name in self._quick_models}
@@ -63,7 +62,7 @@ class BaseScorer:
             columns[f"{name}_change"] = columns[name] - gate.first_look
         if self.starter:
             columns |= self._starter().columns(
-                pairs.texts, pairs.first, pairs.second, gate.uncertain_mask, vectors
+                pairs.texts, pairs.first, pairs.second, gate.uncertain_mask, known
             )
         return columns
 
@@ -72,9 +71,9 @@ class BaseScorer:
         """Can it score much faster without its slow models, and still say something?"""
         return bool(self.starter or (self._slow_models and self._quick_models))
 
-    def shares_encoder(self, retriever_name: str) -> bool:
+    def shares_encoder(self, retriever: Weights) -> bool:
         """Are this retriever's vectors the starter's own, so that it need not compute them?"""
-        return bool(self.starter and self.starter.coefficients["encoder"] == retriever_name)
+        return bool(self.starter and self.starter.encoder is retriever)
 
     def load(self) -> None:
         """Build every network now, so that threads share them and no later call waits."""

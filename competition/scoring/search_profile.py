@@ -47,6 +47,8 @@ class SearchProfile:
             raise InputError(f"Unknown retrieval {method!r}. Choose auto, bm25, dense or both.")
         if method == "bm25":
             return None
+        if self.retriever and name == self.retriever.name:
+            return self.retriever
         if name:
             return choose_encoder("retriever", name, questions)
         scales = self.learned.keys() & {"grouping", "bm25_grouping"} if for_groups else set()

@@ -1,9 +1,25 @@
 """Hashes of what a model has learned from, so that `evaluate` can leave it out."""
 
+from pathlib import Path
+
 import numpy as np
 
 from competition.features.arrays import Array, combine_hashes, hash_strings, is_among
 from competition.reading.pairs import PairTable
+
+# One in 256 of Quora's pairs has a hash that starts with a zero byte. This file lists the next
+# three bytes of those, which is enough to recognise a sample and holds no text or label.
+QUORA_SKETCH = Path(__file__).with_name("quora_sketch.txt")
+
+
+def sketch(seen: Array) -> set[str]:
+    return {f"{value:06x}" for value in (seen[seen < 2**56] >> np.uint64(32)).tolist()}
+
+
+def are_quoras(seen: Array) -> bool:
+    """Are most of these training pairs from Quora's set?"""
+    sampled = sketch(seen)
+    return 2 * len(sampled & set(QUORA_SKETCH.read_text("ascii").split())) > len(sampled)
 
 
 def seen_hashes(pairs: PairTable, whole_questions: bool = False) -> Array:

@@ -5,14 +5,17 @@ outputs. It needs no training, and a model of a small set starts from it.
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from competition.features.arrays import Array, Columns, both_meanings, both_sides
+from competition.features.language import word_hashes
 from competition.features.openings import without_shared_openings
 from competition.models.interface import Weights
+from competition.models.pretrained.backbone import whole_words
 from competition.models.pretrained.encoder import Encoder, fetch_weights
 from competition.models.pretrained.entailment import CLASSES, Entailment, fetch_entailment
 
@@ -23,6 +26,14 @@ ENTAILMENT_INPUTS = both_meanings(
 )
 INPUTS = {"starter_cosine": "Cosine of the starter's sentence vectors", **ENTAILMENT_INPUTS}
 MEANINGS = INPUTS | {"starter": "Logit of the starter model"}
+COMMON_TOKENS = 40_000  # further down a vocabulary, words of other languages begin
+
+
+class KnownVectors(NamedTuple):
+    """Texts that the starter's encoder has read already, with their vectors."""
+
+    texts: pa.Array
+    vectors: Array
 
 
 @dataclass(frozen=True)
@@ -37,11 +48,16 @@ class Starter:
     def fetch(cls) -> "Starter":
         """Raises `ModelError` if its two pretrained models cannot be had."""
         coefficients = json.loads(COEFFICIENTS.read_bytes())
+        window = {"window": np.array([coefficients["window"]])}
         return cls(
             coefficients,
-            fetch_weights(coefficients["encoder"]),
-            fetch_entailment(coefficients["entailment"]),
+            fetch_weights(coefficients["encoder"]) | window,
+            fetch_entailment(coefficients["entailment"]) | window,
         )
+
+    def english_words(self) -> Array:
+        networks = self.encoder, self.entailment
+        return word_hashes([word for one in networks for word in whole_words(one, COMMON_TOKENS)])
 
 
 class LoadedStarter:
@@ -56,15 +72,16 @@ class LoadedStarter:
         first: Array,
         second: Array,
         wanted: Array | bool = True,
-        vectors: Array | None = None,
+        known: KnownVectors | None = None,
     ) -> Columns:
-        """Return the columns in `MEANINGS` for these rows of `texts`, whose `vectors` may be known.
+        """Return the columns in `MEANINGS` for these rows of `texts`.
 
         The entailment model is slow. It reads only the `wanted` pairs, and of those only the ones
         whose cosine leaves it something to change. The rest get what is usual at their cosine.
         """
-        texts, first, second = without_shared_openings(texts, first, second)
-        cosines = self.cosines(texts, first, second, vectors)
+        if self.coefficients.get("cuts_openings"):
+            texts, first, second = without_shared_openings(texts, first, second)
+        cosines = self.cosines(texts, first, second, known)
         columns = {"starter_cosine": cosines}
         for name, (slope, intercept) in self.coefficients["usual"].items():
             columns[name] = slope * cosines + np.float32(intercept)
@@ -85,12 +102,14 @@ class LoadedStarter:
         return columns
 
     def cosines(
-        self, texts: pa.Array, first: Array, second: Array, known: Array | None = None
+        self, texts: pa.Array, first: Array, second: Array, known: KnownVectors | None = None
     ) -> Array:
         vectors = np.empty((len(texts), self.encoder.pooling.width), np.float32)
         missing = np.unique([first, second])
         if known is not None:
-            vectors[: len(known)], missing = known, missing[missing >= len(known)]
+            places = pc.index_in(texts, known.texts).fill_null(-1).to_numpy()
+            vectors[places >= 0] = known.vectors[places[places >= 0]]
+            missing = missing[places[missing] < 0]
         # Rounded as an index stores them, so that `search` and `predict` agree.
         vectors[missing] = self.encoder.embed(texts.take(missing)).astype(np.float16)
         return np.einsum("ij,ij->i", vectors[first], vectors[second])

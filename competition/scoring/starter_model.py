@@ -17,6 +17,7 @@ from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.scoring.encoders import Pretrained
 from competition.scoring.model_files import ModelParts
+from competition.scoring.preparation import Preparation
 from competition.scoring.scorer import BaseScorer
 from competition.scoring.search_profile import SearchProfile
 from competition.scoring.seen import seen_hashes
@@ -45,4 +46,5 @@ def starter_parts(device: str) -> ModelParts:
         {},
         SearchProfile(Pretrained(coefficients["encoder"], starter.encoder), coefficients["search"]),
         seen_hashes(read_pairs(Source(BUNDLED_PAIRS), Reading())),
+        Preparation(cleans=True, english_words=starter.english_words()),
     )

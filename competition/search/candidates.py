@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from competition.features.arrays import Array, Columns
 from competition.scoring.model import Model
 from competition.search.bm25 import Bm25
+from competition.search.boilerplate import Boilerplate
 from competition.search.dense import Dense
-from competition.search.pair_scores import CandidatePairs
+from competition.search.pair_scores import PairScores
 
 CANDIDATES = 50  # shared between the retrievers
 MIN_CLOSENESS = 0.25  # below this, the dense retriever does not support a row
@@ -30,12 +31,13 @@ class Candidates(NamedTuple):
         self,
         queries: pa.Array,
         texts_of: Callable[[Array], pa.Array],
+        boilerplate: Boilerplate,
         dense: Dense | None,
         model: Model,
         weights: dict[str, float],
         careful: int,
     ) -> "Candidates":
-        """Add the signal `logit`. `texts_of` gives rows of the collection.
+        """Add the signal `logit`. The queries, and the rows that `texts_of` gives, are cleaned.
 
         If the model has slow parts, they read only each query's best `careful` candidates by the
         rough score, and the others are dropped.
@@ -44,19 +46,14 @@ class Candidates(NamedTuple):
         used, places = np.unique(self.rows[self.supported], return_inverse=True)
         texts = pa.concat_arrays([queries, texts_of(used)])
         dense = dense and dense.with_vectors(np.vstack([self.query_vectors, dense.vectors[used]]))
-        pairs = CandidatePairs.of(texts, asking, len(queries) + places, dense, model)
+        scores = PairScores(model, texts, boilerplate.strip(texts), dense)
+        ends, logits = np.array([asking, len(queries) + places]), np.zeros(self.rows.shape)
 
-        rough, signals = model.scorer.has_rough_scores, dict(self.signals)
-        logits = signals["logit"] = np.zeros(self.rows.shape)
-        logits[self.supported] = pairs.logits(model, np.arange(len(asking)), rough)
-        if dense:
-            signals["cosine"] = signals["cosine"].copy()
-            signals["cosine"][self.supported] = dense.closeness(pairs.cosines())
-        found = self._replace(signals=signals)
-        if not rough:
-            return found
-        best = self.supported & (found.ranked(weights).argsort(axis=1) < careful)
-        logits[best] = pairs.logits(model, np.flatnonzero(best[self.supported]))
+        found, best = self._replace(signals=self.signals | {"logit": logits}), self.supported
+        if model.scorer.has_rough_scores:
+            logits[best] = scores.rough(*ends)
+            best = best & (found.ranked(weights).argsort(axis=1) < careful)
+        logits[best] = scores.exact(*ends[:, best[self.supported]])[0]
         return found._replace(supported=best)
 
     def ranked(self, weights: dict[str, float]) -> Array:

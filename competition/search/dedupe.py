@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 from scipy.special import logit
 
 from competition.errors import InputError
-from competition.features.arrays import Array, hash_strings, look_up
+from competition.features.arrays import Array, hash_strings
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
 from competition.reading.layout import ColumnNames
 from competition.runtime.cache import Cache
 from competition.scoring.choice import ModelChoice, choose_model
-from competition.scoring.model import Model
 from competition.scoring.search_profile import Method
-from competition.search.boilerplate import Boilerplate, canonical
+from competition.search.boilerplate import Boilerplate
 from competition.search.collection import as_collection
 from competition.search.dense import Dense
-from competition.search.links import ScoredLinks, groups_at, scored_links
-from competition.search.pair_scores import CandidatePairs
+from competition.search.grouping import Grouping
+from competition.search.links import scored_links
+from competition.search.pair_scores import PairScores
 from competition.search.review import read_review, write_review
 
 THRESHOLD = 0.5
@@ -53,20 +53,27 @@ def dedupe(
     collection = as_collection(questions, ids, columns)
     table = collection.table
     answered = None if review is None else read_review(Path(review))
-    model, originals = choose_model(model), table["question"].combine_chunks()
+    model, originals = choose_model(model, for_list=True), table["question"].combine_chunks()
 
-    stripped = Boilerplate.learn(originals).strip(originals)
-    leaders, copy_of = _merge_copies(stripped, originals)
-    texts, filled = stripped.take(leaders), copy_of >= 0
+    cleaned = model.preparation.cleaned(originals)
+    leaders, copy_of = _merge_copies(cleaned, originals)
+    texts, filled = cleaned.take(leaders), copy_of >= 0
     kept_row, probabilities = np.arange(len(table)), np.full(len(table), np.nan)
     if filled.any():
         model.check_language(texts)
+        retrieved = Boilerplate.learn(texts).strip(texts)
         encoder = model.search_profile.choose(retrieval, retriever, texts, for_groups=True)
-        dense = encoder and Dense.of(encoder, texts, model.device, Cache(cache)).with_graph()
-        links, weights = scored_links(texts, model, dense), model.search_profile.grouping(encoder)
-        kept = _most_typical(groups_at(len(texts), links, dense, weights, logit(threshold)), links)
+        dense = encoder and Dense.of(encoder, retrieved, model.device, Cache(cache)).with_graph()
+        scores, weights = (
+            PairScores(model, texts, retrieved, dense),
+            model.search_profile.grouping(encoder),
+        )
+        links = scored_links(scores)
+        kept = Grouping(scores, links, weights).kept_at(logit(threshold))
         kept_row[filled] = leaders[kept][copy_of[filled]]
-        probabilities[filled] = _evidence(texts, kept, links, model, dense)[copy_of[filled]]
+        dropped = kept_row != np.arange(len(table))
+        logits, _ = scores.exact(copy_of[dropped], kept[copy_of[dropped]])
+        probabilities[dropped] = probability(logits)
         if review is not None and answered is not None:
             doubt = np.abs(links.scores(weights) - logit(threshold))
             write_review(Path(review), answered, originals.take(leaders), links, doubt)
@@ -76,7 +83,7 @@ def dedupe(
         group=pd.factorize(kept_row)[0],
         keep=keep,
         match=pc.if_else(keep, "", originals.take(kept_row)).to_pylist(),
-        probability=np.where(keep, np.nan, probabilities),
+        probability=probabilities,
     )
     has_index = isinstance(questions, pd.DataFrame | pd.Series)
     return result.set_axis(questions.index) if has_index else result
@@ -89,30 +96,8 @@ def _merge_copies(texts: pa.Array, originals: pa.Array) -> tuple[Array, Array]:
     """
     rows = np.flatnonzero(flags(pc.not_equal(texts, "")))
     rows = rows[np.argsort(hash_strings(originals)[rows], kind="stable")]
-    keys = hash_strings(canonical(texts))[rows]
+    keys = hash_strings(texts)[rows]
     _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     copy_of = np.full(len(texts), -1)
     copy_of[rows] = places
     return rows[firsts], copy_of
-
-
-def _most_typical(groups: Array, links: ScoredLinks) -> Array:
-    """For each question, return the one of its group with the strongest links within that group."""
-    inside = groups[links.first] == groups[links.second]
-    ends = np.append(links.first[inside], links.second[inside])
-    strength = np.bincount(ends, np.tile(probability(links.logits[inside]), 2), len(groups))
-    return pd.Series(strength.round(5)).groupby(groups).transform("idxmax").to_numpy(int)
-
-
-def _evidence(
-    texts: pa.Array, kept: Array, links: ScoredLinks, model: Model, dense: Dense | None
-) -> Array:
-    """Return the model's probability for each question and the one kept in its place."""
-    count, own = len(texts), np.arange(len(texts))
-    keys = (links.first * count + links.second)[links.is_exact]
-    order, wanted = np.argsort(keys), np.minimum(own, kept) * count + np.maximum(own, kept)
-    logits = look_up(keys[order], links.logits[links.is_exact][order], wanted, np.nan)
-    missing = np.flatnonzero(np.isnan(logits) & (kept != own))
-    pairs = CandidatePairs.of(texts, missing, kept[missing], dense, model)
-    logits[missing] = pairs.logits(model, np.arange(len(missing)))
-    return np.where(kept == own, 1.0, probability(logits))  # the kept question's copies are sure

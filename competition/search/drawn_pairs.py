@@ -18,6 +18,7 @@ from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
 from competition.scoring.encoders import Pretrained
+from competition.scoring.preparation import Preparation
 from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
@@ -41,18 +42,20 @@ def draw_pairs(
     grouped: Grouped,
     source: object,
     retriever: Pretrained | None,
+    preparation: Preparation,
     count: int,
     seed: int,
     compute: Compute,
 ) -> DrawnPairs:
     questions, groups, rng = grouped.questions, grouped.groups, np.random.default_rng(seed)
     folds = _question_folds(groups, count, rng)
-    every = retriever and Dense.of(retriever, questions, compute.device, compute.cache)
+    cleaned = preparation.cleaned(questions)
+    every = retriever and Dense.of(retriever, cleaned, compute.device, compute.cache)
     drawn = []
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
         dense = every and every.with_vectors(every.vectors[rows])
-        drawn.append(rows[_within_fold(questions.take(rows), groups[rows], dense, rng)])
+        drawn.append(rows[_within_fold(cleaned.take(rows), groups[rows], dense, rng)])
     first, second = np.unique(np.sort(np.hstack(drawn), axis=0), axis=1)
     # Pairs of one group go side by side, so that an encoder meets the same questions together.
     order = np.lexsort((groups[first], folds[first]))

@@ -76,10 +76,11 @@ class Index:
         collection = as_collection(questions, ids, columns).indexable()
         if output is not None:
             require_room(Path(output), [collection], replace)  # before the work, not after
-        model = choose_model(model)
-        boilerplate = Boilerplate.learn(_questions(collection))
-        texts = boilerplate.strip(_questions(collection))
-        model.check_language(texts)
+        model = choose_model(model, for_list=True)
+        cleaned = model.preparation.cleaned(_questions(collection))
+        model.check_language(cleaned)
+        boilerplate = Boilerplate.learn(cleaned)
+        texts = boilerplate.strip(cleaned)
         encoder = model.search_profile.choose(retrieval, retriever, texts)
         dense = encoder and Dense.of(encoder, texts, model.device, Cache(cache)).with_graph()
         retrievers = Retrievers(None if retrieval == "dense" else Bm25.build(texts), dense)
@@ -141,7 +142,6 @@ class Index:
                 f"The id {taken.as_py()!r} is in the index already. Take it out first, "
                 "with --remove."
             )
-        self.contents.model.check_language(_questions(added))
         self._replace(pa.concat_tables([old, added], promote_options="default"), Cache(cache))
 
     def remove(self, ids: Iterable[str]) -> None:
@@ -163,10 +163,12 @@ class Index:
 
     def _replace(self, collection: pa.Table, cache: Cache) -> None:
         """Boilerplate and BM25's weights depend on the whole collection. Vectors are reused."""
-        old, boilerplate = self.contents, Boilerplate.learn(_questions(collection))
-        texts, dense = boilerplate.strip(_questions(collection)), old.retrievers.dense
+        old, preparation = self.contents, self.contents.model.preparation
+        cleaned = preparation.cleaned(_questions(collection))
+        boilerplate = Boilerplate.learn(cleaned)
+        texts, dense = boilerplate.strip(cleaned), old.retrievers.dense
         if dense:
-            old_texts = old.boilerplate.strip(_questions(old.collection))
+            old_texts = old.boilerplate.strip(preparation.cleaned(_questions(old.collection)))
             places = pc.index_in(texts, old_texts).fill_null(-1).to_numpy()
             vectors = dense.vectors[places]
             if (places < 0).any():
@@ -199,7 +201,6 @@ class Index:
             raise InputError("search takes a top of at least 1.")
         contents, reading = self.contents, Reading(columns=parse_columns(columns))
         asked = question_table(queries, reading, ("id",) if skip_self else ())
-        contents.model.check_language(_questions(asked))
         return [
             matches
             for start in range(0, len(asked), QUERIES_AT_ONCE)
@@ -214,16 +215,16 @@ def _search(
 ) -> list[list[Match]]:
     collection, retrievers, _, weights, model, boilerplate = contents
     count = max(top, CANDIDATES // 2 if retrievers.bm25 and retrievers.dense else CANDIDATES)
-    queries = boilerplate.strip(_questions(asked))
+    queries = model.preparation.cleaned(_questions(asked))
 
     def texts_of(rows: Array) -> pa.Array:
-        return boilerplate.strip(collection["question"].take(rows).combine_chunks())
+        return model.preparation.cleaned(collection["question"].take(rows).combine_chunks())
 
-    found = retrievers.find(queries, count + skip_self)
+    found = retrievers.find(boilerplate.strip(queries), count + skip_self)
     if skip_self:
         found = found._replace(supported=found.supported & ~_is_self(asked, collection, found.rows))
     found = found.scored(
-        queries, texts_of, retrievers.dense, model, weights, max(top, FEWEST_CAREFUL)
+        queries, texts_of, boilerplate, retrievers.dense, model, weights, max(top, FEWEST_CAREFUL)
     )
     probabilities = probability(found.signals["logit"])
     shown = found.supported & (probabilities >= least)

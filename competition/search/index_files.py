@@ -31,7 +31,7 @@ class Contents(NamedTuple):
     retriever: Pretrained | None
     weights: dict[str, float]
     model: Model
-    boilerplate: Boilerplate  # the retrievers and the model read the questions without it
+    boilerplate: Boilerplate  # the retrievers read the questions without it
 
 
 def index_files(contents: Contents) -> Files:
@@ -48,6 +48,7 @@ def index_files(contents: Contents) -> Files:
     description = {
         "questions": len(collection),
         "weights": weights,
+        "boilerplate_characters": boilerplate.fewest_characters,
         "retriever": retriever and retriever.name,
     }
     return with_manifest("index", description, files) | within("model", model.to_files())
@@ -64,9 +65,11 @@ def read_index(files: Files, folder: Path, device: str) -> Contents:
     )
     bm25 = Bm25.from_files(files_under("bm25", files)) if "bm25/stems.npy" in files else None
     weights = manifest.get("weights", FORMAT_1_WEIGHTS)
-    boilerplate = (
-        Boilerplate(from_npy(files[BOILERPLATE])) if BOILERPLATE in files else Boilerplate()
-    )
+    boilerplate = Boilerplate()
+    if BOILERPLATE in files:  # format 3 made its vectors without even the shortest boilerplate
+        boilerplate = Boilerplate(
+            from_npy(files[BOILERPLATE]), manifest.get("boilerplate_characters", 0)
+        )
     return Contents(
         _table(files[QUESTIONS]), Retrievers(bm25, dense), retriever, weights, model, boilerplate
     )

@@ -1,6 +1,7 @@
 """Prepares a trained model for search: tunes its retriever, and learns how to weigh its signals."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,16 +40,15 @@ def learn_search(
     kept = measured = retriever
     if isinstance(pairs, DrawnPairs):
         grouped, held_out = pairs.grouped, pairs.question_folds == 0
-        if retriever and not has_few_questions(grouped, fold_model):
-            kept, measured = _better_retriever(
-                grouped, held_out, retriever, settings, seed, compute
-            )
     else:
         grouped, questions = linked_groups(pairs)
         held_out = ~np.isin(np.arange(len(grouped.groups)), questions[:, folds != 0])
+    grouped = replace(grouped, questions=fold_model.preparation.cleaned(grouped.questions))
+    if isinstance(pairs, DrawnPairs) and retriever and not has_few_questions(grouped, fold_model):
+        kept, measured = _better_retriever(grouped, held_out, retriever, settings, seed, compute)
     # Until groups teach it another, a model keeps the grouping scale of the starter.
     starter, inherited = fold_model.scorer.starter, {}
-    if starter and kept and fold_model.scorer.shares_encoder(kept.name):
+    if starter and kept and fold_model.scorer.shares_encoder(kept.weights):
         inherited = starter.coefficients["search"]
     if not (settings.search_queries or isinstance(pairs, DrawnPairs)):
         return SearchProfile(kept, inherited)

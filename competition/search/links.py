@@ -1,4 +1,4 @@
-"""Finds and scores a collection's likely duplicates, and groups its rows by them."""
+"""Finds and scores a collection's likely duplicates."""
 
 from typing import NamedTuple
 
@@ -10,18 +10,18 @@ from scipy.sparse import csgraph
 
 from competition.features.arrays import Array
 from competition.runtime.log import progress
-from competition.scoring.model import Model
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
 from competition.search.dense import Dense
-from competition.search.linkage import NEIGHBOURS, Links, link_groups
-from competition.search.pair_scores import CandidatePairs
+from competition.search.linkage import NEIGHBOURS, Links, link_groups, row_dots
+from competition.search.pair_scores import PairScores
 
 MIN_CLOSENESS = 0.6  # of a pair worth scoring
 MIN_SLOPE = 20  # how fast the logit falls with closeness, where nothing says that it falls faster
 QUERIES_AT_ONCE = 2000
 CAREFUL_LINKS = 2  # of each question, that a model's slow parts read
 FEW_LINKS = 2000  # up to this many, they read all
+APART_SCORE = -12.0  # of a pair that a rule keeps apart, below any threshold
 
 
 class ScoredLinks(NamedTuple):
@@ -29,39 +29,38 @@ class ScoredLinks(NamedTuple):
     second: Array
     logits: Array
     closeness: Array  # by the dense retriever, or zeros
-    is_exact: Array  # false where the slow parts did not read the pair
+    is_apart: Array
+
+    def take(self, rows: Array) -> "ScoredLinks":
+        return ScoredLinks(*(column[rows] for column in self))
 
     def scores(self, weights: dict[str, float]) -> Array:
         """Return logits on the grouping scale."""
         mixed = weights["logit"] * self.logits + weights["cosine"] * self.closeness
-        return np.asarray(mixed + weights["constant"])
+        return np.where(self.is_apart, APART_SCORE, mixed + weights["constant"])
 
 
-def scored_links(questions: pa.Array, model: Model, dense: Dense | None) -> ScoredLinks:
-    """Pair each question with its nearest others, and score each such pair once."""
-    count = len(questions)
-    ends = np.sort(_neighbours(questions, dense), axis=0)
+def scored_links(scores: PairScores) -> ScoredLinks:
+    """Pair each question with its nearest others, and score the best of those pairs."""
+    count, dense = len(scores.texts), scores.dense
+    ends = np.sort(_neighbours(scores.retrieved, dense), axis=0)
     first, second = np.divmod(np.unique((ends[0] * count + ends[1])[ends[0] != ends[1]]), count)
     # Neighbours side by side share a block, in which each question is read once.
     graph = sparse.csr_array((np.ones(len(first), bool), (first, second)), (count, count))
     order = np.argsort(np.argsort(csgraph.reverse_cuthill_mckee(graph))[first], kind="stable")
-    first, second, rows = first[order], second[order], np.arange(len(order))
+    first, second = first[order], second[order]
+    if scores.model.scorer.has_rough_scores and len(first) > FEW_LINKS:
+        is_read = _among_best(first, second, scores.rough(first, second))
+        first, second = first[is_read], second[is_read]
+    return links_between(first, second, scores)
 
-    pairs = CandidatePairs.of(questions, first, second, dense, model)
-    rough = model.scorer.has_rough_scores and len(rows) > FEW_LINKS
-    logits, is_exact = pairs.logits(model, rows, rough), np.full(len(rows), not rough)
-    if rough:
-        is_exact = _among_best(first, second, logits)
-        changes = pairs.logits(model, rows[is_exact]) - logits[is_exact]
-        # An unread link moves as its two questions' read links did, on average.
-        read_ends = np.append(first[is_exact], second[is_exact])
-        usual = np.bincount(read_ends, np.tile(changes, 2), count) / np.bincount(
-            read_ends, minlength=count
-        ).clip(min=1)
-        logits[~is_exact] += (usual[first] + usual[second])[~is_exact] / 2
-        logits[is_exact] += changes
-    closeness = dense.closeness(pairs.cosines()) if dense else np.zeros(len(rows))
-    return ScoredLinks(first, second, logits, closeness, is_exact)
+
+def links_between(first: Array, second: Array, scores: PairScores) -> ScoredLinks:
+    (logits, is_apart), dense = scores.exact(first, second), scores.dense
+    closeness = np.zeros(len(first))
+    if dense:
+        closeness = dense.closeness(row_dots(dense.vectors, first, second))
+    return ScoredLinks(first, second, logits, closeness, is_apart)
 
 
 def _among_best(first: Array, second: Array, logits: Array) -> Array:

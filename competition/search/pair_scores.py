@@ -1,60 +1,57 @@
-"""Scores candidate pairs. A model's slow parts read only those that matter."""
-
-from typing import NamedTuple
+"""Asks the model about pairs of a list's questions, and never about one pair twice."""
 
 import numpy as np
 import pyarrow as pa
 
-from competition.features.arrays import Array
-from competition.features.openings import without_shared_openings
+from competition.features.arrays import Array, combine_hashes, hash_strings, is_among
 from competition.reading.block import BLOCK_ROWS
 from competition.runtime.log import progress
 from competition.scoring.model import Model
+from competition.scoring.starter import KnownVectors
 from competition.search.dense import Dense
-from competition.search.linkage import row_dots
 
-CAREFUL_PAIRS_AT_ONCE = 2000  # few enough for the progress to show
+SLOW_PAIRS_AT_ONCE = 1000  # few enough for the progress to show
 
 
-class CandidatePairs(NamedTuple):
-    """Pairs of rows of `texts`, with the retriever's `vectors` of those if there is one."""
+class PairScores:
+    """`texts` are cleaned by the model. `dense` holds the vectors of the `retrieved` ones."""
 
-    texts: pa.Array
-    first: Array
-    second: Array
-    vectors: Array | None
-    are_starters_vectors: bool
+    def __init__(
+        self, model: Model, texts: pa.Array, retrieved: pa.Array, dense: Dense | None
+    ) -> None:
+        self.model, self.texts, self.retrieved, self.dense = model, texts, retrieved, dense
+        self._known = None
+        if dense and model.scorer.shares_encoder(dense.encoder.weights):
+            self._known = KnownVectors(retrieved, dense.vectors)
+        self._hashes = hash_strings(texts)
+        self._keys, self._logits = np.empty(0, np.uint64), np.empty(0)  # sorted by key
+        self._is_apart = np.empty(0, bool)
 
-    @classmethod
-    def of(
-        cls,
-        texts: pa.Array,
-        first: Array,
-        second: Array,
-        dense: Dense | None,
-        model: Model,
-    ) -> "CandidatePairs":
-        """`dense` holds the texts' vectors. Two texts with a long shared opening lose it."""
-        count, vectors = len(texts), dense.vectors if dense else None
-        texts, first, second = without_shared_openings(texts, first, second)
-        if dense and vectors is not None and len(texts) > count:
-            vectors = np.vstack([vectors, dense.encoder.embed(texts[count:]).astype(np.float16)])
-        return cls(
-            texts, first, second, vectors, bool(dense and model.scorer.shares_encoder(dense.name))
-        )
+    def exact(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """Return `predict`'s logits, and whether a rule keeps each pair apart."""
+        keys = combine_hashes(*np.sort([self._hashes[first], self._hashes[second]], axis=0))
+        distinct, places = np.unique(keys, return_index=True)
+        new = np.sort(places[~is_among(self._keys, distinct)])
+        logits, is_apart = self._score(first[new], second[new], rough=False)
+        order = np.argsort(np.append(self._keys, keys[new]))
+        self._keys = np.append(self._keys, keys[new])[order]
+        self._logits = np.append(self._logits, logits)[order]
+        self._is_apart = np.append(self._is_apart, is_apart)[order]
+        found = np.searchsorted(self._keys, keys)
+        return self._logits[found], self._is_apart[found]
 
-    def cosines(self) -> Array:
-        assert self.vectors is not None
-        return row_dots(self.vectors, self.first, self.second)
+    def rough(self, first: Array, second: Array) -> Array:
+        """Return logits without the model's slow parts, to choose which pairs those read."""
+        return self._score(first, second, rough=True)[0]
 
-    def logits(self, model: Model, rows: Array, rough: bool = False) -> Array:
-        size = CAREFUL_PAIRS_AT_ONCE if model.scorer.has_rough_scores and not rough else BLOCK_ROWS
-        vectors, logits = self.vectors if self.are_starters_vectors else None, np.empty(len(rows))
-        with progress("scoring pairs", len(rows)) as advance:
-            for start in range(0, len(rows), size):
-                block = rows[start : start + size]
-                logits[start : start + size] = model.logits(
-                    self.texts, self.first[block], self.second[block], rough, vectors
-                )
-                advance(len(block))
-        return logits
+    def _score(self, first: Array, second: Array, rough: bool) -> tuple[Array, Array]:
+        model, logits, is_apart = self.model, np.empty(len(first)), np.empty(len(first), bool)
+        size = SLOW_PAIRS_AT_ONCE if model.scorer.has_rough_scores and not rough else BLOCK_ROWS
+        with progress("scoring pairs", len(first)) as advance:
+            for start in range(0, len(first), size):
+                block = slice(start, start + size)
+                prepared = model.preparation.pairs(self.texts, first[block], second[block])
+                logits[block] = model.logits(prepared, rough, self._known)
+                is_apart[block] = prepared.rulings.is_apart
+                advance(len(prepared.first))
+        return logits, is_apart

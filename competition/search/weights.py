@@ -13,11 +13,13 @@ from competition.reading.groups import Grouped
 from competition.scoring.model import Model
 from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.bm25 import Bm25
+from competition.search.boilerplate import Boilerplate
 from competition.search.candidates import Candidates, Retrievers
 from competition.search.dense import Dense
 from competition.search.drawn_pairs import MIN_FOLD_MEMBERS
 from competition.search.linkage import pair_f1
 from competition.search.links import groups_at, scored_links
+from competition.search.pair_scores import PairScores
 
 CUTS = np.arange(-8, 4.1, 0.5)
 GROUPED_ROWS, ROWS_A_GROUP = 3000, 40
@@ -55,7 +57,7 @@ def ranking_weights(
     each = CANDIDATES // 2 if dense else CANDIDATES
     found = Retrievers(Bm25.build(questions), dense).find(queries, each, vectors, own_rows=asked)
     usual = USUAL_WEIGHTS["dense" if dense else "bm25"]
-    found = found.scored(queries, questions.take, dense, known.model, usual, CAREFUL)
+    found = found.scored(queries, questions.take, Boilerplate(), dense, known.model, usual, CAREFUL)
     right = groups[found.rows] == groups[asked, None]
     by_bm25 = (np.arange(right.shape[1]) < each) & (found.signals["bm25"] > 0)  # these come first
     alone = found._replace(supported=found.supported & by_bm25)
@@ -86,7 +88,8 @@ def grouping_weights(known: KnownAnswers, dense: Dense | None) -> dict[str, floa
     rows, few = _rows_to_group(known), has_few_questions(known.grouped, known.model)
     groups = known.grouped.groups[rows]
     dense = dense and dense.with_vectors(dense.vectors[rows])
-    links = scored_links(known.grouped.questions.take(rows), known.model, dense)
+    texts = known.grouped.questions.take(rows)
+    links = scored_links(PairScores(known.model, texts, texts, dense))
     same, weights = groups[links.first] == groups[links.second], USUAL_WEIGHTS["grouping"]
     if same.sum() < FEWEST_PAIRS:
         return None

@@ -14,6 +14,7 @@ from competition.models.stacking.easy_pairs import easy_pairs
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
+from competition.scoring.preparation import Preparation, Rulings
 from competition.scoring.scorer import model_pairs
 from competition.search.drawn_pairs import DrawnPairs
 from competition.training.lexicon import learn_lexicon
@@ -31,16 +32,20 @@ class Dataset:
     folds: Array
     labelled_count: int
     vectors_origin: str
+    preparation: Preparation
+    rulings: Rulings  # of the user's pairs
 
 
 def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset:
-    questions = pa.concat_arrays([train.question1, train.question2]).unique()
+    preparation = recipe.preparation.suited_to(train)
+    prepared, rulings = preparation.table(train)
+    questions = pa.concat_arrays([prepared.question1, prepared.question2]).unique()
     first, second, easy_labels = easy_pairs(len(questions), len(train), recipe.settings.fold_seed)
     if isinstance(train, DrawnPairs):  # two random questions may well be in one group
         first, second, easy_labels = (one[easy_labels == 1] for one in (first, second, easy_labels))
     corpus = Corpus.of(
-        pa.concat_arrays([train.question1, questions.take(first)]),
-        pa.concat_arrays([train.question2, questions.take(second)]),
+        pa.concat_arrays([prepared.question1, questions.take(first)]),
+        pa.concat_arrays([prepared.question2, questions.take(second)]),
     )
     lexicon, vectors_origin = learn_lexicon(corpus, recipe, compute)
     easy_folds = np.arange(len(first)) % recipe.settings.folds
@@ -52,6 +57,8 @@ def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset
         folds=np.append(_assign_folds(train, corpus, recipe), easy_folds).astype(np.int8),
         labelled_count=len(train),
         vectors_origin=vectors_origin,
+        preparation=preparation,
+        rulings=rulings,
     )
 
 
@@ -62,5 +69,7 @@ def _assign_folds(train: PairTable, corpus: Corpus, recipe: Recipe) -> Array:
     if recipe.fold_grouping == "rows":
         return stratified_folds(train.labels, count, seed)
     inform("Pairs that share a question are kept in one fold.")
+    if recipe.preparation.cleans:  # one question may have lost other sentences in each of its pairs
+        corpus = Corpus.of(*map(recipe.preparation.cleaned, (train.question1, train.question2)))
     first, second = corpus.first[: len(train)], corpus.second[: len(train)]
     return grouped_folds(first, second, train.labels, count, seed)

@@ -21,6 +21,7 @@ from competition.scoring.encoders import (
     choose_encoder,
     warn_if_it_has_seen_quora,
 )
+from competition.scoring.preparation import Preparation
 from competition.scoring.starter import Starter
 from competition.search.drawn_pairs import MIN_FOLD_MEMBERS, PAIRS_A_QUESTION
 from competition.settings import (
@@ -53,6 +54,7 @@ class Recipe:
     retriever: Pretrained | None
     starter: Starter | None
     backbones: dict[str, Weights]  # of the base models that fine-tune one
+    preparation: Preparation
 
 
 def settle_recipe(
@@ -79,6 +81,11 @@ def settle_recipe(
     layer = merged(_suited(layer, chosen, data, bool(starter), is_small), fixed)
     settings, backbones = _fetch_backbones(build_settings(layer, chosen, fixed), "models" in chosen)
     encoder, word_encoder, retriever = _fetch_encoders(settings, questions, count, compute)
+    preparation = Preparation()
+    if starter:
+        preparation = Preparation(True, starter.english_words() if is_english(questions) else None)
+        if retriever and retriever.name == starter.coefficients["encoder"]:
+            retriever = Pretrained(retriever.name, starter.encoder)
 
     usual, values = flattened(build_settings(layer).model_dump()), flattened(settings.model_dump())
     return Recipe(
@@ -94,6 +101,7 @@ def settle_recipe(
         retriever=retriever,
         starter=starter,
         backbones=backbones,
+        preparation=preparation,
     )
 
 

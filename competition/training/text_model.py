@@ -60,20 +60,30 @@ class TextModel:
             for name, logits in self.out_of_fold.items()
         }
         scorer = replace(self.inputs.scorer, device=device)
-        return Model(scorer, self.stack.stack, scores, search_profile, seen)
+        return Model(
+            scorer, self.stack.stack, scores, search_profile, seen, self.inputs.dataset.preparation
+        )
 
     def without_first_fold(self, seeds: int, device: str) -> Model:
         """Return a model that has seen no label of fold 0, for search to be measured with."""
         fits = {name: result.fits[:seeds] for name, result in self.inputs.base_models.items()}
         scorer = replace(self.inputs.scorer, fits=fits, device=device)
-        return Model(scorer, self.stack.fold_stacks[0], {}, SearchProfile())
+        return Model(
+            scorer,
+            self.stack.fold_stacks[0],
+            {},
+            SearchProfile(),
+            None,
+            self.inputs.dataset.preparation,
+        )
 
 
 def train_text_model(pairs: PairTable, recipe: Recipe, compute: Compute) -> TextModel:
     inputs = text_stack_inputs(pairs, recipe, compute)
     with compute.stage("text stack"):
         stack = fit_stack(inputs.stack_data, recipe.settings.text_stack, recipe.seed, compute)
-    return TextModel(inputs, stack)
+    ruled = inputs.dataset.rulings.applied(stack.out_of_fold)
+    return TextModel(inputs, stack._replace(out_of_fold=ruled))
 
 
 def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> TextInputs:

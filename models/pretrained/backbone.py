@@ -115,6 +115,15 @@ def load_tokenizer(backbone: Weights) -> Any:
     return tokenizer
 
 
+def whole_words(backbone: Weights, count: int) -> list[str]:
+    """Return the words among the tokenizer's first `count` tokens, which are its commonest."""
+    vocabulary = load_tokenizer(backbone).get_vocab()
+    tokens = [token for token, number in vocabulary.items() if number < count]
+    # SentencePiece marks the tokens that start a word, and WordPiece those that do not.
+    starts = [token[1:] for token in tokens if token.startswith("▁")]
+    return [word.lower() for word in starts or tokens if word.isalpha()]
+
+
 def hidden_size(backbone: Weights) -> int:
     return int(_architecture(backbone).hidden_size)
 

@@ -20,7 +20,7 @@ from competition.models.pretrained.hub import load_by_name
 from competition.models.pretrained.pooling import Pooling
 from competition.models.pretrained.sentence_files import read_sentence_steps
 
-MAX_TOKENS = 96
+MAX_TOKENS = 96  # unless the weights hold another `window`
 MAX_CHARACTERS = 2000  # more than any tokenizer fits in that many tokens
 QUESTIONS_AT_ONCE = 4096  # whose tokens' states are held while their pairs are compared
 DEPTHS = {"encoder": "last layer", "encoder_inner": "layer at two thirds of the depth"}
@@ -56,6 +56,11 @@ def fetch_weights(name: str) -> Weights:
     return dict(sorted(backbone.halved(load_by_name(name, read, needs_modules=True)).items()))
 
 
+def window(weights: Weights) -> int:
+    """Return how many tokens of a text the network reads."""
+    return int(weights["window"][0]) if "window" in weights else MAX_TOKENS
+
+
 class Encoder:
     """Always computes in float32, so that a question's vector does not depend on its batch."""
 
@@ -65,7 +70,7 @@ class Encoder:
         self.pooling = Pooling(weights).to(device)
         speed_up(self.network.to(device))
         self._tokenizer = backbone.load_tokenizer(weights)
-        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer.enable_truncation(window(weights))
         self._prefix = weights["prefix"].tobytes().decode()
         self._opening = len(self._tokenizer.encode(self._prefix.strip()).ids) - 1
 
@@ -81,7 +86,9 @@ class Encoder:
         cut = pc.utf8_slice_codeunits(texts, 0, MAX_CHARACTERS)
         cut = pc.utf8_lower(cut) if "lower_case" in self.weights else cut
         prefixed = pc.utf8_replace_slice(cut, 0, 0, self._prefix)
-        return backbone.word_pieces(self._tokenizer, prefixed, MAX_TOKENS, special_tokens=True)
+        return backbone.word_pieces(
+            self._tokenizer, prefixed, window(self.weights), special_tokens=True
+        )
 
     @torch.inference_mode()
     def embed(self, texts: pa.Array) -> Array:

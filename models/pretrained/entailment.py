@@ -11,7 +11,7 @@ from competition.models.interface import Array, ModelError, Weights
 from competition.models.neural.hardware import explain_memory
 from competition.models.neural.products import speed_up
 from competition.models.pretrained import backbone
-from competition.models.pretrained.encoder import MAX_CHARACTERS, MAX_TOKENS, padded_places
+from competition.models.pretrained.encoder import MAX_CHARACTERS, padded_places, window
 from competition.models.pretrained.hub import load_by_name
 
 CLASSES = ("entailment", "contradiction", "neutral")
@@ -30,7 +30,7 @@ class Entailment:
         speed_up(self.network)
         self.classes = weights[backbone.ENTAILMENT_CLASSES]
         self.tokenizer = backbone.load_tokenizer(weights)
-        self.tokenizer.enable_truncation(2 * MAX_TOKENS)
+        self.tokenizer.enable_truncation(2 * window(weights))
 
     @torch.inference_mode()
     def log_probabilities(self, texts: pa.Array, premises: Array, hypotheses: Array) -> Array:

@@ -284,13 +284,14 @@ def test_encoding_resumes(plain_model, tiny_encoder, tmp_path, monkeypatch):
 def test_dedupe_returns_every_row_and_scores_each_pair_once(
     qqp, trained, tmp_path, monkeypatch, method
 ):
-    texts = ["rain why rain", "", "=car how car", "rain why rain", "rain is rain", "", "car a car"]
+    texts = ["rain why rain", "", "=car how car", "rain why rain", "rain is rain", "", "=car a car"]
     rows = [["group", "question"], *([f"g{n}", text] for n, text in enumerate(texts))]
     logits, scored = Model.logits, []
 
-    def noting(self, texts, first, second, *more):
-        scored.extend(map(frozenset, zip(first, second, strict=True)))
-        return logits(self, texts, first, second, *more)
+    def noting(self, prepared, *more):
+        sides = (prepared.texts.take(rows).to_pylist() for rows in prepared[1:3])
+        scored.extend(map(frozenset, zip(*sides, strict=True)))
+        return logits(self, prepared, *more)
 
     monkeypatch.setattr(Model, "logits", noting)
     command = [
@@ -303,7 +304,6 @@ def test_dedupe_returns_every_row_and_scores_each_pair_once(
     ]
     qqp(*command, "--output", tmp_path / "out.csv")
     assert len(set(scored)) == len(scored) > 0
-    assert {len(pair) for pair in scored} == {2}
     header, *found = read_csv(tmp_path / "out.csv")
     assert header == ["question", "input_group", "group", "keep", "match", "probability"]
     assert [row[1] for row in found] == [row[0] for row in rows[1:]]

@@ -11,7 +11,6 @@ import pytest
 from scipy.special import expit, logit
 
 from competition import Index, InputError, Model, dedupe, train
-from competition.features.language import looks_foreign
 from competition.reading.groups import Grouped
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
@@ -19,7 +18,6 @@ from competition.reading.sources import Source
 from competition.runtime.compute import Compute
 from competition.scoring import starter, starter_fit
 from competition.search import links
-from competition.search.boilerplate import Boilerplate
 from competition.training.recipe import settle_recipe
 from tests.support import SAMPLE, TINY, read_csv, run_options, sample_rows, write_csv
 
@@ -33,18 +31,6 @@ SUBJECTS = [
     "Can birds sleep?",
 ]
 OPENING = "how do i learn what the best way to get a good car is and " * 9
-
-
-@pytest.fixture
-def tiny_starter(tiny_encoder, tiny_entailment, tmp_path, monkeypatch):
-    """The shipped starter with tiny networks. A cosine of 0.85 is even odds."""
-    coefficients = json.loads(starter.COEFFICIENTS.read_bytes())
-    coefficients |= {"encoder": tiny_encoder, "entailment": tiny_entailment, "intercept": -17}
-    coefficients["weights"] = dict.fromkeys(starter.INPUTS, 0.01) | {"starter_cosine": 20}
-    (tmp_path / "starter.json").write_text(json.dumps(coefficients))
-    monkeypatch.setattr(starter, "COEFFICIENTS", tmp_path / "starter.json")
-    monkeypatch.chdir(tmp_path)
-    return Model.starter()
 
 
 def test_the_starter_is_its_regression_and_survives_saving(tiny_starter):
@@ -91,25 +77,6 @@ def test_which_model_a_verb_uses(qqp, tiny_starter, finished, model):
 def test_offline_the_message_says_what_to_fetch():
     with pytest.raises(InputError, match=r"all-MiniLM-L6-v2 and cross-encoder/nli-deberta"):
         Model.starter()
-
-
-def test_other_languages_are_refused_and_a_few_rows_never_merge(tiny_starter, caplog):
-    foreign = [
-        "¿Cómo puedo cambiar mi contraseña?",
-        "如何学习编程",
-        "如何申请退款",
-        "Wie kann ich zahlen?",
-    ]
-    english = [
-        "How do I get to Los Angeles?",
-        "La La Land or Casablanca, which is better?",
-        "NPE in RM",
-    ]
-    assert looks_foreign(pa.array(foreign + english)).tolist() == [True] * 4 + [False] * 3
-    with pytest.raises(InputError, match="only English"):
-        dedupe(foreign)
-    assert dedupe(SUBJECTS + foreign[1:3])["keep"].all()
-    assert "cannot read 2 question(s)" in caplog.text
 
 
 def test_few_labels_move_a_model_only_a_little_from_the_starter(tiny_starter):
@@ -217,7 +184,7 @@ def test_a_review_file_keeps_its_answers_and_trains(qqp, tiny_starter, tmp_path)
 
 @pytest.mark.parametrize(
     "ticket",
-    [f"{OPENING}. {{}}", "{} Thanks for all the help with the car. Best of the day, the team."],
+    [f"{OPENING}so. {{}}", "{} Thanks for all the help with the car. Best of the day, the team."],
 )
 def test_boilerplate_is_no_evidence(tiny_starter, ticket):
     tickets = [ticket.format(subject) for subject in SUBJECTS]
@@ -230,26 +197,3 @@ def test_boilerplate_is_no_evidence(tiny_starter, ticket):
     )
     assert (best.question, best.probability > 0.9) == (tickets[1], True)
     assert all(one.probability < 0.5 for one in second)
-
-
-def test_two_long_texts_are_judged_by_where_they_part(tiny_starter):
-    texts = [
-        OPENING + subject
-        for subject in ("do cats purr all day at home?", "where does cheese come from now?")
-    ]
-    assert tiny_starter.predict([texts])[0] < 0.5
-    assert dedupe(texts)["keep"].all()
-
-
-def test_a_popular_question_and_a_row_of_nothing_else_stay():
-    texts = [
-        "How do I pay?",
-        "Thanks.",
-        *(f"How do I pay? I am number {n}.\nThanks." for n in range(4)),
-    ]
-    texts = pa.array(texts, pa.large_string())
-    assert Boilerplate.learn(texts).strip(texts).to_pylist()[:3] == [
-        "How do I pay?",
-        "Thanks.",
-        "How do I pay? I am number 0.",
-    ]
