@@ -87,7 +87,13 @@ def read_config(path: Path | None) -> Layer:
 
 def _undotted(layer: Mapping[str, Any]) -> Layer:
     """A key such as "gru.units" means the same as a `units` within `gru`."""
-    return merged(*(nested(str(name), value) for name, value in flattened(dict(layer)).items()))
+    values = flattened(dict(layer)).items()
+    return merged(*(nested(str(name), _as_python(value)) for name, value in values))
+
+
+def _as_python(value: Any) -> Any:
+    """A parameter grid made with NumPy holds its own kinds of number."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def chosen_settings(

@@ -59,12 +59,13 @@ def dedupe(
     if review:
         require_output_file(review, ".csv", questions)
     with prepared(threads, encoding, columns, no_header) as reading:
-        table = read_questions(Source(questions), reading, keep_others=True)
+        table = read_questions(Source(questions), reading, keep_others=True, keep_renamed=True)
         rows = grouping.dedupe(
             Collection(table, questions),
             model=choose_model(model, device, for_list=True),
             threshold=threshold,
             review=review,
+            encoding=encoding,
             retrieval=retrieval,
             retriever=retriever,
             cache=cache if len(table) > QUESTIONS_WORTH_A_CACHE else None,
@@ -97,8 +98,11 @@ def index(
     """Index a collection of questions for `search`."""
     if add + remove + replace > 1:
         raise InputError("Use only one of --add, --remove and --replace.")
-    if add and (retriever or retrieval != "auto"):
-        raise InputError("--add keeps the index's own model and retrievers. Leave out the others.")
+    if (add or remove) and (model or retriever or retrieval != "auto"):
+        raise InputError(
+            "--add and --remove keep the index's own model and retrievers. Leave out --model, "
+            "--retriever and --retrieval, or build the index again."
+        )
     with quick_imports():
         from competition.reading.questions import read_keys, read_questions
         from competition.reading.sources import Source
@@ -155,6 +159,7 @@ def search(
         raise InputError("Use either: search QUESTION, or: search --queries FILE.")
     with quick_imports():
         from competition.reading.arguments import question_table
+        from competition.reading.layout import Layout
         from competition.reading.questions import read_questions
         from competition.reading.sources import Source
         from competition.runtime.files import require_output_file, text_output
@@ -167,7 +172,7 @@ def search(
         asked = (
             read_questions(Source(queries), reading)
             if queries
-            else question_table([question], reading)
+            else question_table([question], Layout(("question",)))
         )
         stored = Index.load(index, device=device)
         kind = "starter model" if stored.contents.model.is_starter else "model"

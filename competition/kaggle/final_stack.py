@@ -78,7 +78,15 @@ def final_stack_inputs(
 
     known = KnownFeatures(graph, text.folds, compute) if graph else None
     features = without(before + extra + after, settings.drop)
-    data = StackData(features, columns, train.labels, text.folds, len(train), known)
+    data = StackData(
+        features,
+        columns,
+        train.labels,
+        text.folds,
+        len(train),
+        known,
+        start_from=None if text_data.anchor is None else "text_stack",
+    )
     # Another run's base models are out of fold by construction. A weak one still shifts far, as
     # averaging its fold models narrows its spread.
     trusted = BASE_MODELS if inputs.extra.folds is not None else ()

@@ -107,7 +107,9 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
     test = read_pairs(test_source, reading, "test") if test_source else None
     preset = options.preset or ("gpu" if "cuda" in (compute.device, options.device) else "cpu")
     vectors = find_vectors(options.vectors, options.data)
-    recipe = settle_recipe(data, len(test or ()), preset, chosen, vectors, options.seed, compute)
+    recipe = settle_recipe(
+        data, len(test or ()), preset, chosen, vectors, int(options.seed), compute
+    )
 
     if isinstance(data, Grouped):
         train: PairTable = draw_pairs(

@@ -57,11 +57,8 @@ def _is_pair(item: object) -> bool:
     return isinstance(item, Sized) and not isinstance(item, str | Mapping) and len(item) == 2
 
 
-def question_table(
-    given: Any, reading: Reading, optional: tuple[str, ...] = (), keep_others: bool = False
-) -> pa.Table:
-    """A `question` column with every row, and those of the `optional` ones that a table has."""
-    layout = Layout(("question",), optional, reading, keep_others=keep_others)
+def question_table(given: Any, layout: Layout) -> pa.Table:
+    """Return a `question` column with every row, and the layout's others that a table has."""
     questions = as_frame(given, layout)
     if not isinstance(questions, Frame):
         return pa.table({"question": checked_texts(questions)})

@@ -26,6 +26,8 @@ from competition.runtime.log import warn
 SEPARATORS = ",;\t|"
 WHOLE_LINE = "\x1f"  # as a separator: one that text does not hold
 _WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+\n?')
+# Anki puts these above an export's rows. Any other line that starts with # may be a question.
+_DIRECTIVE = re.compile(r"#(separator|html|tags|columns|notetype|deck|if matches|\w+ column):")
 
 
 def _private_csv_module() -> Any:
@@ -49,12 +51,12 @@ class Header(NamedTuple):
 def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
     def lines(skip: int) -> Iterator[str]:
         with closing(read_lines(source, layout.reading.encoding)) as all_lines:
-            yield from islice(all_lines, skip, None)
+            yield from islice(_with_directives_blank(all_lines), skip, None)
 
     top = list(islice(lines(0), HEADER_SEARCH_ROWS))
     if not any(map(str.strip, lines(0))):
         raise InputError(f"{source}: the file is empty.")
-    header = (_find_header if layout.reading.header else _no_header)(top, source, layout)
+    header = (find_header if layout.reading.header else _no_header)(top, source, layout)
     if len(layout.required) == 1 and source.suffix in (".txt", ""):
         header = _as_list(top, header, source, layout) or header
     elif layout.required == ("question",) and not layout.is_header(header.names):
@@ -93,6 +95,15 @@ def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
         yield block
 
 
+def _with_directives_blank(lines: Iterator[str]) -> Iterator[str]:
+    for line in lines:
+        if not _DIRECTIVE.match(line):
+            yield line
+            break
+        yield "\n"
+    yield from lines
+
+
 def _reader(lines: Any, separator: str, quoted: bool = True, strict: bool = True) -> Any:
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(
@@ -106,7 +117,7 @@ def _split(line: str, separator: str) -> Row:
     return []
 
 
-def _find_header(top: list[str], source: Source, layout: Layout) -> Header:
+def find_header(top: list[str], source: Source, layout: Layout) -> Header:
     # Each line is split where that names the most columns, or else makes the most.
     marks = "\t" * (source.suffix == ".tsv") + SEPARATORS
     ways = [

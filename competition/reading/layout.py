@@ -38,7 +38,8 @@ def parse_columns(option: ColumnNames) -> dict[str, str]:
     if isinstance(option, Mapping):
         parts = [f"{role}={name}" for role, name in option.items()]
     else:
-        parts = option.split(",") if option else []
+        # A comma within a name is followed by no role.
+        parts = re.split(r",(?=\s*\w+\s*=)", option) if option else []
     named: dict[str, str] = {}
     for part in parts:
         role, _, name = (text.strip() for text in part.partition("="))
@@ -75,6 +76,7 @@ class Layout:
     may_lack: tuple[str, ...] | None = None
     sheet: str = ""  # of several sheets that fit, the one with this word in its title wins
     keep_others: bool = False
+    keep_renamed: bool = False  # a part's column also comes back under its own, other name
 
     def fit(self, row: Row) -> int:
         """Count the parts, such as `question1` or `label`, that this row names as a header."""
@@ -82,6 +84,10 @@ class Layout:
 
     def is_header(self, row: Row) -> bool:
         return all(self._candidates(role, row) for role in self.required)
+
+    def names(self, role: str) -> bool:
+        """Did the user name this part's column, or one that is joined to it?"""
+        return role.partition(JOINED)[0] in self.reading.columns
 
     def find_header(self, rows: Sequence[Row]) -> int | None:
         """The first row that names every required column. Titles may stand above it."""
@@ -131,7 +137,11 @@ class Layout:
                 warn(f"{source} has no {wanted} column, so {used} is its {role}.")
             places |= {role: candidates[0]} if candidates else {}
         self._report_unused_title(header, places, source)
-        return places | (_other_columns(header, places) if self.keep_others else {})
+        if not self.keep_others:
+            return places
+        renamed = [role for role, place in places.items() if plain(header[place]) != role]
+        also_kept = renamed if self.keep_renamed and self.reading.header else []
+        return places | _other_columns(header, places, also_kept)
 
     def _joined_columns(self, role: str, header: Row) -> list[int]:
         """Return the columns of a name such as `title+text`, if it is one and all are there."""
@@ -195,9 +205,9 @@ def _contrastive_columns(header: Row) -> dict[str, int]:
     return {name: place for place, name in names if re.fullmatch(r"positive|negative\d*", name)}
 
 
-def _other_columns(header: Row, places: dict[str, int]) -> dict[str, int]:
+def _other_columns(header: Row, places: dict[str, int], also_kept: list[str]) -> dict[str, int]:
     """Return the columns that play no part. Those that were joined come back on their own too."""
-    joined = {role.partition(JOINED)[0] for role in places if JOINED in role}
+    joined = {role.partition(JOINED)[0] for role in places if JOINED in role} | {*also_kept}
     taken = [place for role, place in places.items() if role.partition(JOINED)[0] not in joined]
     others: dict[str, int] = {}
     for place, name in enumerate(map(str.strip, header)):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.reading.block import TEXT, Block, cell_text, column_text
 from competition.reading.layout import Layout
+from competition.reading.nested import nested_text
 from competition.reading.records import holds_nested_pairs, record_blocks
 
 
@@ -30,7 +31,10 @@ class Frame:
             records = self._with_index().to_dict("records")
             yield from record_blocks(enumerate(records, 1), layout, self)
             return
-        columns = {role: _texts(column, self) for role, column in self.columns(layout).items()}
+        columns = {
+            role: _texts(column, role.startswith("question"), self)
+            for role, column in self.columns(layout).items()
+        }
         yield Block(columns, np.arange(1, len(self.table) + 1))
 
     def columns(self, layout: Layout) -> dict[str, pd.Series]:
@@ -79,11 +83,16 @@ def as_frame(given: Any, layout: Layout) -> Frame | Iterator[Any]:
     return Frame(pd.DataFrame(records, dtype=object))
 
 
-def _texts(column: pd.Series, source: Frame) -> pa.Array:
+def _texts(column: pd.Series, is_question: bool, source: Frame) -> pa.Array:
     try:
+        is_nested = isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_nested(
+            column.dtype.pyarrow_dtype
+        )
+        if is_question and (column.dtype == object or is_nested):
+            return pa.array(map(nested_text, column), TEXT)
         # Objects may be numbers among texts, and categories may be of any type.
         if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
             return pa.array(map(cell_text, column), TEXT)
         return column_text(pa.chunked_array([pa.array(column)]).combine_chunks())
-    except (pa.ArrowException, UnicodeError) as error:
+    except (pa.ArrowException, ValueError) as error:
         raise InputError(f"{source}: the column {column.name!r} is not text ({error}).") from error

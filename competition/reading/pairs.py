@@ -90,7 +90,7 @@ def stream_pairs(
             block.columns.get("id", numbers),
             clean_questions(block.columns["question1"]),
             clean_questions(block.columns["question2"]),
-            _labels(block, source),
+            read_labels(block, source),
         )
         if "id" in block.columns:
             pairs = pairs.take(seen.new_rows(pairs, block.lines, source))
@@ -128,7 +128,7 @@ def clean_questions(questions: pa.Array) -> pa.Array:
     return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
 
 
-def _labels(block: Block, source: Source | Frame) -> Array:
+def read_labels(block: Block, source: Source | Frame) -> Array:
     if "label" not in block.columns:
         return np.full(len(block.lines), 1 if "positive" in block.columns else UNLABELLED, np.int8)
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))

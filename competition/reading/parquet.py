@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from competition.errors import InputError
 from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, Block, column_text
-from competition.reading.layout import OTHER, Layout
+from competition.reading.layout import OTHER, Layout, plain
 from competition.reading.records import holds_nested_pairs, record_blocks
 from competition.reading.sources import Source, check_size
 
@@ -23,7 +23,15 @@ def read_parquet(source: Source, layout: Layout) -> Iterator[Block]:
         ranges = {one["name"]: one for one in indexes if isinstance(one, dict) and one["name"]}
         stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level")]
         names = stored + [name for name in ranges if name not in stored]
-        if holds_nested_pairs(stored, layout):
+        nested = [
+            plain(field.name) for field in file.schema_arrow if pa.types.is_nested(field.type)
+        ]
+        named = [
+            plain(part.partition(".")[0])
+            for name in layout.reading.columns.values()
+            for part in name.split("+")
+        ]
+        if holds_nested_pairs(stored, layout) or set(named) & set(nested):
             _check_decoded_size(file, stored, source)
             records = (record for batch in file.iter_batches() for record in batch.to_pylist())
             yield from record_blocks(enumerate(records, 1), layout, source)

@@ -11,12 +11,17 @@ from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
 
-def read_questions(source: Source | Frame, reading: Reading, keep_others: bool = False) -> pa.Table:
+def read_questions(
+    source: Source | Frame, reading: Reading, keep_others: bool = False, keep_renamed: bool = False
+) -> pa.Table:
     """Return a `question` column, an `id` column if the file has one, and perhaps the others."""
     parts = [
         pa.table(block.columns | {"question": clean_questions(block.columns["question"])})
         for block in read_table(
-            source, Layout(("question",), ("id",), reading, keep_others=keep_others)
+            source,
+            Layout(
+                ("question",), ("id",), reading, keep_others=keep_others, keep_renamed=keep_renamed
+            ),
         )
     ]
     if not any(pc.any(pc.not_equal(part["question"], "")).as_py() for part in parts):

@@ -38,7 +38,7 @@ SIGNATURES = {
     rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|xl/)": ".xlsx",
     rb"PK\x03\x04": ".zip",
     rb"PAR1": ".parquet",
-    rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*\"": ".json",
+    rb"(\xef\xbb\xbf)?\s*((\[\s*)?\{|\[)\s*\"": ".json",
     rb"(\xef\xbb\xbf)?<\?xml": ".xml",
 }
 

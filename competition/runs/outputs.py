@@ -20,11 +20,11 @@ from competition.runs.outcome import Outcome
 from competition.runs.run_log import extend_log, is_run_log
 from competition.runtime.compute import Compute
 from competition.runtime.digests import file_digest
-from competition.runtime.files import as_spreadsheet_text, text_output
+from competition.runtime.files import as_spreadsheet_text, copy_file, share_file, text_output
 from competition.runtime.folders import Written, replacing, require_free
 from competition.runtime.log import inform
 from competition.scoring.choice import run_that_trained
-from competition.scoring.manifest import replaceable_files, within, write_files
+from competition.scoring.manifest import WEIGHTS, replaceable_files, within, write_files
 from competition.scoring.scores_file import typed_ids, write_scores
 
 RenderReport = Callable[[Outcome, dict[str, Any], Path], str]
@@ -70,7 +70,7 @@ def write_outputs(
     with replacing(out, _written_earlier(out)) as draft:
         with compute.stage("outputs"):
             _write_tables(outcome, draft)
-            write_files(outcome.model("cpu").to_files(), draft / "model")
+            write_files(outcome.model("cpu").to_files(), draft / "model", earlier=out / "model")
         metrics: dict[str, Any] = {"name": name, "time": now.isoformat()}
         metrics |= run_metrics(outcome, compute)
         page = render_report(outcome, metrics, out)
@@ -99,7 +99,8 @@ def _keep_model_of_other_data(out: Path, draft: Path, training_rows: object, sta
     (draft / kept).mkdir(parents=True)
     for name in names:
         if (out / "model" / name).is_file():
-            shutil.copy(out / "model" / name, draft / kept / name)
+            keep = share_file if name.endswith(WEIGHTS) else copy_file
+            keep(out / "model" / name, draft / kept / name)
     inform(f"The earlier model learned from other data, so it is kept in {out / kept}.")
 
 

@@ -17,6 +17,10 @@ OTHER_BUILD = (
     "Install a build for this card from https://pytorch.org/get-started/locally/; a P100, V100 or "
     "GTX 10xx needs one for CUDA 12.6"
 )
+OLD_DRIVER = (
+    "PyPI's build needs NVIDIA's driver 580 or later, so update an older driver, or install a "
+    "build for CUDA 12.6 from https://pytorch.org/get-started/locally/"
+)
 
 
 @cache
@@ -54,10 +58,13 @@ def cards() -> tuple[str, ...]:
 
 def _problem(device: str) -> str | None:
     version = f"PyTorch {torch.__version__}"
-    with warnings.catch_warnings(action="ignore"):  # they would say the same at length
+    with warnings.catch_warnings(record=True, action="always") as warned:
         if device == "mps" and not torch.backends.mps.is_available():
             return f"{version} finds no Apple GPU"
         if device == "cuda" and not torch.cuda.is_available():
+            if warned:  # such as that the driver is too old for this build
+                said = " ".join(str(warned[0].message).split()).partition(" (Triggered")[0]
+                return f"{version} says: {said.rstrip('.')}. {OLD_DRIVER}"
             return f"{version} finds no CUDA device. {OTHER_BUILD}"
         try:
             square = torch.ones(2, 2, device=device)

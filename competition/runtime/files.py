@@ -7,7 +7,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -27,7 +27,7 @@ def atomic_write(target: Path) -> Iterator[Path]:
         draft.touch(0o600 if replaces else 0o666)
         yield draft
         if replaces:
-            shutil.copymode(target, draft)
+            copy_permissions(target, draft)
         draft.replace(target)
     except OSError as error:
         if error.filename in (None, str(draft)):
@@ -35,6 +35,24 @@ def atomic_write(target: Path) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    with suppress(OSError):  # shares such as CIFS set permissions themselves, and refuse chmod
+        shutil.copymode(source, target)
+
+
+def copy_file(source: Path, target: Path) -> None:
+    shutil.copyfile(source, target)
+    copy_permissions(source, target)
+
+
+def share_file(source: Path, target: Path) -> None:
+    """Give the same bytes a second name, which takes no space where the disk has hard links."""
+    with suppress(OSError):
+        if not source.is_symlink():
+            return os.link(source, target)
+    copy_file(source, target)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ moment of the rename they see the whole new version, even if the writer is kille
 finishes the moves.
 """
 
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from competition.errors import InputError
 from competition.runtime.digests import file_digest
-from competition.runtime.files import require_writable
+from competition.runtime.files import copy_file, copy_permissions, require_writable
 from competition.runtime.log import warn
 
 # The files that we wrote in a folder, by path within it, each with its digest if we know it.
@@ -65,14 +66,29 @@ def sole_writer(folder: Path, wait: bool = True) -> Iterator[None]:
     if folder.name == NESTED_MODEL and (folder.parent / PENDING).exists():
         with sole_writer(folder.parent):
             pass  # this finishes the outer folder's moves, which would overwrite ours
+    with locked(folder.resolve() / LOCK, wait):
+        _move_into_place(folder)
+        yield
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    if path.is_symlink():  # a copy made of links needs a lock of its own
+        path.unlink(missing_ok=True)
     try:
-        held = FileLock(folder.resolve() / LOCK, is_singleton=True).acquire(blocking=wait)
+        held = FileLock(path, is_singleton=True).acquire(blocking=wait)
     except Timeout:
         raise InputError(
-            f"{folder}: another run is writing here. Wait, or pass another --out."
+            f"{path.parent}: another run is writing here. Wait, or pass another --out."
         ) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise InputError(
+            f"{path.parent}: this file system has no locks, so two writers could damage the "
+            "folder. Write to a local disk, and copy the folder here afterwards."
+        ) from error
     with held:
-        _move_into_place(folder)
         yield
 
 
@@ -82,7 +98,9 @@ def replacing(folder: Path, written: Written) -> Iterator[Path]:
     draft = folder / DRAFT
     shutil.rmtree(draft, ignore_errors=True)  # a killed writer may have left one
     try:
-        draft.mkdir(mode=0o700)
+        draft.mkdir()  # on Windows, a mode of 0o700 here would pass to the files for good
+        with suppress(OSError):
+            draft.chmod(0o700)
         yield draft
         _commit(draft, folder, written)
     except OSError as error:
@@ -105,11 +123,11 @@ def _commit(draft: Path, folder: Path, written: Written) -> None:
         if expected and file_digest(folder / name) != expected:
             keep_copy(folder / name)
         if name in names:
-            shutil.copymode(folder / name, draft / name)
+            copy_permissions(folder / name, draft / name)
         else:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / (name + REMOVED)).touch()
-    shutil.copymode(folder, draft)
+    copy_permissions(folder, draft)
     draft.rename(folder / PENDING)
 
 
@@ -123,7 +141,9 @@ def _move_into_place(folder: Path) -> None:
             (folder / name.removesuffix(REMOVED)).unlink(missing_ok=True)
         else:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(pending / name, os.path.realpath(folder / name))
+            if (folder / name).is_symlink():  # it may lead into another index, as after cp -rs
+                (folder / name).unlink()
+            shutil.move(pending / name, folder / name, shutil.copyfile)
     shutil.rmtree(pending)
 
 
@@ -156,5 +176,5 @@ def require_free(folder: Path, names: Iterable[str], written: Written) -> None:
 def keep_copy(path: Path) -> None:
     """Save what someone has made of a file of ours, before we write it again."""
     copy = path.with_stem(f"{path.stem}.edited-{file_digest(path)[:8]}")
-    shutil.copy(path, copy)
+    copy_file(path, copy)
     warn(f"{path} has changed since it was written, so it is kept as {copy.name}.")

@@ -2,11 +2,14 @@
 
 import ctypes
 import math
+import multiprocessing
 import os
 import pickle
 import platform
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import (
@@ -17,12 +20,12 @@ from concurrent.futures import (
     wait,
 )
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.connection import Connection
 from multiprocessing.context import SpawnContext, SpawnProcess
-from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -57,6 +60,16 @@ class Processes:
             warn("The source changed during this run, so it goes on in one process.")
             yield from ThisProcess().map(function, shared, works, advance)
             return
+        if works := list(works):
+            # Sent through the pipe that starts a worker, this would block if the worker died.
+            with tempfile.TemporaryDirectory() as folder:
+                with Path(folder, "shared").open("wb") as file:
+                    pickle.dump(shared, file, pickle.HIGHEST_PROTOCOL)
+                yield from self._map(function, Path(folder, "shared"), works, advance)
+
+    def _map(
+        self, function: JobFunction, shared: Path, works: Iterable[Work], advance: Advance
+    ) -> Generator[tuple[Work, Any]]:
         count = 2 * len(self.cards) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
         _return_freed_memory()
         context = _Context()  # forking is unsafe beside OpenMP
@@ -82,8 +95,8 @@ class Processes:
                     yield running.pop(future), future.result()
         except BrokenProcessPool as error:
             raise InputError(
-                "A worker process was killed, probably for memory. Lower --threads or "
-                "chunk_rows; finished work is cached."
+                "A worker process failed to start or was killed, often for memory. Lower "
+                "--threads or chunk_rows; finished work is cached."
             ) from error
         finally:
             held_end.close()
@@ -112,17 +125,15 @@ class _Process(SpawnProcess):
         # Ctrl-C is the parent's to handle, also while a worker is still importing.
         mask = getattr(signal, "pthread_sigmask", lambda how, signals: None)  # Windows has none
         earlier = mask(getattr(signal, "SIG_BLOCK", 0), {signal.SIGINT})
+        # A worker takes on this process's start method, and cannot find one like joblib's `loky`.
+        method = multiprocessing.get_start_method(allow_none=True)
+        multiprocessing.set_start_method("spawn", force=True)
         try:
             super().start()
         finally:
+            multiprocessing.set_start_method(method, force=True)
             mask(getattr(signal, "SIG_SETMASK", 0), earlier)
             sys.modules["__main__"] = script
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Travel as plain bytes, or the next worker would wait while this one imports PyTorch."""
-        plain = SpawnProcess.__new__(SpawnProcess)
-        vars(plain).update(vars(self))
-        return pickle.loads, (bytes(ForkingPickler.dumps(plain)),)
 
 
 class _Context(SpawnContext):
@@ -130,7 +141,7 @@ class _Context(SpawnContext):
 
 
 class _WorkerSetup(NamedTuple):
-    shared: object
+    shared: Path  # a pickle of what all jobs share
     threads: int
     lifeline: Connection  # closes when the parent ends
     steps: Any  # a queue of amounts of progress
@@ -139,14 +150,16 @@ class _WorkerSetup(NamedTuple):
 
 
 _setup: _WorkerSetup
+_shared: object
 _card_lock: Any = None
 
 
 def _start(setup: _WorkerSetup) -> None:
-    global _setup, _card_lock
+    global _setup, _shared, _card_lock
 
     def end_with_parent() -> None:
         setup.lifeline.poll(None)  # returns when the parent closes its end, or is killed
+        shutil.rmtree(setup.shared.parent, ignore_errors=True)
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -157,6 +170,9 @@ def _start(setup: _WorkerSetup) -> None:
             card, _card_lock = setup.card_locks[setup.started.value % len(setup.card_locks)]
             setup.started.value += 1
         os.environ["CUDA_VISIBLE_DEVICES"] = card  # CUDA reads this when it is first used
+    # The file is gone if the jobs ended before this worker was ready.
+    with suppress(FileNotFoundError), setup.shared.open("rb") as file:
+        _shared = pickle.load(file)
 
 
 def _job_code(function: JobFunction, read: ReadSource = imported_source) -> str:
@@ -167,7 +183,7 @@ def _run_in_worker(function: JobFunction, parents_code: str, work: Work) -> Any:
     if _job_code(function) != parents_code:
         raise InputError("The source changed during this run. Run again; finished work is cached.")
     with thread_limit(_setup.threads):
-        return do_work(function, _setup.shared, work, _setup.steps.put)
+        return do_work(function, _shared, work, _setup.steps.put)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from competition.errors import InputError
 from competition.runtime.digests import digest
+from competition.runtime.files import share_file
 from competition.runtime.folders import (
     NESTED_MODEL,
     Written,
@@ -20,6 +21,7 @@ from competition.runtime.folders import (
 from competition.runtime.log import inform
 
 FORMAT = 4
+WEIGHTS = ".safetensors"
 
 Files = dict[str, bytes]  # each file's content, by its path within the folder
 Value = TypeVar("Value")
@@ -33,10 +35,15 @@ def with_manifest(kind: str, description: dict[str, Any], files: Files) -> Files
     return files | {f"{kind}.json": json.dumps(manifest, indent=1).encode()}
 
 
-def write_files(files: Files, folder: Path) -> None:
+def write_files(files: Files, folder: Path, earlier: Path | None = None) -> None:
+    """Weights that the `earlier` folder holds unchanged are shared with it, and not written."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        old = earlier / name if earlier and name.endswith(WEIGHTS) else None
+        if old and old.is_file() and old.read_bytes() == content:
+            share_file(old, folder / name)
+        else:
+            (folder / name).write_bytes(content)
 
 
 def save_stored(files: Files, folder: Path, kind: str) -> None:
@@ -45,7 +52,7 @@ def save_stored(files: Files, folder: Path, kind: str) -> None:
     with sole_writer(folder):
         written = replaceable_files(folder, kind)
         with replacing(folder, written) as draft:
-            write_files(files, draft)
+            write_files(files, draft, earlier=folder)
     if written:
         inform(f"Replaced the earlier {kind} in {folder}.")
 

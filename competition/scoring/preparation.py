@@ -19,7 +19,7 @@ APART_LOGIT = -1.0  # the most that a pair gets which a rule keeps apart: a prob
 COPY_LOGIT = 10.0  # the least that copies get
 READ_CHARACTERS = 600  # the starter's networks read all of a text this long
 # Labels overrule a rule that would keep apart this many of their duplicates, and this share.
-OVERRULING_DUPLICATES, OVERRULING_SHARE = 5, 0.04
+OVERRULING_DUPLICATES, OVERRULING_SHARE = 10, 0.05
 RULES = {
     "language": "a question does not look English",
     "details": "the two questions differ in a number, a sign or an identifier",

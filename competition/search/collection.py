@@ -49,13 +49,21 @@ class Collection(NamedTuple):
         return table.filter(~is_copy)
 
 
-def as_collection(given: Any, ids: Iterable[object] | None, columns: ColumnNames) -> Collection:
+def as_collection(
+    given: Any, ids: Iterable[object] | None, columns: ColumnNames, keep_renamed: bool = False
+) -> Collection:
     if isinstance(given, Collection):
         return given
     reading = Reading(columns=parse_columns(columns))
-    layout = Layout(("question",), ("id",) if ids is None else (), reading, keep_others=True)
+    layout = Layout(
+        ("question",),
+        ("id",) if ids is None else (),
+        reading,
+        keep_others=True,
+        keep_renamed=keep_renamed,
+    )
     rows = as_frame(given, layout)
-    table = question_table(rows, reading, layout.optional, keep_others=True)
+    table = question_table(rows, layout)
     if ids is not None:
         texts = pa.array(map(cell_text, ids), TEXT)
         if len(texts) != len(table):

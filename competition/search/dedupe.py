@@ -25,7 +25,7 @@ from competition.search.dense import Dense
 from competition.search.grouping import Grouping
 from competition.search.links import scored_links
 from competition.search.pair_scores import PairScores
-from competition.search.review import read_review, write_review
+from competition.search.review import extend_review, read_review
 
 THRESHOLD = 0.5
 ADDED_COLUMNS = ("group", "keep", "match", "probability")
@@ -42,6 +42,7 @@ def dedupe(
     retriever: str | None = None,
     cache: str | PathLike[str] | None = None,
     review: str | PathLike[str] | None = None,
+    encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """Return every row in order, with its `group` and whether it is the one to `keep` from that.
 
@@ -50,9 +51,10 @@ def dedupe(
     """
     if not 0 < threshold < 1:
         raise InputError(f"The threshold must lie between 0 and 1, and {threshold} does not.")
-    collection = as_collection(questions, ids, columns)
+    collection = as_collection(questions, ids, columns, keep_renamed=True)
     table = collection.table
-    answered = None if review is None else read_review(Path(review))
+    if review is not None:
+        read_review(Path(review), encoding)
     model, originals = choose_model(model, for_list=True), table["question"].combine_chunks()
 
     cleaned = model.preparation.cleaned(originals)
@@ -74,9 +76,10 @@ def dedupe(
         dropped = kept_row != np.arange(len(table))
         logits, _ = scores.exact(copy_of[dropped], kept[copy_of[dropped]])
         probabilities[dropped] = probability(logits)
-        if review is not None and answered is not None:
-            doubt = np.abs(links.scores(weights) - logit(threshold))
-            write_review(Path(review), answered, originals.take(leaders), links, doubt)
+        if review is not None:
+            doubtful = np.argsort(np.abs(links.scores(weights) - logit(threshold)))[:5000]
+            sides = (originals.take(leaders[side[doubtful]]).to_pylist() for side in links[:2])
+            extend_review(Path(review), encoding, zip(*sides, strict=True))
 
     keep = kept_row == np.arange(len(table))
     result = collection.rows(ADDED_COLUMNS).assign(

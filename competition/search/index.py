@@ -20,7 +20,7 @@ from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
 from competition.reading.arguments import question_table
 from competition.reading.block import TEXT, cell_text
-from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.reading.layout import OTHER, ColumnNames, Layout, Reading, parse_columns
 from competition.runtime.cache import Cache
 from competition.runtime.folders import sole_writer
 from competition.scoring.choice import ModelChoice, choose_model
@@ -200,7 +200,9 @@ class Index:
         if top < 1:
             raise InputError("search takes a top of at least 1.")
         contents, reading = self.contents, Reading(columns=parse_columns(columns))
-        asked = question_table(queries, reading, ("id",) if skip_self else ())
+        asked = question_table(
+            queries, Layout(("question",), ("id",) if skip_self else (), reading)
+        )
         return [
             matches
             for start in range(0, len(asked), QUERIES_AT_ONCE)
@@ -270,11 +272,20 @@ def _records(collection: pa.Table, rows: list[int]) -> dict[int, Match]:
 
 
 def require_room(folder: Path, accounted_for: list[pa.Table], replace: bool) -> None:
-    """Refuse a folder that is not ours, or that holds questions which these tables lack."""
+    """Refuse a folder that is not ours, or that has rows or columns which these tables lack."""
     is_index = replaceable_files(folder, "index")
     stored = stored_collection(folder) if is_index and not replace else None
     if stored is None:
         return
+    filled = [
+        {name for name in one.column_names if _has_text(one[name])}
+        for one in (stored, *accounted_for)
+    ]
+    if dropped := sorted(name.removeprefix(OTHER) for name in filled[0].difference(*filled[1:])):
+        raise InputError(
+            f"{folder}: the stored column(s) {', '.join(dropped)} would vanish. Include them, or "
+            "use --add to extend the index. To discard them, use --replace (replace=True)."
+        )
     with_ids = all("id" in table.column_names for table in (stored, *accounted_for))
 
     def counts(*tables: pa.Table) -> pd.Series:
@@ -289,3 +300,7 @@ def require_room(folder: Path, accounted_for: list[pa.Table], replace: bool) -> 
             "keep them, use --add (in Python: load the index again, add and save). To discard "
             "them, use --replace (replace=True)."
         )
+
+
+def _has_text(column: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.not_equal(column, "")).as_py())

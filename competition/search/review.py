@@ -1,55 +1,107 @@
 """A CSV of pairs for a person to label. Filled in, even in part, it is a training file."""
 
+import csv
+import io
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from competition.features.arrays import Array
-from competition.reading.layout import OTHER, Layout, Reading
+from competition.errors import InputError
+from competition.reading.delimited import Header, find_header
+from competition.reading.layout import HEADER_SEARCH_ROWS, Layout, Reading
+from competition.reading.pairs import UNLABELLED, clean_questions, read_labels
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
-from competition.runtime.files import as_spreadsheet_text, require_output_file, text_output
+from competition.runtime.files import as_spreadsheet_text, atomic_write, require_output_file
 from competition.runtime.log import inform
-from competition.search.links import ScoredLinks
 
-PAIRS = 100
+OPEN_PAIRS = 100
 PAIRS_A_QUESTION = 2  # so that one crowded subject cannot fill the file
-COLUMNS = {"question1": "question1", "question2": "question2", "label": "is_duplicate"}
+ROLES = ("question1", "question2", "label")
+NEW_FILE = "question1,question2,is_duplicate\n"
 
 
-def read_review(path: Path) -> pd.DataFrame:
-    """Return the rows of an earlier review file that hold an answer or a note."""
+def read_review(path: Path, encoding: str) -> pd.DataFrame:
+    """Return each row's `question1`, `question2`, `label` and `line`."""
     require_output_file(path, ".csv")
-    layout = Layout(tuple(COLUMNS), reading=Reading(), keep_others=True)
-    blocks = read_table(Source(path), layout) if path.exists() and path.stat().st_size else ()
-    parts = [pa.table(block.columns).to_pandas() for block in blocks]
-    rows = pd.concat(parts) if parts else pd.DataFrame(columns=list(COLUMNS))
-    rows = rows[(rows.drop(columns=["question1", "question2"]) != "").any(axis=1)]
-    return rows.rename(columns=lambda name: COLUMNS.get(name, name.removeprefix(OTHER)))
+    text, encoding = _content(path, encoding)
+    layout, source = Layout(ROLES, reading=Reading(encoding)), Source(path)
+    rows = [
+        {side: _as_typed(block.columns[side]) for side in ROLES[:2]}
+        | {"label": read_labels(block, source), "line": block.lines}
+        for block in (read_table(source, layout) if text.strip() else ())
+    ]
+    return pd.concat([*map(pd.DataFrame, rows or [{name: [] for name in (*ROLES, "line")}])])
 
 
-def write_review(
-    path: Path, answered: pd.DataFrame, questions: pa.Array, links: ScoredLinks, distance: Array
-) -> None:
-    """Add the links whose `distance` from the threshold is least to the `answered` rows."""
-    known = {frozenset(pair) for pair in answered[["question1", "question2"]].to_numpy()}
-    chosen: dict[frozenset[str], list[str]] = {}
-    for limit in (PAIRS_A_QUESTION, PAIRS):  # a small collection needs its questions more often
+def extend_review(path: Path, encoding: str, candidates: Iterable[tuple[str, str]]) -> None:
+    """Add the first new candidates, until 100 pairs are open. All that the file holds stays.
+
+    The file is read again here, as someone may have saved answers while the pairs were scored.
+    """
+    candidates, rows = list(candidates), read_review(path, encoding)
+    known = {frozenset(pair) for pair in rows[list(ROLES[:2])].to_numpy()}
+    still_open = int((rows["label"] == UNLABELLED).sum())
+    chosen: list[tuple[str, str]] = []
+    for limit in (PAIRS_A_QUESTION, OPEN_PAIRS):  # a small list needs its questions more often
         uses = Counter(text for pair in chosen for text in pair)
-        for link in np.argsort(distance, kind="stable")[: 50 * PAIRS + len(known)]:
-            pair = [as_spreadsheet_text(questions[side[link]].as_py()) for side in links[:2]]
-            is_new = frozenset(pair) not in known and frozenset(pair) not in chosen
-            if is_new and len(chosen) < PAIRS and max(uses[text] for text in pair) < limit:
-                chosen[frozenset(pair)] = pair
+        for pair in candidates:
+            has_room = still_open + len(chosen) < OPEN_PAIRS
+            if (
+                has_room
+                and frozenset(pair) not in known
+                and max(map(uses.__getitem__, pair)) < limit
+            ):
+                chosen.append(pair)
+                known.add(frozenset(pair))
                 uses.update(pair)
-    added = pd.DataFrame(list(chosen.values()), columns=["question1", "question2"])
-    rows = pd.concat([answered, added]).fillna("").map(as_spreadsheet_text)
-    with text_output(path) as file:
-        rows.to_csv(file, index=False, lineterminator="\n")
+    _append(path, encoding, chosen)
     inform(
-        f"Added {len(added)} pairs to {path}. Put 1 or 0 under is_duplicate, and then train on "
-        f"your answers: qqp --train {path}"
+        f"Added {len(chosen)} pairs to {path}, where {still_open + len(chosen)} now await your "
+        "1 or 0 under is_duplicate."
     )
+
+
+def _append(path: Path, encoding: str, pairs: list[tuple[str, str]]) -> None:
+    """Write new rows in the file's own separator, order of columns and line ending."""
+    text, encoding = _content(path, encoding)
+    text, layout = text if text.strip() else NEW_FILE, Layout(ROLES)
+    top = text.removeprefix("\ufeff").splitlines()[:HEADER_SEARCH_ROWS]
+    header: Header = find_header(top, Source(path), layout)
+    places, ending = layout.locate(header.names, path), "\r\n" if "\r\n" in text else "\n"
+    added = io.StringIO()
+    writer = csv.writer(added, delimiter=header.separator, lineterminator=ending)
+    for pair in pairs:
+        cells = {places[side]: one for side, one in zip(ROLES[:2], pair, strict=True)}
+        writer.writerow(as_spreadsheet_text(cells.get(n, "")) for n in range(len(header.names)))
+    text += ending * (not text.endswith(("\n", "\r"))) + added.getvalue()
+    try:
+        content = text.encode(encoding)
+    except UnicodeError:
+        inform(f"{encoding} cannot hold the new questions, so {path} is now in UTF-8.")
+        content = text.encode("utf-8-sig")  # the mark tells Excel
+    with atomic_write(path) as draft:
+        draft.write_bytes(content)
+
+
+def _content(path: Path, encoding: str) -> tuple[str, str]:
+    """Return the text and its encoding. We write UTF-8, so `encoding` is for a file saved again."""
+    content = path.read_bytes() if path.exists() else b""
+    for one in ("utf-8", encoding):
+        try:
+            return content.decode(one), one
+        except (UnicodeError, LookupError):
+            continue
+    raise InputError(
+        f'{path}: this is not {encoding} text. Save it again as "CSV UTF-8" or, if the list of '
+        "questions has the same encoding, name that, such as --encoding cp1252."
+    )
+
+
+def _as_typed(questions: pa.Array) -> list[str]:
+    """Take off the apostrophe that keeps a spreadsheet from running a question as a formula."""
+    texts = clean_questions(questions).to_pylist()
+    return [text[1:] if as_spreadsheet_text(text[1:]) == text else text for text in texts]

@@ -29,6 +29,7 @@ class StackData:
     labelled_count: int  # later rows are easy pairs, which are learned from but never measured
     label_features: LabelFeatures | None = None
     trainable: Array | bool = True  # a mask of the rows that a fold's fit may learn from
+    start_from: str | None = None  # the logit that the linear member only corrects
 
     @property
     def names(self) -> list[str]:
@@ -36,10 +37,7 @@ class StackData:
 
     @property
     def anchor(self) -> int | None:
-        """The column of the logit to start from: the starter's, or a text stack's that did."""
-        if "starter" not in self.names:
-            return None
-        return self.names.index("text_stack" if "text_stack" in self.names else "starter")
+        return self.names.index(self.start_from) if self.start_from in self.names else None
 
     @property
     def fold_numbers(self) -> range:
@@ -48,7 +46,7 @@ class StackData:
     @cached_property
     def cache_key(self) -> str:
         used = [(name, self.fixed_columns.get(name)) for name in self.names]
-        rows = self.labels, self.folds, self.labelled_count, self.trainable
+        rows = self.labels, self.folds, self.labelled_count, self.trainable, self.anchor
         return cache_key(used, rows, self.label_features)
 
     def columns(self, held_out_fold: int | None = None) -> Columns:

@@ -35,6 +35,7 @@ from competition.settings import (
 )
 
 QUESTIONS_A_CPU_ENCODES = 40_000
+TEST_PAIRS_A_CPU_READS = 100_000  # with pretrained networks, more would take hours
 QUESTIONS_ENCODED_A_MINUTE = 8000  # on two cores
 MANY_GROUPED_QUESTIONS = 2000
 
@@ -73,14 +74,19 @@ def settle_recipe(
         fixed: Layer = {"graph": False, "fold_grouping": "questions"}
     else:
         questions, fixed = pa.concat_arrays([data.question1, data.question2]).unique(), {}
-    count = len(questions) + 2 * test_rows
-    is_small = count <= QUESTIONS_A_CPU_ENCODES
+    on_gpu = "cuda" in (compute.device, compute.worker_device)
+    is_small = len(questions) <= QUESTIONS_A_CPU_ENCODES
+    is_test_long = test_rows > TEST_PAIRS_A_CPU_READS and not on_gpu
 
     layer = preset_layer(preset, _training_rows(data))
-    starter = _fetch_starter(build_settings(layer, chosen), questions, is_small)
-    layer = merged(_suited(layer, chosen, data, bool(starter), is_small), fixed)
+    starter = _fetch_starter(build_settings(layer, chosen), questions, is_small, is_test_long)
+    layer = merged(
+        _suited(layer, chosen, data, bool(starter), is_small and not is_test_long), fixed
+    )
     settings, backbones = _fetch_backbones(build_settings(layer, chosen, fixed), "models" in chosen)
-    encoder, word_encoder, retriever = _fetch_encoders(settings, questions, count, compute)
+    encoder, word_encoder, retriever = _fetch_encoders(
+        settings, questions, test_rows, is_small or on_gpu, is_test_long
+    )
     preparation = Preparation()
     if starter:
         preparation = Preparation(True, starter.english_words() if is_english(questions) else None)
@@ -143,12 +149,14 @@ def _most_folds(data: PairTable | Grouped) -> int:
 
 
 def _fetch_encoders(
-    settings: Settings, questions: pa.Array, count: int, compute: Compute
+    settings: Settings, questions: pa.Array, test_rows: int, affordable: bool, is_test_long: bool
 ) -> tuple[Pretrained | None, ...]:
-    """Return the recipe's `encoder`, `word_encoder` and `retriever`, for `count` questions."""
-    on_gpu = "cuda" in (compute.device, compute.worker_device)
-    affordable = on_gpu or count <= QUESTIONS_A_CPU_ENCODES
-    makes_features = affordable or settings.always_encode or settings.encoder != AUTO
+    """Return the recipe's `encoder`, `word_encoder` and `retriever`."""
+    count, is_wanted = (
+        len(questions) + 2 * test_rows,
+        settings.always_encode or settings.encoder != AUTO,
+    )
+    makes_features = is_wanted or (affordable and not is_test_long)
     if not makes_features:
         inform(
             f"Skipping the sentence encoder's features: {count:,} questions would take about "
@@ -171,10 +179,18 @@ def _fetch_encoders(
     )
 
 
-def _fetch_starter(settings: Settings, questions: pa.Array, is_small: bool) -> Starter | None:
+def _fetch_starter(
+    settings: Settings, questions: pa.Array, is_small: bool, is_test_long: bool
+) -> Starter | None:
     named = settings.starter is True
     by_default = settings.starter == AUTO and settings.encoder == AUTO and is_english(questions)
     if not (named or (by_default and is_small)):
+        return None
+    if is_test_long and not named:
+        warn(
+            f"Leaving out the starter, as it would take hours on over {TEST_PAIRS_A_CPU_READS:,} "
+            "test pairs. To keep it, set starter = true in --config, or train without a test file."
+        )
         return None
     try:
         starter = Starter.fetch()

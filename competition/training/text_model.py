@@ -126,5 +126,6 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
         dataset.labels,
         dataset.folds,
         dataset.labelled_count,
+        start_from="starter" if recipe.starter else None,
     )
     return TextInputs(dataset, base_models, scorer, data)

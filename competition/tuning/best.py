@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import tomli_w
-from filelock import FileLock
 
 from competition.runtime.files import atomic_write
-from competition.runtime.folders import keep_copy
+from competition.runtime.folders import keep_copy, locked
 from competition.settings import Layer, flattened, merged, nested, read_config
 
 
@@ -17,7 +16,7 @@ def read_best(out: Path) -> Layer:
 def write_best(out: Path, config: Layer, section: str, settings: Layer) -> None:
     """Replace one section with these settings. Other sections and the study's `--config` stay."""
     path = out / "best.toml"
-    with FileLock(out / ".qqp-best.lock"), atomic_write(path) as draft:
+    with locked(out / ".qqp-best.lock"), atomic_write(path) as draft:
         earlier = read_best(out)
         # Comments and layout would not survive, so a file that someone has written is kept.
         if path.exists() and path.read_text("utf-8-sig") != tomli_w.dumps(earlier):

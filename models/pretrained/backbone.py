@@ -24,7 +24,7 @@ def read_backbone(folder: Path, keep_entailment_head: bool = False) -> Weights:
     """Return the network's parameters, `config` and `tokenizer`, once it is seen to work."""
     options = {"trust_remote_code": False, "local_files_only": True}
     with _library() as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **options).backend_tokenizer
+        tokenizer = _read_tokenizer(transformers, folder, options)
         config = transformers.AutoConfig.from_pretrained(folder, **options)
         classes = _entailment_classes(config) if keep_entailment_head else {}
         network, report = _network_class(transformers, classes).from_pretrained(
@@ -41,6 +41,15 @@ def read_backbone(folder: Path, keep_entailment_head: bool = False) -> Weights:
     parameters = {key: tensor.numpy() for key, tensor in network.state_dict().items()}
     texts = {"config": network.config.to_json_string(), "tokenizer": tokenizer.to_str()}
     return parameters | classes | {key: text_as_array(text) for key, text in texts.items()}
+
+
+def _read_tokenizer(transformers: Any, folder: Path, options: dict[str, bool]) -> Any:
+    """Prefer the checkpoint's own file: some releases of transformers drop its normaliser."""
+    from tokenizers import Tokenizer
+
+    if (folder / "tokenizer.json").exists():
+        return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return transformers.AutoTokenizer.from_pretrained(folder, **options).backend_tokenizer
 
 
 def _entailment_classes(config: Any) -> Weights:

@@ -25,6 +25,8 @@ class Pooling(nn.Module):
             activation = nn.Tanh() if weights[f"dense{number}.tanh"][0] else nn.Identity()
             self.dense.extend([layer.requires_grad_(False), activation])
             self.width = len(weight)
+        if "truncate_dim" in weights:
+            self.width = min(self.width, int(weights["truncate_dim"][0]))
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         lengths = mask.sum(dim=1)
@@ -36,4 +38,4 @@ class Pooling(nn.Module):
         else:
             place = lengths - 1 if self.mode == "lasttoken" else torch.zeros_like(lengths)
             pooled = states[torch.arange(len(states), device=states.device), place]
-        return nn.functional.normalize(self.dense(pooled).float(), dim=1)
+        return nn.functional.normalize(self.dense(pooled)[:, : self.width].float(), dim=1)

@@ -36,6 +36,8 @@ def read_sentence_steps(folder: Path, name: str, backbone: Weights) -> Weights:
     steps = {"prefix": text_as_array(_prefix(folder, name, backbone))}
     if _read(folder / "sentence_bert_config.json").get("do_lower_case"):
         steps["lower_case"] = np.ones(1, bool)
+    if width := _read(folder / "config_sentence_transformers.json").get("truncate_dim"):
+        steps["truncate_dim"] = np.array([width])
     kinds: list[str] = []
     for module in _read(folder / MODULES):
         kind, path = module["type"].rpartition(".")[2], folder / module["path"]
@@ -81,6 +83,8 @@ def _dense_layer(folder: Path, number: int) -> Weights:
     activation = config.get("activation_function", "Tanh").rpartition(".")[2]
     if activation not in ACTIVATIONS:
         raise ModelError(f"its dense layer uses {activation}, which cannot be followed")
+    if config.get("use_residual"):
+        raise ModelError("its dense layer has use_residual, which cannot be followed")
     if (folder / "model.safetensors").exists():
         stored = safetensors.torch.load_file(folder / "model.safetensors")
     else:

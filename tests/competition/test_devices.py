@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+import warnings
 from itertools import pairwise
 
 import nbclient
@@ -44,6 +45,14 @@ def test_a_gpu_that_pytorch_cannot_see_is_mentioned(monkeypatch, caplog, tmp_pat
     (tmp_path / "nvidia-smi").chmod(0o755)
     assert settle("auto") == "cpu"
     assert "has a GPU" in caplog.text
+
+
+def test_an_old_driver_is_named(monkeypatch):
+    monkeypatch.setattr(
+        torch.cuda, "is_available", lambda: warnings.warn("The driver is too old", stacklevel=1)
+    )
+    with pytest.raises(InputError, match=r"driver is too old.*580"):
+        settle("cuda")
 
 
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a card")

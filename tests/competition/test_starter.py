@@ -10,13 +10,14 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit, logit
 
-from competition import Index, InputError, Model, dedupe, train
+from competition import Index, InputError, Model, dedupe, run, train
 from competition.reading.groups import Grouped
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.runtime.compute import Compute
 from competition.scoring import starter, starter_fit
+from competition.scoring.encoders import ENGLISH
 from competition.search import links
 from competition.training.recipe import settle_recipe
 from tests.support import SAMPLE, TINY, read_csv, run_options, sample_rows, write_csv
@@ -126,6 +127,33 @@ def test_many_groups_spare_the_entailment_model_unless_the_user_says_otherwise(
     # A transformer shares the gate, so it keeps the preset's.
     for preset, chosen in (("overnight", {}), ("cpu", {"models": ["ngram", "transformer"]})):
         assert settings(5000, preset, **chosen).gate == settings(5000, preset, starter=False).gate
+
+
+def test_the_training_data_decides_the_model_until_a_test_file_would_take_hours(
+    tiny_starter, tiny_encoder, monkeypatch, caplog
+):
+    monkeypatch.setitem(ENGLISH, "retriever", tiny_encoder)
+    pairs = read_pairs(Source(SAMPLE / "train.csv"), Reading(), "train")
+    short, long = (
+        settle_recipe(pairs, rows, "cpu", {}, None, 0, Compute()) for rows in (20_000, 2_000_000)
+    )
+    assert all([short.starter, short.retriever, long.retriever, long.starter is None])
+    assert "starter = true" in caplog.text
+
+
+def test_a_users_column_may_be_called_starter():
+    table, test = pd.read_csv(SAMPLE / "train.csv"), pd.read_csv(SAMPLE / "test.csv")
+
+    def submitted(name):
+        extra = [pd.DataFrame({"id": ids, name: ids % 3}) for ids in (table["id"], test["test_id"])]
+        options = {"config": TINY, "vectors": "train", "models": []}
+        return run(table, test, extra=extra, **options).submission["is_duplicate"].tolist()
+
+    assert submitted("starter") == pytest.approx(submitted("mine"))
+
+
+def test_naming_the_models_own_retriever_changes_nothing(tiny_starter, tiny_encoder):
+    assert dedupe(QUESTIONS[:80], retriever=tiny_encoder).equals(dedupe(QUESTIONS[:80]))
 
 
 def test_a_long_test_file_keeps_the_presets_pace_beside_the_starter(tiny_starter, tiny_entailment):

@@ -1,5 +1,7 @@
 """A stored index, model or run changes all at once, and loses nothing."""
 
+import errno
+import fcntl
 import os
 import shutil
 import stat
@@ -12,7 +14,7 @@ import pytest
 from competition import Index, InputError, Model
 from competition.cli import app
 from competition.runs import outputs
-from tests.support import ROOT, SAMPLE, read_csv, run_options, sample_rows, write_csv
+from tests.support import ROOT, SAMPLE, contents, read_csv, run_options, sample_rows, write_csv
 
 STORED = ROOT / "tests" / "stored"
 FAQ = ["How do I pay?", "Where is my card?"]
@@ -158,3 +160,57 @@ def test_a_replaced_file_keeps_its_permissions(qqp, finished, index, tmp_path):
     Index.load(index).save(index)
     qqp("predict", SAMPLE / "test.csv", "--model", finished / "out/model", "--output", paths[1])
     assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o600] * 2
+
+
+def test_a_rebuild_never_drops_stored_ids_or_answers_unasked(model, tmp_path):
+    table = {"id": ["a", "b"], "question": FAQ, "answer": ["By card", "In the post"]}
+    Index.build(table, model=model, output=tmp_path)
+    with pytest.raises(InputError, match="answer, id would vanish"):
+        Index.build(FAQ, model=model, output=tmp_path)
+    Index.build(table | {"answer": ["In cash", "Lost"]}, model=model, output=tmp_path)
+    assert Index.load(tmp_path).search(FAQ)[0][0].fields == {"answer": "In cash"}
+
+
+def test_add_refuses_another_model(qqp, index):
+    command = ["index", SAMPLE / "test.csv", "--add", "--model", "starter", "--output", index]
+    assert "own model" in qqp(*command, status=2).err
+
+
+def test_replacing_a_copy_made_of_links_leaves_the_original(model, index, tmp_path):
+    before = contents(index)
+    copy = shutil.copytree(index, tmp_path / "copy", copy_function=os.symlink)
+    Index.build(["Why?"], model=model, output=copy, replace=True)
+    assert (len(Index.load(copy)), contents(index)) == (1, before)
+
+
+def test_a_share_without_chmod_or_links_works_and_one_without_locks_says_so(
+    qqp, rerun, index, monkeypatch
+):
+    def refusing(number):
+        def refuse(*_, **__):
+            raise OSError(number, os.strerror(number))
+
+        return refuse
+
+    for name in ("chmod", "link"):
+        monkeypatch.setattr(os, name, refusing(errno.EPERM))
+    qqp(*run_options(rerun, models="ngram"))
+    assert list(Model.load(rerun / "out/model").scores) == ["ngram", "text_stack"]
+    monkeypatch.setattr(fcntl, "flock", refusing(errno.ENOLCK))
+    with pytest.raises(InputError, match="no locks"):
+        Index.load(index).save(index)
+
+
+def test_unchanged_weights_are_stored_once(qqp, tiny_starter, tmp_path):
+    def files(folder):
+        return {path.stat().st_ino for path in folder.rglob("entailment*.safetensors")}
+
+    for count in (40, 50, 60):
+        train = write_csv(tmp_path / "train.csv", sample_rows()[:count])
+        qqp(*run_options(tmp_path, data=None, train=train, models=""))
+    assert len(list(tmp_path.glob("out/history/*/model"))) == 2
+    assert len(files(tmp_path / "out")) == 1
+    stored = Index.build(FAQ, output="index")
+    before = files(tmp_path / "index")
+    stored.save("index")
+    assert files(tmp_path / "index") == before

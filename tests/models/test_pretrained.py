@@ -7,6 +7,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import huggingface_hub
 import numpy as np
@@ -22,7 +23,9 @@ from competition.models.pretrained import hub, sentence_files
 from competition.models.pretrained.backbone import text_as_array
 from competition.models.pretrained.encoder import Encoder, fetch_weights
 from competition.runtime.array_files import from_safetensors, to_safetensors
+from competition.scoring.encoders import ENGLISH, MULTILINGUAL
 from competition.scoring.manifest import load_stored, with_manifest, write_files
+from competition.settings import PRESETS
 from tests.support import ROOT, python
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon today?"]
@@ -178,3 +181,35 @@ def test_a_hub_that_never_answers_is_not_retried(tmp_path):
             while True:
                 connections.append(silent.accept()[0].close())
     assert 0 < len(connections) < 3
+
+
+def test_the_checkpoints_own_normaliser_is_kept(folder):
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    tokenizer["normalizer"] = {"type": "Replace", "pattern": {"String": "x"}, "content": "sky"}
+    write_json(folder / "tokenizer.json", tokenizer)
+    one, other = Encoder(fetch_weights(str(folder)), "cpu").embed(pa.array(["the x", "the sky"]))
+    assert one == pytest.approx(other, abs=1e-6)
+
+
+def test_truncate_dim_is_followed_and_a_residual_is_refused(folder):
+    whole = embedded(folder)
+    write_json(folder / "config_sentence_transformers.json", {"truncate_dim": 5})
+    assert embedded(folder) == unit(whole[:, :5])
+    with_steps(folder, Dense={"use_residual": True})
+    with pytest.raises(ModelError, match="use_residual"):
+        embedded(folder)
+
+
+def test_default_networks_are_asked_for_by_commit_and_a_gated_one_says_to_log_in(monkeypatch):
+    asked = []
+
+    def gated(name, revision, **_):
+        asked.append(revision)
+        raise huggingface_hub.errors.GatedRepoError("401", response=mock.Mock())
+
+    monkeypatch.setattr(huggingface_hub, "model_info", gated)
+    defaults = [*ENGLISH.values(), MULTILINGUAL, PRESETS["cpu"]["transformer"]["backbone"]]
+    for name in defaults:
+        with pytest.raises(ModelError, match="hf auth login"):
+            fetch_weights(name)
+    assert [len(revision) for revision in set(asked)] == [40] * 4

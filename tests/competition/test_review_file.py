@@ -1,0 +1,36 @@
+"""A review file loses nothing, however and whenever it was saved."""
+
+import pytest
+
+from competition import InputError, dedupe
+from competition.search import dedupe as dedupe_module
+from competition.search.review import extend_review, read_review
+
+PAIRS = [("Où?", "=Why?"), ("How?", "What?")]
+
+
+def test_notes_open_pairs_and_the_files_own_layout_stay(tmp_path):
+    path = tmp_path / "review.csv"
+    mine = "Für Anna\r\nwhy;is_duplicate;question2;question1\r\né;1;a;b\r\n;;What?;How?"
+    path.write_bytes(mine.encode("cp1252"))
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        extend_review(path, "utf-8", PAIRS)
+    extend_review(path, "cp1252", PAIRS)
+    assert path.read_bytes().decode("cp1252") == mine + "\r\n;;'=Why?;Où?\r\n"
+    assert read_review(path, "cp1252")["question2"].tolist() == ["a", "What?", "=Why?"]
+    extend_review(path, "cp1252", [("如何?", "b")])
+    assert path.read_bytes().decode("utf-8-sig").startswith(mine)
+
+
+def test_answers_saved_while_dedupe_runs_are_kept(model, tmp_path, monkeypatch):
+    path, scored_links = tmp_path / "review.csv", dedupe_module.scored_links
+    saved = "question1,question2,is_duplicate\nWhy sleep?,Why rest?,1\n"
+
+    def save_meanwhile(*arguments):
+        path.write_text(saved)
+        return scored_links(*arguments)
+
+    monkeypatch.setattr(dedupe_module, "scored_links", save_meanwhile)
+    dedupe(["Why sleep?", "Why rest?", "Why eat?"], model=model, review=path)
+    assert path.read_text().startswith(saved)
+    assert path.read_text() != saved
