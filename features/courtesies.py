@@ -43,26 +43,27 @@ _SENT_FROM = re.compile(r"(?<=[\s.?!])(Sent from my [\w ]{1,30}|Get Outlook for 
 _COURTESY = re.compile(
     r"\b(thank|appreciat|grateful|help|advi[sc]e|assist|hope|look(ing)? forward|sorry|apolog"
     r"|(a|quick) (question|query)|ideas?\b|suggestions|let me know|have a \w+ (day|week)"
-    r"|how are you|please (reply|respond|get back))"
+    r"|how are you|urgent|please (reply|respond|get back|fix|look|check|sort))"
 )
 _COURTEOUS_WORDS = frozenset(
     """
     a about advance advice advise again all am an and any anybody anyone apologies appreciate
-    appreciated are as asap ask assist assistance attention back be bother bothering can could day
-    do doing email finds for forward from get give good got grateful great greatly have having hear
-    hearing help hope how i i'd i'm i've idea ideas if in is it just kind kindly know let look
-    looking lot lovely many matter me message much need nice on out patience please pls possible
-    query question quick really reply respond response so some somebody someone soon sorry sort
-    suggestions support taking thank thanks that the this time to today trouble urgently us very we
-    week weekend welcome well will with would you you're your
+    appreciated are as asap ask assist assistance attention back be bother bothering can check
+    could day do doing email finds fix for forward from get give good got grateful great greatly
+    have having hear hearing help hope how i i'd i'm i've idea ideas if in into is issue it just
+    kind kindly know let look looking lot lovely many matter me message much need nice on out
+    patience please pls possible query question quick really reply respond response so some
+    somebody someone soon sorry sort suggestions support taking thank thanks that the this time to
+    today trouble urgent urgently us very we week weekend welcome well will with would you you're
+    your
     """.split()
 )
 # These add no question of their own, as in "Yes please" or "Any update on this?" above a quote.
 _EMPTY_WORDS = _COURTEOUS_WORDS | frozenset(
     """
-    above afternoon below cheers dear evening following fyi happening hello here hey hi issue mean
-    means morning news no now ok okay or problem re regards same see should status still sure team
-    there thoughts up update updates what why yes does
+    above afternoon below cheers dear does evening following fyi happening hello here hey hi issue
+    mean means morning news no now ok okay or problem re regards same see should status still sure
+    team there thoughts up update updates what why yes
     """.split()
 )
 # In "Translate this. Good morning!", the greeting is the subject. A text that quotes its

@@ -53,7 +53,6 @@ class Details(NamedTuple):
 
     items: Array  # ragged: each number, sign, operator, flag, emoji and identifier
     offsets: Array
-    signature: Array  # all of a text's items together, or 0 if it has none
     sequence: Array  # its items in order, less the identifiers
     wording: Array  # its other words
 
@@ -77,13 +76,12 @@ class Details(NamedTuple):
 def find_details(texts: pa.Array) -> Details:
     found = [_details(text) for text in texts.to_pylist()]
     items = pa.array([one[0] for one in found], pa.large_list(pa.large_string()))
-    signature, sequence, wording = (
+    sequence, wording = (
         hash_strings(pa.array([" ".join(one[part]) for one in found], pa.large_string()))
-        for part in range(3)
+        for part in (1, 2)
     )
     offsets = items.offsets.to_numpy()
-    signature[np.diff(offsets) == 0] = 0
-    return Details(hash_strings(items.flatten()), offsets, signature, sequence, wording)
+    return Details(hash_strings(items.flatten()), offsets, sequence, wording)
 
 
 def _details(text: str) -> tuple[list[str], list[str], list[str]]:

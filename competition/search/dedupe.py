@@ -67,7 +67,7 @@ def dedupe(
         encoder = model.search_profile.choose(retrieval, retriever, texts, for_groups=True)
         dense = encoder and Dense.of(encoder, retrieved, model.device, Cache(cache)).with_graph()
         scores, weights = (
-            PairScores(model, texts, retrieved, dense),
+            PairScores(model, texts, retrieved, dense, Cache(cache)),
             model.search_profile.grouping(encoder),
         )
         links = scored_links(scores)

@@ -22,16 +22,17 @@ class Grouping:
 
     def kept_at(self, cut: float) -> Array:
         """For each question, return the one kept in its place, which may be itself."""
-        kept, links = self.own, self.links
+        kept, links, has_failed = self.own, self.links, np.zeros(len(self.own), bool)
         for _ in range(ROUNDS):
             groups = groups_at(len(kept), links, self.scores.dense, self.weights, cut)
-            proposed = np.where(kept == self.own, _most_typical(groups, links), kept)
+            proposed = np.where(kept == self.own, _most_typical(groups, links, cut), kept)
             kept = self._checked(proposed, cut)
             failed = kept != proposed
+            has_failed |= failed
             if not failed.any():
                 break
             links = links.take(failed[links.first] & failed[links.second])
-        return self._checked(self._with_loners_joined(kept, cut), cut)
+        return self._checked(self._rehomed(has_failed, kept, cut), cut)
 
     def _checked(self, kept: Array, cut: float) -> Array:
         """Send away each question whose own score beside the kept one is under the cut."""
@@ -40,17 +41,21 @@ class Grouping:
         passes = (logits >= cut) & ~is_apart
         if self.details:
             passes &= ~self.details.differ(members, kept[members])
-            passes[passes] = _agree(members[passes], kept, self.details.signature)
+            # Otherwise "Where is my order?" could gather many orders in one group.
+            fullest = _most_detailed(members[passes], kept, self.details)
+            passes &= ~self.details.differ(members, fullest[kept[members]])
         checked = self.own.copy()
         checked[members[passes]] = kept[members[passes]]
         return checked
 
-    def _with_loners_joined(self, kept: Array, cut: float) -> Array:
-        """A question left alone joins the group whose kept question it is most surely linked to."""
+    def _rehomed(self, has_failed: Array, kept: Array, cut: float) -> Array:
+        """A question that failed and is alone joins the kept one to which it links best."""
         sizes, scores = np.bincount(kept, minlength=len(kept)), self.links.scores(self.weights)
         ends = np.array([self.links.first, self.links.second])
         (loners, heads), scores = np.hstack([ends, ends[::-1]]), np.tile(scores, 2)
-        fitting = np.flatnonzero((sizes[loners] == 1) & (sizes[heads] > 1) & (scores >= cut))
+        fitting = np.flatnonzero(
+            has_failed[loners] & (sizes[loners] == 1) & (sizes[heads] > 1) & (scores >= cut)
+        )
         fitting = fitting[np.argsort(-scores[fitting], kind="stable")]
         best = fitting[np.unique(loners[fitting], return_index=True)[1]]
         joined = kept.copy()
@@ -58,21 +63,22 @@ class Grouping:
         return joined
 
 
-def _most_typical(groups: Array, links: ScoredLinks) -> Array:
-    """For each question, return the one of its group with the strongest links within that group."""
+def _most_typical(groups: Array, links: ScoredLinks, cut: float) -> Array:
+    """For each question, return the one of its group that most others can be dropped for."""
     inside = groups[links.first] == groups[links.second]
     ends = np.append(links.first[inside], links.second[inside])
-    strength = np.bincount(ends, np.tile(probability(links.logits[inside]), 2), len(groups))
-    return pd.Series(strength.round(4)).groupby(groups).transform("idxmax").to_numpy(int)
+    logits = links.logits[inside]
+    strength = np.bincount(
+        ends, np.tile((logits >= cut) + probability(logits) / 10, 2), len(groups)
+    )
+    return pd.Series(strength.round(5)).groupby(groups).transform("idxmax").to_numpy(int)
 
 
-def _agree(members: Array, kept: Array, signatures: Array) -> Array:
-    """A group has one set of details, so "Where is my order?" cannot join two orders together.
-
-    That is the kept question's set or, if it has none, that of its first member with any.
-    """
-    of_group = signatures.copy()
-    detailed = members[(signatures[members] != 0) & (signatures[kept[members]] == 0)]
-    heads, firsts = np.unique(kept[detailed], return_index=True)
-    of_group[heads] = signatures[detailed[firsts]]
-    return np.asarray((signatures[members] == 0) | (signatures[members] == of_group[kept[members]]))
+def _most_detailed(members: Array, kept: Array, details: Details) -> Array:
+    """For each kept question, return the one with the most details among it and its `members`."""
+    fullest, counts = np.arange(len(kept)), np.diff(details.offsets)
+    fuller = members[counts[members] > counts[kept[members]]]
+    fuller = fuller[np.argsort(-counts[fuller], kind="stable")]
+    heads, firsts = np.unique(kept[fuller], return_index=True)
+    fullest[heads] = fuller[firsts]
+    return fullest

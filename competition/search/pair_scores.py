@@ -5,6 +5,8 @@ import pyarrow as pa
 
 from competition.features.arrays import Array, combine_hashes, hash_strings, is_among
 from competition.reading.block import BLOCK_ROWS
+from competition.runtime.cache import Cache, cache_key
+from competition.runtime.code_digests import code_digest
 from competition.runtime.log import progress
 from competition.scoring.model import Model
 from competition.scoring.starter import KnownVectors
@@ -17,28 +19,40 @@ class PairScores:
     """`texts` are cleaned by the model. `dense` holds the vectors of the `retrieved` ones."""
 
     def __init__(
-        self, model: Model, texts: pa.Array, retrieved: pa.Array, dense: Dense | None
+        self,
+        model: Model,
+        texts: pa.Array,
+        retrieved: pa.Array,
+        dense: Dense | None,
+        cache: Cache | None = None,
     ) -> None:
         self.model, self.texts, self.retrieved, self.dense = model, texts, retrieved, dense
         self._known = None
         if dense and model.scorer.shares_encoder(dense.encoder.weights):
             self._known = KnownVectors(retrieved, dense.vectors)
         self._hashes = hash_strings(texts)
-        self._keys, self._logits = np.empty(0, np.uint64), np.empty(0)  # sorted by key
-        self._is_apart = np.empty(0, bool)
+        self._cache, self._entry = cache or Cache(None), ""
+        if self._cache.folder:
+            self._entry = f"pair_scores-{cache_key(code_digest(Model.__module__), model)}"
+        self._scored = self._cache.load(self._entry) or {  # sorted by key
+            "keys": np.empty(0, np.uint64),
+            "logits": np.empty(0),
+            "is_apart": np.empty(0, bool),
+        }
 
     def exact(self, first: Array, second: Array) -> tuple[Array, Array]:
         """Return `predict`'s logits, and whether a rule keeps each pair apart."""
         keys = combine_hashes(*np.sort([self._hashes[first], self._hashes[second]], axis=0))
         distinct, places = np.unique(keys, return_index=True)
-        new = np.sort(places[~is_among(self._keys, distinct)])
-        logits, is_apart = self._score(first[new], second[new], rough=False)
-        order = np.argsort(np.append(self._keys, keys[new]))
-        self._keys = np.append(self._keys, keys[new])[order]
-        self._logits = np.append(self._logits, logits)[order]
-        self._is_apart = np.append(self._is_apart, is_apart)[order]
-        found = np.searchsorted(self._keys, keys)
-        return self._logits[found], self._is_apart[found]
+        new = np.sort(places[~is_among(self._scored["keys"], distinct)])
+        if len(new):
+            logits, is_apart = self._score(first[new], second[new], rough=False)
+            added = {"keys": keys[new], "logits": logits, "is_apart": is_apart}
+            order = np.argsort(np.append(self._scored["keys"], keys[new]))
+            both = {name: np.append(self._scored[name], added[name])[order] for name in added}
+            self._scored = self._cache.store(self._entry, both)
+        found = np.searchsorted(self._scored["keys"], keys)
+        return self._scored["logits"][found], self._scored["is_apart"][found]
 
     def rough(self, first: Array, second: Array) -> Array:
         """Return logits without the model's slow parts, to choose which pairs those read."""

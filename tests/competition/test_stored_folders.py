@@ -205,8 +205,8 @@ def test_unchanged_weights_are_stored_once(qqp, tiny_starter, tmp_path):
     def files(folder):
         return {path.stat().st_ino for path in folder.rglob("entailment*.safetensors")}
 
-    for count in (40, 50, 60):
-        train = write_csv(tmp_path / "train.csv", sample_rows()[:count])
+    for size in (40, 50, 60):
+        train = write_csv(tmp_path / "train.csv", sample_rows()[:size])
         qqp(*run_options(tmp_path, data=None, train=train, models=""))
     assert len(list(tmp_path.glob("out/history/*/model"))) == 2
     assert len(files(tmp_path / "out")) == 1
