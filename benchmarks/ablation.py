@@ -9,7 +9,7 @@ from benchmarks.common import Row, parser, print_table, run_of
 from competition.features import graph, text
 from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.runtime.compute import Compute
-from competition.scoring import catalogue
+from competition.sources import catalogue
 from competition.training.booster_fit import StackData, fit_booster
 from competition.training.recipe import Recipe
 from competition.tuning.targets import stack_data

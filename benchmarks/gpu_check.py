@@ -15,6 +15,7 @@ from scipy.special import expit
 
 import competition
 from competition.models.interface import Array, Context, Pairs
+from competition.models.pretrained.network import Pretrained
 from competition.models.registry import BASE_MODELS
 
 WORDS = 200
@@ -102,8 +103,9 @@ class Result(NamedTuple):
 
 def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> Result:
     model, (pairs, labels, vectors) = BASE_MODELS[name].module, problem
-    settings, fetch = model.Settings(**chosen | {"epochs": 1}), BASE_MODELS[name].fetch_backbone
-    context = Context(vectors, 0, device, backbone=fetch(settings) if fetch else {})
+    settings = model.Settings(**chosen | {"epochs": 1})
+    backbone = Pretrained.fetch(chosen["backbone"], "pairs").weights if "backbone" in chosen else {}
+    context = Context(vectors, 0, device, backbone=backbone)
     learned, held_out = np.split(np.arange(len(pairs)), [len(pairs) * 4 // 5])
     model.fit(settings, pairs.take(learned[:200]), labels[:200], context)  # warms the device up
     started = time.perf_counter()

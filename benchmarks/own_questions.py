@@ -17,7 +17,7 @@ from scipy.cluster import hierarchy
 from benchmarks.common import Row, parser, print_table
 from competition import Index, Model, dedupe, train
 from competition.cli.terminal import showing_log
-from competition.models.pretrained.encoder import Encoder, fetch_weights
+from competition.models.pretrained.network import Pretrained
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
@@ -35,10 +35,12 @@ class Bench:
     def __init__(self, groups: Path, arguments: argparse.Namespace) -> None:
         self.arguments, self.cache = arguments, arguments.cache
         self.train, self.test = (pd.read_csv(groups / f"{name}.csv") for name in ("train", "test"))
-        self.encoder = Encoder(fetch_weights(ENGLISH["retriever"]), "cpu")
+        self.encoder = Pretrained.fetch(ENGLISH["retriever"], "sentences")
 
     def vectors(self, table: pd.DataFrame) -> np.ndarray:
-        return encode(self.encoder, pa.array(table["text"].str.strip().tolist()), Cache(self.cache))
+        return encode(
+            self.encoder, pa.array(table["text"].str.strip().tolist()), "cpu", Cache(self.cache)
+        )
 
     def first_match(self, model: Model | Path | None) -> float:
         """The share of test questions whose first match is in the right group."""
@@ -103,7 +105,7 @@ def large(bench: Bench) -> Iterator[Row]:
     )
     questions, stopwatch = questions[:DEDUPED].tolist(), Stopwatch()
     with stopwatch.stage("encoding a tenth"):
-        encode(bench.encoder, pa.array(questions[::10]), Cache(None))
+        encode(bench.encoder, pa.array(questions[::10]), "cpu", Cache(None))
     with stopwatch.stage("dedupe"):
         dedupe(questions, model=bench.arguments.out / "model")
     tenth, whole = stopwatch.stages.values()

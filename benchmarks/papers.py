@@ -11,7 +11,7 @@ from competition.features.corpus import Corpus
 from competition.features.text import text_features
 from competition.models.evaluation.metrics import measure
 from competition.models.registry import BASE_MODELS
-from competition.scoring.scorer import model_pairs
+from competition.sources.source import model_pairs
 from competition.training.cross_validation import fold_data
 from competition.training.dataset import build_dataset
 from competition.training.fold_fit import FoldJob, fit_fold
@@ -61,11 +61,15 @@ def main() -> None:
         corpus = Corpus.of(test.question1, test.question2)
         vectors = lexicon.network_vectors if arguments.all_vectors else lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
-        data = fold_data(training, inputs.recipe)
+        data = fold_data(training)
         data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
         fits = [
             FoldJob(
-                model, BASE_MODELS[model].module.Settings(**shared[model] | own), fold=0, seed=0
+                model,
+                model,
+                BASE_MODELS[model].module.Settings(**shared[model] | own),
+                fold=0,
+                seed=0,
             )
             for _, model, own, _ in rows
         ]

@@ -24,7 +24,7 @@ from competition.reading.layout import Reading
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.sources import Source, find_table
 from competition.runtime.cache import Cache
-from competition.scoring.starter import BUNDLED_PAIRS
+from competition.scoring.origin import bundled_pairs
 from competition.search.dense import encode
 from competition.search.linkage import Links, link_groups, pair_f1
 
@@ -44,9 +44,9 @@ def as_frame(pairs: PairTable) -> pd.DataFrame:
 class Bench:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments, self.sets, self.starter = arguments, arguments.sets, Model.starter()
-        assert self.starter.scorer.starter
-        self.encoder = Encoder(self.starter.scorer.starter.encoder, "cpu")
-        bundled = labelled(Source(BUNDLED_PAIRS))
+        assert self.starter.search_profile.retriever
+        self.network = self.starter.search_profile.retriever
+        self.encoder, bundled = self.network.running(Encoder, "cpu"), bundled_pairs()
         self.by_cosine = LogisticRegression(C=100).fit(self.cosines(bundled), bundled.labels)
         self.contrasts = labelled(Source(self.sets / "contrasts.csv"))
 
@@ -69,7 +69,7 @@ class Bench:
     def groups(self, model: Model | None, texts: list[str]) -> Array:
         if model is not None:
             return dedupe(texts, model=model)["group"].to_numpy()
-        vectors = encode(self.encoder, pa.array(texts), Cache(None))
+        vectors = encode(self.network, pa.array(texts), "cpu", Cache(None))
         cosines = np.triu(vectors @ vectors.T, 1)
         first, second = np.nonzero(cosines > COSINE_CUT)
         links = Links(first, second, cosines[first, second])

@@ -17,8 +17,8 @@ from competition.kaggle.inputs import open_run
 from competition.kaggle.prior import check_prior
 from competition.options import Options
 from competition.pipeline import run_pipeline, run_stages
-from competition.reading.arguments import pair_blocks
 from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.reading.questions import pair_blocks
 from competition.reading.vector_sources import find_vectors
 from competition.runs.matrices import test_matrix, training_matrix
 from competition.runs.outcome import Outcome

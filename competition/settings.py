@@ -19,11 +19,12 @@ from pydantic import (
 )
 
 from competition.errors import InputError
+from competition.models.base import transformer
 from competition.models.interface import StrictSettings
 from competition.models.pretrained.retriever import Settings as RetrieverSettings
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import LightGBM
-from competition.models.stacking.gate import Gate
+from competition.models.stacking.gate import GateSettings
 from competition.models.stacking.stack import StackSettings
 
 Layer = dict[str, Any]
@@ -31,6 +32,14 @@ Layer = dict[str, Any]
 FULL_ROWS = 200_000  # from here up, a preset stands as it is written
 WORK_SETTINGS = ("folds", "epochs", "units", "rounds", "leaves", "depth")
 HIGHEST_BOOSTER_RATE = 0.2
+
+
+class CrossEncoderSection(transformer.Settings):
+    folds: int = Field(2, ge=2, le=50)  # as `transformer_folds`
+    average: bool = True  # as `average_transformers`
+
+    def network(self) -> transformer.Settings:
+        return transformer.Settings(**self.model_dump(exclude={"folds", "average"}))
 
 
 class Settings(StrictSettings):
@@ -47,10 +56,11 @@ class Settings(StrictSettings):
     token_vector_dimensions: NonNegativeInt = 128
     chunk_rows: PositiveInt = 25_000
     shortcut: float = Field(0.03, ge=0, lt=0.5)
-    gate: Gate = Gate()
+    gate: GateSettings = GateSettings()
     transformer_min_rows: NonNegativeInt = 0
     transformer_folds: int = Field(50, ge=2, le=50)
     average_transformers: bool = False
+    cross_encoders: dict[str, CrossEncoderSection] = {}  # besides `transformer`
     tune_share: float = Field(1.0, gt=0, le=1)
     tune_seconds: PositiveFloat = 60.0
     encoder: str = "auto"
@@ -66,6 +76,16 @@ class Settings(StrictSettings):
     def of_models(self) -> dict[str, StrictSettings]:
         """The chosen base models' settings, in the order of their table."""
         return {name: getattr(self, name) for name in BASE_MODELS if name in self.models}
+
+    def of_cross_encoders(self) -> dict[str, CrossEncoderSection]:
+        """`transformer`, if it is chosen, and then the user's further ones."""
+        usual = self.of_models().get("transformer")
+        if usual is None:
+            return self.cross_encoders
+        fitting = {"folds": self.transformer_folds, "average": self.average_transformers}
+        return {
+            "transformer": CrossEncoderSection.model_validate(usual.model_dump() | fitting)
+        } | self.cross_encoders
 
 
 _sections: dict[str, Any] = {
@@ -146,8 +166,12 @@ def _interpolated(known: dict[int, Any], rows: int) -> Any:
 
 
 def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
+    values = merged(_AllSettings().model_dump(), *layers)
+    if isinstance(values["cross_encoders"], dict):  # each starts from `transformer`'s settings
+        sections = dict.fromkeys(values["cross_encoders"], values["transformer"])
+        values["cross_encoders"] = merged(sections, values["cross_encoders"])
     try:
-        settings = _AllSettings.model_validate(merged(_AllSettings().model_dump(), *layers))
+        settings = _AllSettings.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))
@@ -159,7 +183,7 @@ def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
         hint = f"Did you mean {close[0]}?" if close else "See docs/settings.md."
         raise InputError(f"{origin}: unknown setting {name}. {hint}") from error
     for name in settings.models:
-        if name not in BASE_MODELS:
+        if name not in (*BASE_MODELS, *settings.cross_encoders):
             raise InputError(
                 f"{origin}: unknown model {name!r}. Choose among {', '.join(BASE_MODELS)}."
             )

@@ -3,7 +3,7 @@
 A ragged array is a flat array plus offsets: row `i` is `flat[offsets[i]:offsets[i + 1]]`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +13,23 @@ from competition.features.compiled import compiled
 
 Array = npt.NDArray[Any]
 Columns = dict[str, Array]
+
+
+class Feature(NamedTuple):
+    """One input of a stack."""
+
+    name: str
+    family: str
+    meaning: str
+
+
+def features_of(family: str, meanings: dict[str, str]) -> list[Feature]:
+    return [Feature(name, family, meaning) for name, meaning in meanings.items()]
+
+
+def logit_feature(model: str) -> Feature:
+    """Each model's logit is a family of its own."""
+    return Feature(model, model, f"Logit of the {model} model")
 
 
 def offsets_of(lengths: Array) -> Array:

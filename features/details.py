@@ -23,14 +23,15 @@ _DETAIL = regex.compile(
         | (?<![\w-])--?[a-zA-Z][\w-]*+                 # -d, --force
         | (?<!\w)[%\\&$!][a-zA-Z]\w*+                  # %d, \n, $HOME
         | \b[kKMGT][bB]\b | (?<=\b\w)[-/](?=\w\b)       # Mb, x/y
-        | \b[a-zA-Z]{1,3}(?:\+\+?|\#)(?!\w)            # C++, C#, O+
+        | \b[a-zA-Z]{1,3}(?:\+\+?|\#)(?!\w)          # C++, C#
         | \b(?:[ABCDF]|AB|O)-(?=[\s?.,]|$)
-        | (?:(?<![\w)])[-+.])?\b\d++(?:[.,:/]\d++)*+(?:!(?=[\s?.,]*[?\d=]|\ [a-z]))?
+        | (?:(?<![\w)])[-+.])?(?<![\p{Latin}_\d])\d++(?:[.,:/]\d++)*+
+          (?:!(?=[\s?.,]*[?\d=]|\ [a-z]))?         # -16, 3.14, 09:15, 5!
         | !=+ | [<>=+*^%|~\\$@]++ | &&++ | (?<=\d\ ?)[-/](?=\ ?\d)
         | [\p{So}\p{Sm}\p{Sc}\p{No}\p{Emoji_Modifier}]
         | (?<!\S)[:;]-?[()DP](?!\w)                    # :)
-        | [\p{L}--\p{Latin}][\p{L}\p{M}--\p{Latin}]*+  # another script, inside English
       )
+    | (?P<script>[\p{L}--\p{Latin}][[\p{L}\p{M}]--\p{Latin}]*+)
     | (?P<code>\b(?P<letters>[\p{Latin}_]++)-?(?P<digits>\d(?:[\w.-]*\w)?))  # B12, COVID-19
     | (?P<name>
           \b\w++(?:(?:\.|::)[a-zA-Z_]\w++)++           # os.path
@@ -44,6 +45,7 @@ _DETAIL = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+_LATIN, _LETTER = regex.compile(r"\p{Latin}"), regex.compile(r"\p{L}")
 _THOUSANDS = regex.compile(r"(?<=\d),(?=\d{3}\b)")
 _STOP_WORDS = frozenset([*STOP_WORDS, "s", "m", "ve", "re", "ll", "d"])
 
@@ -87,9 +89,10 @@ def find_details(texts: pa.Array) -> Details:
 def _details(text: str) -> tuple[list[str], list[str], list[str]]:
     """Return the text's items, its sequence and its wording."""
     sequence, names, words = [], set(), set()
+    is_latin = text.isascii() or len(_LATIN.findall(text)) > len(_LETTER.findall(text)) / 2
     for match in _DETAIL.finditer(_THOUSANDS.sub("", text)):
         lower = match[0].lower()
-        if match["exact"]:
+        if match["exact"] or (match["script"] and is_latin):  # as in "What does λ mean?"
             sequence.append(lower if lower[0] == "<" or lower[-1] in "+#" else match[0])
         elif match["code"]:  # "COVID 19" is the same as "COVID-19", but gate A10 is not B10
             sequence.append(match["digits"].lower())

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from competition import Model
 from competition.cli import main
 from competition.scoring import starter
+from competition.sources.starter import INPUTS
 from tests.support import run_options, save_encoder, save_entailment
 
 # The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the card.
@@ -86,7 +87,7 @@ def tiny_starter(tiny_encoder, tiny_entailment, tmp_path, monkeypatch):
     coefficients = json.loads(starter.COEFFICIENTS.read_bytes())
     coefficients |= {"encoder": tiny_encoder, "entailment": tiny_entailment, "intercept": -17}
     coefficients["window"] = 48  # the tiny networks have 100 positions
-    coefficients["weights"] = dict.fromkeys(starter.INPUTS, 0.01) | {"starter_cosine": 20}
+    coefficients["weights"] = dict.fromkeys(INPUTS, 0.01) | {"starter_cosine": 20}
     (tmp_path / "starter.json").write_text(json.dumps(coefficients))
     monkeypatch.setattr(starter, "COEFFICIENTS", tmp_path / "starter.json")
     monkeypatch.chdir(tmp_path)

@@ -16,7 +16,8 @@ import pyarrow as pa
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.word_vectors import WordVectors
-from competition.scoring.scorer import model_pairs
+from competition.models.pretrained.network import Pretrained
+from competition.sources.source import model_pairs
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "competition" / "sample"
@@ -73,6 +74,10 @@ def save_encoder(folder, width=32):
     vectors[vocabulary["repayment"]] = vectors[vocabulary["refund"]]
     network.half().save_pretrained(folder)
     return str(folder)
+
+
+def fetch_weights(name, reads="sentences"):
+    return Pretrained.fetch(name, reads).weights
 
 
 def run_options(folder, **replaced):

@@ -28,7 +28,7 @@ def importance(
 ) -> None:
     """Rank the features and families of the finished run in --out."""
     from competition.runs.history import last_importance
-    from competition.scoring.catalogue import meaning_of
+    from competition.sources.catalogue import meaning_of
 
     name, features, families = last_importance(out, stack)
     rows = [

@@ -103,8 +103,8 @@ def evaluate(
     """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
 
     from competition.reading.sources import Source
+    from competition.scoring.bulk import labelled_logits
     from competition.scoring.choice import choose_model
-    from competition.scoring.evaluation import labelled_logits
 
     with prepared(threads, encoding, columns, no_header) as reading:
         labels, logits = labelled_logits(choose_model(model, device), Source(pairs), reading)

@@ -98,10 +98,9 @@ def index(
     """Index a collection of questions for `search`."""
     if add + remove + replace > 1:
         raise InputError("Use only one of --add, --remove and --replace.")
-    if (add or remove) and (model or retriever or retrieval != "auto"):
+    if (add or remove) and (retriever or retrieval != "auto"):
         raise InputError(
-            "--add and --remove keep the index's own model and retrievers. Leave out --model, "
-            "--retriever and --retrieval, or build the index again."
+            "--add and --remove keep the index's own retrievers. Leave out the others."
         )
     with quick_imports():
         from competition.reading.questions import read_keys, read_questions
@@ -120,6 +119,11 @@ def index(
             cache_folder = cache if len(table) > QUESTIONS_WORTH_A_CACHE else None
             if add:
                 with Index.editing(output, device=device) as stored:
+                    if model and not stored.contents.model.is_same_as(choose_model(model, device)):
+                        raise InputError(
+                            f"--add keeps the index's own model, which is not {model}. Leave out "
+                            "--model, or build the index again from all its questions."
+                        )
                     stored.add(Collection(table, questions), cache=cache_folder)
             else:
                 stored = Index.build(
@@ -158,9 +162,8 @@ def search(
     if (question is None) == (queries is None):
         raise InputError("Use either: search QUESTION, or: search --queries FILE.")
     with quick_imports():
-        from competition.reading.arguments import question_table
         from competition.reading.layout import Layout
-        from competition.reading.questions import read_questions
+        from competition.reading.questions import question_table, read_questions
         from competition.reading.sources import Source
         from competition.runtime.files import require_output_file, text_output
         from competition.search.csv_files import write_matches
@@ -175,7 +178,7 @@ def search(
             else question_table([question], Layout(("question",)))
         )
         stored = Index.load(index, device=device)
-        kind = "starter model" if stored.contents.model.is_starter else "model"
+        kind = "starter model" if stored.contents.model.origin.data == "starter" else "model"
         inform(f"Using the {kind} stored in {index}.")
         with text_output(output) as file:
             write_matches(

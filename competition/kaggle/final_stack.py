@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from competition.errors import InputError
-from competition.features.arrays import Array, Columns
+from competition.features.arrays import Array, Columns, logit_feature
 from competition.kaggle.inputs import Inputs
 from competition.kaggle.question_graph import KnownFeatures, QuestionGraph
 from competition.kaggle.shift import column_shifts, likely_leaks
@@ -14,7 +14,7 @@ from competition.kaggle.test_pairs import TestPairs
 from competition.models.registry import BASE_MODELS
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.scoring.catalogue import GRAPH_FEATURES, extra_features, model_features, without
+from competition.sources.catalogue import GRAPH_FEATURES, extra_features, without
 from competition.training.booster_fit import StackData
 from competition.training.text_model import TextModel
 
@@ -55,9 +55,9 @@ def final_stack_inputs(
             "held-out labels. Give both runs the same folds, fold_seed, fold_grouping and --rows."
         )
     prepared, rulings = text.inputs.dataset.preparation.table(test_table)
-    test = TestPairs(prepared, text.inputs.scorer, settings.chunk_rows, compute)
+    test = TestPairs(prepared, text.inputs.sources, settings.chunk_rows, compute)
     with compute.stage("test: features and base models"):
-        logits = test.score_base_models()
+        logits = test.score_base_models(list(text.inputs.base_models))
     with compute.stage("test: text stack"):
         logits["text_stack"] = rulings.applied(test.score_stack(text.stack.stack))
 
@@ -69,7 +69,7 @@ def final_stack_inputs(
             graph = QuestionGraph(train, test_table, text.stack.out_of_fold, logits["text_stack"])
             columns |= graph.label_free_columns(np.arange(len(train)))
 
-    before = text_data.features + model_features(["text_stack"])
+    before = [*text_data.features, logit_feature("text_stack")]
     after = GRAPH_FEATURES if graph else []
     extra = extra_features(inputs.extra.train, beside=before + after)
     extra_names = [feature.name for feature in extra]
@@ -89,7 +89,7 @@ def final_stack_inputs(
     )
     # Another run's base models are out of fold by construction. A weak one still shifts far, as
     # averaging its fold models narrows its spread.
-    trusted = BASE_MODELS if inputs.extra.folds is not None else ()
+    trusted = [*BASE_MODELS, *settings.cross_encoders] if inputs.extra.folds is not None else ()
     suspects = [
         name
         for name, given_name in zip(extra_names, inputs.extra.train, strict=True)

@@ -6,32 +6,35 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from competition.errors import InputError
-from competition.kaggle.overlap import grouping_for, warn_of_repeats
+from competition.features.arrays import is_among
 from competition.options import Options
-from competition.reading.arguments import table_source
 from competition.reading.extra import Extra, read_extra
 from competition.reading.groups import Grouped, read_training, sampled
 from competition.reading.layout import Reading, parse_columns
 from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable, read_pairs
+from competition.reading.questions import table_source
 from competition.reading.sources import NoTableError, Source, find_table
 from competition.reading.vector_sources import TRAIN, find_vectors, vectors_in
 from competition.runtime.compute import Compute, open_compute
 from competition.runtime.folders import read_committed
-from competition.runtime.log import inform
-from competition.scoring.catalogue import require_known_names
+from competition.runtime.log import inform, warn
 from competition.scoring.encoders import NONE
+from competition.scoring.origin import SAMPLE, is_seen, question_hashes, seen_hashes
 from competition.search.drawn_pairs import draw_pairs
 from competition.settings import build_settings, chosen_settings, merged
+from competition.sources.catalogue import require_free_names, require_known_names
 from competition.training.recipe import Recipe, require_enough_pairs, settle_recipe
 
 DEFAULT_DATA = Path("data")
-SAMPLE = Path(__file__).parent.with_name("sample")
 SAMPLE_NOTICE = (
     "This is the bundled SAMPLE, a few hundred model-labelled pairs, so its scores mean little. "
     "For a real run, put Kaggle's train.csv and test.csv (or its zip) in data/, or pass --data."
 )
+TOUCHING_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
     chosen, is_sample = chosen_settings(options.config, options.models), options.data == SAMPLE
     if is_sample and options.train is None:  # it must run with no network
         chosen = merged({"encoder": NONE, "retriever": {"backbone": NONE}}, chosen)
+    require_free_names(build_settings(chosen).cross_encoders)
     reading = Reading(options.encoding, parse_columns(options.columns), not options.no_header)
     if options.train is None:
         source: Source | Frame = find_table(options.data or DEFAULT_DATA, "train")
@@ -133,7 +137,7 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
         warn_of_repeats(train, test)
         if recipe.settings.fold_grouping == "auto":
             recipe = replace(recipe, fold_grouping=grouping_for(train, test))
-    require_known_names(recipe.settings.drop, list(extra.train))
+    require_known_names(recipe.settings.drop, list(extra.train), recipe.settings.cross_encoders)
     return Inputs(train, test, extra, recipe, is_sample, options)
 
 
@@ -147,3 +151,18 @@ def _test_source(options: Options, reading: Reading) -> Source | Frame | None:
         if options.train is not None:
             return None
         raise
+
+
+def grouping_for(train: PairTable, test: PairTable) -> str:
+    """If test pairs reuse training questions, let held-out pairs reuse them too."""
+    known = np.unique(question_hashes(train))
+    touching = is_among(known, question_hashes(test).ravel()).reshape(2, -1).any(axis=0)
+    return "rows" if touching.mean() >= TOUCHING_SHARE else "questions"
+
+
+def warn_of_repeats(train: PairTable, test: PairTable) -> None:
+    if repeats := is_seen(test, seen_hashes(train)).sum():
+        warn(
+            f"{repeats:,} of the {len(test):,} test pairs are also training pairs. The models have "
+            "seen their labels, so those scores say nothing about new pairs."
+        )

@@ -1,20 +1,18 @@
 """Scores the test pairs in chunks. Their columns wait in the cache, so memory follows one chunk."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from competition.features.arrays import Array, Columns
-from competition.features.corpus import Corpus
-from competition.features.lexicon import Lexicon
-from competition.features.text import text_features
+from competition.models.stacking.gate import Gate
 from competition.models.stacking.stack import Stack
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.runtime.jobs import Task
 from competition.runtime.log import progress
-from competition.scoring.scorer import BaseScorer, Chunk, score_chunk
+from competition.sources.source import Chunk, Sources, score_chunk
+from competition.sources.text import TextFeatures
 
 MoreColumns = Callable[[Array], Columns]  # gives further columns for some rows
 
@@ -22,16 +20,16 @@ MoreColumns = Callable[[Array], Columns]  # gives further columns for some rows
 @dataclass(frozen=True)
 class TestPairs:
     pairs: PairTable
-    scorer: BaseScorer
+    sources: Sources
     chunk_rows: int
     compute: Compute
 
-    def score_base_models(self) -> Columns:
-        """Compute every chunk's columns, and return the base models' logits."""
+    def score_base_models(self, names: list[str]) -> Columns:
+        """Compute every chunk's columns, and return these base models' logits."""
         for _ in self._feature_chunks():
             pass  # this fills the cache
-        parts = [{name: one[name] for name in self.scorer.fits} for one in self._model_chunks()]
-        return {name: np.concatenate([part[name] for part in parts]) for name in self.scorer.fits}
+        parts = [{name: one[name] for name in names} for one in self._model_chunks()]
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def score_stack(self, stack: Stack, more: MoreColumns | None = None) -> Array:
         parts = []
@@ -51,10 +49,19 @@ class TestPairs:
             yield features | models | (more(rows) if more else {})
 
     def _feature_chunks(self) -> Iterator[Columns]:
-        return self.compute.map("test features", _features, self.scorer.lexicon, self._jobs())
+        """The text features are cached on their own, so that a new one rescores no network."""
+        return self._chunks_of("test features", are_text_features=True)
 
     def _model_chunks(self) -> Iterator[Columns]:
-        return self.compute.map("test models", score_chunk, self.scorer, self._jobs())
+        return self._chunks_of("test models", are_text_features=False)
+
+    def _chunks_of(self, label: str, are_text_features: bool) -> Iterator[Columns]:
+        listed = self.sources.listed
+        chosen = [one for one in listed if isinstance(one, TextFeatures) == are_text_features]
+        sources = replace(
+            self.sources, listed=chosen, gate=Gate() if are_text_features else self.sources.gate
+        )
+        return self.compute.map(label, score_chunk, sources, self._jobs())
 
     def _jobs(self) -> list[Chunk]:
         size, pairs = self.chunk_rows, self.pairs
@@ -62,7 +69,3 @@ class TestPairs:
             Chunk(pairs.question1[start : start + size], pairs.question2[start : start + size])
             for start in range(0, len(pairs), size)
         ]
-
-
-def _features(lexicon: Lexicon, chunk: Chunk, task: Task) -> Columns:
-    return text_features(Corpus.of(*chunk), lexicon)

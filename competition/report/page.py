@@ -13,8 +13,8 @@ from competition.kaggle.shift import leak_warning
 from competition.report import charts
 from competition.runs.analysis import loss_by_slice, mistakes
 from competition.runs.outcome import Outcome
-from competition.scoring.catalogue import meaning_of
-from competition.tuning.history import read_histories
+from competition.sources.catalogue import meaning_of
+from competition.tuning.outputs import read_histories
 
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5

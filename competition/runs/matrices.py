@@ -15,10 +15,10 @@ from competition.kaggle.inputs import open_run
 from competition.models.registry import BASE_MODELS
 from competition.options import Options
 from competition.reading.pairs import PairTable
-from competition.runs.metrics import training_digest
 from competition.runtime.files import as_spreadsheet_text, atomic_write
 from competition.runtime.folders import read_committed, require_ours_or_empty
 from competition.runtime.log import inform
+from competition.scoring.origin import training_digest
 from competition.scoring.scores_file import typed_ids
 from competition.training.booster_fit import StackData
 from competition.training.text_model import train_text_model

@@ -10,12 +10,12 @@ import numpy as np
 
 from competition.options import Options
 from competition.reading.layout import parse_columns
-from competition.reading.pairs import PairTable
 from competition.reading.vector_sources import TRAIN
 from competition.runs.outcome import Outcome
 from competition.runtime.code_digests import version_digest
 from competition.runtime.compute import Compute
 from competition.runtime.digests import digest
+from competition.scoring.origin import training_digest
 
 LIBRARIES = """
     numpy numba pyarrow rapidfuzz pystemmer scikit-learn torch transformers lightgbm xgboost
@@ -29,6 +29,8 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
     for library in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # some have builds under other names
             versions[library] = metadata.version(library)
+    encoder = recipe.plan.encoder
+    backbones = {name: network.weights for name, network in recipe.plan.backbones.items()}
     search = outcome.search_profile
     correction = outcome.submission and outcome.submission.correction
     return {
@@ -58,7 +60,7 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
         "device": compute.device,
         "threads": compute.threads,
         "vectors": dataset.vectors_origin,
-        "encoder": recipe.encoder and recipe.encoder.name,
+        "encoder": encoder and encoder.name,
         "retriever": search.retriever and search.retriever.name,
         "search_weights": search.learned,
         "fold_grouping": recipe.fold_grouping,
@@ -72,14 +74,10 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
             "test": test
             and {"rows": len(test), "digest": digest(test.ids, test.question1, test.question2)},
             "lexicon": {"digest": digest(dataset.lexicon.arrays)},
-            "pretrained": digest(recipe.encoder, recipe.backbones),
+            "pretrained": digest(encoder and (encoder.name, encoder.weights), backbones),
             "extra": {"columns": list(extra.train), "digest": digest([extra.train, extra.test])},
         },
     }
-
-
-def training_digest(train: PairTable) -> str:
-    return digest(train.ids, train.question1, train.question2, train.labels)
 
 
 def _data_options(options: Options) -> dict[str, Any] | None:

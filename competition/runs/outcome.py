@@ -13,8 +13,8 @@ from competition.models.interface import Array
 from competition.reading.pairs import UNLABELLED, PairTable
 from competition.scoring.model import Model
 from competition.scoring.model_files import Scores
+from competition.scoring.origin import Origin, are_quoras, seen_hashes, training_digest
 from competition.scoring.search_profile import SearchProfile
-from competition.scoring.seen import seen_hashes
 from competition.search.drawn_pairs import DrawnPairs
 from competition.training.stacks import TrainedStack
 from competition.training.text_model import TextModel
@@ -47,7 +47,13 @@ class Outcome:
     def model(self, device: str) -> Model:
         train = self.inputs.train
         seen = seen_hashes(train, whole_questions=isinstance(train, DrawnPairs))
-        return self.text.model(self.search_profile, seen, device)
+        origin = Origin(
+            "sample" if self.inputs.is_sample else "quora" if are_quoras(seen) else "own",
+            from_starter=bool(self.inputs.recipe.start),
+            seen=seen,
+            rows=training_digest(train),
+        )
+        return self.text.model(self.search_profile, origin, device)
 
     @property
     def last_stack(self) -> TrainedStack:

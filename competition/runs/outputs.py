@@ -21,10 +21,16 @@ from competition.runs.run_log import extend_log, is_run_log
 from competition.runtime.compute import Compute
 from competition.runtime.digests import file_digest
 from competition.runtime.files import as_spreadsheet_text, copy_file, share_file, text_output
-from competition.runtime.folders import Written, replacing, require_free
+from competition.runtime.folders import Written, read_committed, replacing, require_free
 from competition.runtime.log import inform
-from competition.scoring.choice import run_that_trained
-from competition.scoring.manifest import WEIGHTS, replaceable_files, within, write_files
+from competition.scoring.choice import stored_origin
+from competition.scoring.manifest import (
+    WEIGHTS,
+    parsed_json,
+    replaceable_files,
+    within,
+    write_files,
+)
 from competition.scoring.scores_file import typed_ids, write_scores
 
 RenderReport = Callable[[Outcome, dict[str, Any], Path], str]
@@ -84,16 +90,18 @@ def write_outputs(
         if kept:
             shutil.copyfile(draft / "submission.csv", draft / kept)
         extend_log(out / "runs.csv", draft / "runs.csv", outcome, name, now, kept)
-        _keep_model_of_other_data(out, draft, metrics["inputs"]["train"], stamp)
+        _keep_model_of_other_data(out, draft, metrics["inputs"]["train"]["digest"], stamp)
 
 
-def _keep_model_of_other_data(out: Path, draft: Path, training_rows: object, stamp: str) -> None:
+def _keep_model_of_other_data(out: Path, draft: Path, training_rows: str, stamp: str) -> None:
     """Copy the earlier model into `history/`, unless the same rows or the sample trained it."""
     names = replaceable_files(out / "model", "model")
-    run = run_that_trained(out)
-    if not names or (run and (run["sample"] or run["inputs"]["train"] == training_rows)):
+    origin, run = stored_origin(out), parsed_json(read_committed(out, "metrics.json"))
+    if not names or origin["data"] == "sample" or origin["rows"] == training_rows:
         return
-    kept = Path("history", run.get("name", f"before-{stamp}"), "model")
+    # Someone may have saved another model over that run's.
+    is_the_runs = "name" in run and origin["rows"] in ("", run["inputs"]["train"]["digest"])
+    kept = Path("history", run["name"] if is_the_runs else f"before-{stamp}", "model")
     if (out / kept).exists() or ".." in kept.parts or kept.is_absolute():
         kept = Path("history", f"before-{stamp}", "model")
     (draft / kept).mkdir(parents=True)

@@ -6,13 +6,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
+from competition.errors import InputError
 from competition.features.arrays import Array, Columns
-from competition.reading.pairs import PairTable, in_full_blocks
+from competition.reading.layout import Reading
+from competition.reading.pairs import UNLABELLED, PairTable, in_full_blocks, stream_pairs
+from competition.reading.sources import Source
 from competition.runtime.compute import Compute, local_workers
 from competition.runtime.jobs import Task
+from competition.runtime.log import warn
 from competition.scoring.model import Model
+from competition.scoring.origin import is_seen
 
 PAIRS_WORTH_PROCESSES = 80_000
 
@@ -44,3 +50,31 @@ def scored_blocks(
 def _score_block(model: Model, file: Path, task: Task) -> Columns:
     block = pickle.loads(file.read_bytes())
     return {"logits": model.pair_logits(block.question1, block.question2)}
+
+
+def labelled_logits(model: Model, source: Source, reading: Reading) -> tuple[Array, Array]:
+    """Return the labels and the model's logits, for the file's pairs that have a label."""
+    blocks = list(stream_pairs(source, reading, "labelled"))
+    if blank := sum((block.labels == UNLABELLED).sum() for block in blocks):
+        warn(f"{source}: left out {blank:,} pair(s) with no label.")
+    blocks = [block.take(np.flatnonzero(block.labels != UNLABELLED)) for block in blocks]
+    if model.origin.seen is None:
+        warn("This model does not record its training pairs. Scores on those are too good.")
+    else:
+        count = sum(map(len, blocks))
+        blocks = [
+            block.take(np.flatnonzero(~is_seen(block, model.origin.seen))) for block in blocks
+        ]
+        if trained := count - sum(map(len, blocks)):
+            warn(
+                f"{source}: left out {trained:,} pair(s) that the model has trained on, as it is "
+                "too sure of those. Its report.html has their out-of-fold curve."
+            )
+    labels = np.concatenate([block.labels for block in blocks])
+    if np.bincount(labels, minlength=2).min() < 2:
+        raise InputError(
+            f"{source}: evaluating needs at least two pairs labelled 0 and two labelled 1 "
+            "that are new to the model."
+        )
+    with scored_blocks(model, blocks) as scored:
+        return labels, np.concatenate([logits for _, logits in scored])

@@ -4,13 +4,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from competition.options import DEFAULT_OUT
 from competition.runtime.array_files import from_safetensors
 from competition.runtime.folders import read_committed
 from competition.runtime.log import inform
 from competition.scoring.manifest import parsed_json
 from competition.scoring.model import Device, Model
-from competition.scoring.seen import are_quoras
+from competition.scoring.origin import are_quoras, bundled_pairs, seen_hashes
 
 STARTER = "starter"
 ModelChoice = Model | str | PathLike[str] | None
@@ -26,10 +28,10 @@ def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = F
     folder = DEFAULT_OUT / "model" if given is None else Path(given)
     is_missing = read_committed(folder, "model.json") is None
     if given is None:
-        use_starter = is_missing or run_that_trained(DEFAULT_OUT).get("sample", False)
-        if for_list and not use_starter and _learned_from_quora(folder):
+        data = stored_origin(DEFAULT_OUT)["data"]
+        if for_list and data == "quora":
             inform(f"{folder} learned from Quora's pairs. To use it here, pass --model {folder}.")
-            use_starter = True
+        use_starter = is_missing or data == "sample" or (for_list and data == "quora")
     else:
         use_starter = is_missing and str(given) == STARTER
     if use_starter:
@@ -40,18 +42,16 @@ def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = F
     return model
 
 
-def _learned_from_quora(folder: Path) -> bool:
-    manifest = parsed_json(read_committed(folder, "model.json"))
-    seen = read_committed(folder, "seen.safetensors")
-    if manifest.get("format") == 3 and seen:  # it has no record, but its training pairs show it
-        return are_quoras(from_safetensors(seen)["hashes"])
-    return bool(manifest.get("quora"))
-
-
-def run_that_trained(out: Path) -> dict[str, Any]:
-    """Return the folder's `metrics.json`, unless another model was saved over that run's."""
-    metrics = parsed_json(read_committed(out, "metrics.json"))
-    scores = parsed_json(read_committed(out / "model", "model.json")).get("scores")
-    run_loss = metrics.get("models", {}).get("text_stack", {}).get("log_loss")
-    is_the_runs = scores is None or scores.get("text_stack", {}).get("log_loss") == run_loss
-    return metrics if is_the_runs and run_loss is not None else {}
+def stored_origin(out: Path) -> dict[str, Any]:
+    """Return the `data` and `rows` of the `Origin` of a run's model, without loading the model."""
+    origin = parsed_json(read_committed(out / "model", "model.json")).get("origin", {})
+    if origin.get("data", "unknown") != "unknown":
+        return dict(origin)
+    # An older model has no record, so go by its run and, from format 3, by its training pairs.
+    is_sample = parsed_json(read_committed(out, "metrics.json")).get("sample")
+    data = "sample" if is_sample else "unknown"
+    if content := read_committed(out / "model", "seen.safetensors"):
+        (seen,) = from_safetensors(content).values()
+        is_sample = is_sample and np.array_equal(seen, seen_hashes(bundled_pairs()))
+        data = "sample" if is_sample else "quora" if are_quoras(seen) else "own"
+    return {"data": data, "rows": ""}

@@ -1,14 +1,14 @@
 """Which pretrained encoder to use, and what to do when it cannot be had."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import pyarrow as pa
 
 from competition.errors import InputError
 from competition.features.language import is_english
-from competition.models.interface import ModelError, Weights
-from competition.models.pretrained.encoder import fetch_weights
+from competition.models.interface import ModelError
+from competition.models.pretrained.network import Pretrained
 from competition.runtime.log import warn
 
 AUTO, NONE = "auto", "none"
@@ -19,18 +19,21 @@ _HAS_SEEN_QUORA = re.compile(
 )
 
 
-class Pretrained(NamedTuple):
-    name: str
-    weights: Weights
+def choose_encoder(
+    role: str, setting: str, questions: pa.Array, held: Iterable[Pretrained | None] = ()
+) -> Pretrained | None:
+    """`auto` goes on without an encoder that cannot be had. One that the user named does not.
 
-
-def choose_encoder(role: str, setting: str, questions: pa.Array) -> Pretrained | None:
-    """`auto` goes on without an encoder that cannot be had. One that the user named does not."""
+    A network that is `held` already is not loaded again.
+    """
     if setting == NONE:
         return None
     name = default_name(role, questions) if setting == AUTO else setting
+    for network in held:
+        if network and network.name == name:
+            return network
     try:
-        return Pretrained(name, fetch_weights(name))
+        return Pretrained.fetch(name, "sentences")
     except ModelError as error:
         if setting != AUTO:
             raise InputError(f"The {role} {error}.") from error

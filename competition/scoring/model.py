@@ -11,27 +11,24 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from competition.errors import InputError
-from competition.features.arrays import Array, Columns
+from competition.features.arrays import Array
 from competition.features.corpus import Corpus
 from competition.features.language import is_english
-from competition.features.text import text_features
 from competition.models.base import attention
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
-from competition.models.stacking.stack import Stack, assemble
-from competition.reading.arguments import checked_texts, pair_blocks
+from competition.models.stacking.stack import assemble
 from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.reading.questions import checked_texts, pair_blocks
+from competition.runtime.cache import cache_key
 from competition.runtime.devices import local_device
 from competition.runtime.log import warn
-from competition.scoring.catalogue import meaning_of
 from competition.scoring.manifest import Files, load_stored, save_stored
-from competition.scoring.model_files import Scores, model_files, read_model
-from competition.scoring.preparation import RULES, Preparation, Prepared
-from competition.scoring.scorer import BaseScorer, model_pairs
-from competition.scoring.search_profile import SearchProfile
-from competition.scoring.starter import INPUTS as STARTER_INPUTS
-from competition.scoring.starter import KnownVectors
-from competition.scoring.starter_model import starter_parts
+from competition.scoring.model_files import Parts, model_files, read_model
+from competition.scoring.preparation import RULES, Prepared
+from competition.scoring.starter import starter_parts
+from competition.sources.base_models import QuickModel
+from competition.sources.source import KnownVectors, model_pairs
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
@@ -63,35 +60,23 @@ class Model:
     Threads and forked processes may share it, and it pickles.
     """
 
-    def __init__(
-        self,
-        scorer: BaseScorer,
-        stack: Stack,
-        scores: Scores,
-        search_profile: SearchProfile,
-        seen: Array | None,
-        preparation: Preparation,
-    ) -> None:
-        self.scorer, self.stack, self.search_profile = scorer, stack, search_profile
-        self.seen = seen  # hashes of its training pairs, which formats 1 and 2 lack
-        self.preparation = preparation
-        self.device = local_device(scorer.device)
-        self.scores = scores  # cross-validated, for each base model and `text_stack`
-        scorer.load()
+    def __init__(self, parts: Parts, device: str) -> None:
+        self.parts, self._wanted_device, self.device = parts, device, local_device(device)
+        self.preparation, self.sources, self.stack, self.search_profile = parts[:4]
+        self.origin, self.scores = parts.origin, parts.scores
+        for source in self.sources.listed:
+            source.load(self.sources.lexicon, self.device)
 
     @property
     def cache_key(self) -> object:
-        return self.scorer, self.stack, self.preparation
+        return self.preparation, self.sources, self.stack, self.origin.from_starter
+
+    def is_same_as(self, other: "Model") -> bool:
+        are_starters = self.origin.data == other.origin.data == "starter"
+        return are_starters or cache_key(self.stack) == cache_key(other.stack)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Model, (
-            self.scorer,
-            self.stack,
-            self.scores,
-            self.search_profile,
-            self.seen,
-            self.preparation,
-        )
+        return Model, (self.parts, self._wanted_device)
 
     @classmethod
     def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
@@ -101,12 +86,12 @@ class Model:
     @classmethod
     def starter(cls, *, device: Device = "auto") -> "Model":
         """Return the model that needs no training. Its two encoders are downloaded once."""
-        return cls(*starter_parts(device))
+        return cls(starter_parts(), device)
 
     @classmethod
     def from_files(cls, files: Files, folder: Path, device: str) -> "Model":
         try:
-            return cls(*read_model(files, folder, device))
+            return cls(read_model(files, folder), device)
         except ModelError as error:
             raise InputError(f"{folder}: a network cannot be loaded: {error}") from error
 
@@ -115,9 +100,7 @@ class Model:
         save_stored(self.to_files(), Path(folder), "model")
 
     def to_files(self) -> Files:
-        return model_files(
-            self.scorer, self.stack, self.scores, self.search_profile, self.seen, self.preparation
-        )
+        return model_files(self.parts)
 
     def predict(self, pairs: Any, *, columns: ColumnNames = None) -> npt.NDArray[np.float64]:
         """The probability that each pair is a duplicate, whichever question comes first.
@@ -130,10 +113,13 @@ class Model:
     def explain(self, question1: str, question2: str) -> Explanation:
         prepared = self.preparation.sides(checked_texts([question1]), checked_texts([question2]))
         corpus = Corpus.of(*(prepared.texts.take(rows) for rows in prepared[1:3]))
-        inputs = assemble(self.stack.inputs, self._columns(corpus))
+        inputs = assemble(self.stack.inputs, self.sources.columns(corpus, self.device))
         *pushes, base_logit = self.stack.shap(inputs)[0].tolist()
+        meanings = {
+            one.name: one.meaning for source in self.sources.listed for one in source.features
+        }
         contributions = [
-            Contribution(name, value, push, meaning_of(name))
+            Contribution(name, value, push, meanings[name])
             for name, value, push in zip(self.stack.inputs, inputs[0].tolist(), pushes, strict=True)
         ]
         unruled, rulings = self.stack.logits(inputs), prepared.rulings
@@ -146,7 +132,7 @@ class Model:
             float(probability(logit)[0]),
             base_logit,
             sorted(contributions, key=lambda one: -abs(one.push)),
-            self._alignment(corpus) if "attention" in self.scorer.fits else [],
+            self._alignment(corpus),
         )
 
     def pair_logits(self, question1: pa.Array, question2: pa.Array) -> Array:
@@ -161,15 +147,12 @@ class Model:
         return self.logits(prepared)
 
     def logits(
-        self, prepared: Prepared, rough: bool = False, known: KnownVectors | None = None
+        self, prepared: Prepared, known: KnownVectors | None = None, gate_shut: bool = False
     ) -> Array:
-        """`rough` leaves out the slow models, and serves only to choose among candidates."""
-        columns = self._columns(Corpus(*prepared[:3]), rough, known)
+        """With the gate shut, the logits are quick, and serve only to shortlist candidates."""
+        sources = self.sources.with_gate_shut() if gate_shut else self.sources
+        columns = sources.columns(Corpus(*prepared[:3]), self.device, known)
         return prepared.rulings.applied(self.stack.score(columns))
-
-    @property
-    def is_starter(self) -> bool:
-        return self.stack.inputs == list(STARTER_INPUTS)
 
     def check_language(self, cleaned: pa.Array) -> None:
         """Refuse a list in a language that the model cannot read, and warn of odd rows."""
@@ -186,21 +169,17 @@ class Model:
                 "and matches them only with their copies."
             )
 
-    def _columns(
-        self, corpus: Corpus, rough: bool = False, known: KnownVectors | None = None
-    ) -> Columns:
-        columns = self.scorer.model_columns(corpus, rough, known)
-        return columns if self.is_starter else columns | text_features(corpus, self.scorer.lexicon)
-
     def _alignment(self, corpus: Corpus) -> list[Alignment]:
-        scorer = self.scorer
+        model = next((one for one in self.sources.listed if one.name == "attention"), None)
+        lexicon = self.sources.lexicon
+        if not (isinstance(model, QuickModel) and lexicon):
+            return []
         # Question 0 of a corpus is the first one given, whatever the canonical order.
         asked, other = 0, len(corpus.texts) - 1
         pair = replace(
-            model_pairs(corpus, scorer.lexicon), first=np.array([asked]), second=np.array([other])
+            model_pairs(corpus, lexicon), first=np.array([asked]), second=np.array([other])
         )
-        settings, vectors = scorer.settings["attention"], scorer.lexicon.network_vectors
-        weights = attention.alignment(settings, scorer.fits["attention"], vectors, pair)
+        weights = attention.alignment(model.settings, model.fits, lexicon.network_vectors, pair)
         words, partners = (
             corpus.words.take(
                 corpus.tokens[corpus.offsets[one] : corpus.offsets[one + 1]]

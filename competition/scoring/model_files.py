@@ -3,151 +3,155 @@
 import json
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from safetensors import SafetensorError
 
 from competition.errors import InputError
-from competition.features.arrays import Array
 from competition.features.lexicon import Lexicon
+from competition.models.interface import StrictSettings
+from competition.models.pretrained.network import Pretrained
 from competition.models.registry import BASE_MODELS
-from competition.models.stacking.gate import Gate
+from competition.models.stacking.gate import Gate, GateSettings
 from competition.models.stacking.stack import MEMBERS, Stack
 from competition.runtime.array_files import from_safetensors, to_safetensors
 from competition.runtime.log import warn
-from competition.scoring.catalogue import MEANINGS
-from competition.scoring.encoders import Pretrained
-from competition.scoring.manifest import Files, damaged, with_manifest
+from competition.scoring.manifest import WEIGHTS, Files, damaged, with_manifest
+from competition.scoring.migrations import upgraded
+from competition.scoring.origin import Origin
 from competition.scoring.preparation import Preparation
-from competition.scoring.scorer import BaseScorer
 from competition.scoring.search_profile import SearchProfile
-from competition.scoring.seen import are_quoras
-from competition.scoring.starter import INPUTS, Starter
+from competition.sources.catalogue import SOURCES
+from competition.sources.source import Sources
 
 Scores = dict[str, dict[str, Any]]
-ModelParts = tuple[BaseScorer, Stack, Scores, SearchProfile, Array | None, Preparation]
 
 
-def model_files(
-    scorer: BaseScorer,
-    stack: Stack,
-    scores: Scores,
-    search_profile: SearchProfile,
-    seen: Array | None,
-    preparation: Preparation,
-) -> Files:
-    arrays = {"lexicon": scorer.lexicon.arrays}
-    for name, fits in scorer.fits.items():
-        arrays |= {f"{name}-{number}": weights for number, weights in enumerate(fits)}
-    encoders = {"encoder": scorer.encoder, "retriever": search_profile.retriever}
-    arrays |= {role: chosen.weights for role, chosen in encoders.items() if chosen}
-    if scorer.starter:
-        arrays |= {
-            "starter-encoder": scorer.starter.encoder,
-            "entailment": scorer.starter.entailment,
-        }
-        if search_profile.retriever and scorer.shares_encoder(search_profile.retriever.weights):
-            del arrays["retriever"]
-    if seen is not None:
-        arrays["seen"] = {"hashes": seen}
-    if preparation.english_words is not None:
-        arrays["english-words"] = {"hashes": preparation.english_words}
-    files = {f"{name}.safetensors": to_safetensors(one) for name, one in arrays.items()}
-    files |= {name + booster.SUFFIX: booster.model for name, booster in stack.boosters.items()}
-    base_models = {
-        name: {"fits": len(fits), "settings": scorer.settings[name].model_dump()}
-        for name, fits in scorer.fits.items()
-    }
-    content: dict[str, Any] = {
+class Parts(NamedTuple):
+    """All that a model is, in the order in which a pair meets it."""
+
+    preparation: Preparation
+    sources: Sources
+    stack: Stack
+    search_profile: SearchProfile
+    origin: Origin
+    scores: Scores = {}  # cross-validated, for each base model and `text_stack`
+
+
+def model_files(parts: Parts) -> Files:
+    preparation, sources, stack, profile, origin, scores = parts
+    packer, kinds = _Packer(), {kind: name for name, kind in SOURCES.items()}
+    manifest = {
+        "preparation": packer.pack(vars(preparation), "english-words"),
+        "sources": [
+            {"kind": kinds[type(source)]} | packer.pack(source.stored_fields(), source.name)
+            for source in sources.listed
+        ],
+        "shortcut": sources.gate.shortcut,
+        "gate": sources.gate.settings.model_dump(),
+        "lexicon": packer.pack(sources.lexicon and sources.lexicon.arrays, "lexicon"),
         "inputs": stack.inputs,
         "weights": stack.weights,
-        "base_models": base_models,
+        "retriever": packer.pack(profile.retriever, "retriever"),
+        "search": profile.learned,
+        "origin": packer.pack(origin._asdict(), "seen"),
+        "scores": scores,
+        "stemmer": _stemmer(),
     }
-    content |= {role: chosen and chosen.name for role, chosen in encoders.items()}
-    content |= {"search": search_profile.learned, "shortcut": scorer.shortcut}
-    content["starter"] = scorer.starter and scorer.starter.coefficients
-    content["gate"] = scorer.gate.model_dump()
-    content["preparation"] = {"cleans": preparation.cleans, "overruled": preparation.overruled}
-    content["quora"] = seen is not None and are_quoras(seen)
-    return with_manifest("model", content | {"scores": scores, "stemmer": _stemmer()}, files)
+    members = {name + member.SUFFIX: member.model for name, member in stack.boosters.items()}
+    return with_manifest("model", manifest, packer.files | members)
 
 
-def read_model(files: Files, folder: Path, device: str) -> ModelParts:
-    manifest = json.loads(files["model.json"])
-    if manifest.get("stemmer", _stemmer()) != _stemmer():
+def read_model(files: Files, folder: Path) -> Parts:
+    stored = json.loads(files["model.json"])
+    if stored.get("stemmer", _stemmer()) != _stemmer():
         warn(
-            f"{folder}: this model was trained with PyStemmer {manifest['stemmer']}, which may "
+            f"{folder}: this model was trained with PyStemmer {stored['stemmer']}, which may "
             f"stem words unlike {_stemmer()}. Install that version, or train again."
         )
     try:
-        base = manifest["base_models"]
-        unknown = (set(manifest["inputs"]) | set(base)) - {*MEANINGS, *BASE_MODELS}
-        if unknown:
-            raise InputError(
-                f"{folder}: this model uses {min(unknown)}, which this version lacks. Upgrade the "
-                "package."
-            )
-        settings = {
-            name: BASE_MODELS[name].module.Settings(**base[name]["settings"]) for name in base
-        }
-        fits = {
-            name: [
-                from_safetensors(files[f"{name}-{n}.safetensors"])
-                for n in range(base[name]["fits"])
-            ]
-            for name in base
-        }
-        lexicon = Lexicon(from_safetensors(files["lexicon.safetensors"]))
-        boosters = {
+        manifest, files = upgraded(stored, files)
+        unpack = _Unpacker(files).unpack
+        described = unpack(manifest["sources"])
+        named = {one["kind"] for one in described} | {one.get("architecture") for one in described}
+        _require_known(named - {*SOURCES, *BASE_MODELS, None}, folder)
+        listed = [SOURCES[fields.pop("kind")].restored(fields) for fields in described]
+        offered = {feature.name for source in listed for feature in source.features}
+        _require_known(set(manifest["inputs"]) - offered, folder)
+
+        gate = Gate(manifest["shortcut"], GateSettings(**manifest["gate"]))
+        lexicon = manifest["lexicon"] and Lexicon(unpack(manifest["lexicon"]))
+        members = {
             name: MEMBERS[name](files[name + MEMBERS[name].SUFFIX]) for name in manifest["weights"]
         }
-        stack = Stack(manifest["inputs"], boosters, manifest["weights"])
-        # Format 1 has no encoders, shortcut, weights for search or scores. Format 2 has no gate,
-        # starter or record of its training pairs.
-        starter = _starter(files, manifest)
-        encoder, retriever = (
-            _pretrained(files, manifest, role, starter) for role in ("encoder", "retriever")
+        return Parts(
+            Preparation(**unpack(manifest["preparation"])),
+            Sources(listed, gate, lexicon),
+            Stack(manifest["inputs"], members, manifest["weights"]),
+            SearchProfile(unpack(manifest["retriever"]), manifest["search"]),
+            Origin(**unpack(manifest["origin"])),
+            manifest["scores"],
         )
-        scorer = BaseScorer(
-            lexicon=lexicon,
-            settings=settings,
-            fits=fits,
-            device=device,
-            encoder=encoder,
-            shortcut=manifest.get("shortcut", 0),
-            gate=Gate(**manifest.get("gate", {})),
-            starter=starter,
-        )
-        seen, english_words = (
-            from_safetensors(files[name])["hashes"] if name in files else None
-            for name in ("seen.safetensors", "english-words.safetensors")
-        )
-        if starter and manifest["format"] < 4 and stack.inputs == list(INPUTS):
-            english_words = starter.english_words()
-        way = manifest.get("preparation", {"cleans": False, "overruled": ()})
-        preparation = Preparation(way["cleans"], english_words, tuple(way["overruled"]))
-        search_profile = SearchProfile(retriever, manifest.get("search", {}))
-        return scorer, stack, manifest.get("scores", {}), search_profile, seen, preparation
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(folder, "model") from error
 
 
-def _pretrained(
-    files: Files, manifest: dict[str, Any], role: str, starter: Starter | None
-) -> Pretrained | None:
-    if not manifest.get(role):
-        return None
-    if starter and f"{role}.safetensors" not in files:  # the starter's encoder is stored once
-        return Pretrained(manifest[role], starter.encoder)
-    return Pretrained(manifest[role], from_safetensors(files[f"{role}.safetensors"]))
+def _require_known(unknown: set[str], folder: Path) -> None:
+    if unknown:
+        raise InputError(
+            f"{folder}: this model uses {min(unknown)}, which this version lacks. Upgrade the "
+            "package."
+        )
 
 
-def _starter(files: Files, manifest: dict[str, Any]) -> Starter | None:
-    if not manifest.get("starter"):
-        return None
-    parts = (files[f"{name}.safetensors"] for name in ("starter-encoder", "entailment"))
-    coefficients = manifest["starter"] | ({"cuts_openings": True} if manifest["format"] < 4 else {})
-    return Starter(coefficients, *map(from_safetensors, parts))
+class _Packer:
+    """Turns values into JSON, and moves their arrays into files that the JSON names."""
+
+    def __init__(self) -> None:
+        self.files: Files = {}
+        self._networks: dict[Pretrained, dict[str, str]] = {}  # one with two roles is stored once
+
+    def pack(self, value: Any, name: str) -> Any:
+        if isinstance(value, Pretrained):
+            if value not in self._networks:
+                self._networks[value] = self.pack(value.weights, name) | {"network": value.name}
+            return self._networks[value]
+        if isinstance(value, np.ndarray):
+            return self.pack({"values": value}, name) | {"array": "values"}
+        if isinstance(value, StrictSettings):
+            return value.model_dump()
+        if isinstance(value, list | tuple):
+            return [self.pack(one, f"{name}-{number}") for number, one in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        if not value or not all(isinstance(one, np.ndarray) for one in value.values()):
+            return {key: self.pack(one, name) for key, one in value.items()}
+        while name + WEIGHTS in self.files:
+            name += "+"
+        self.files[name + WEIGHTS] = to_safetensors(value)
+        return {"file": name + WEIGHTS}
+
+
+class _Unpacker:
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self._networks: dict[str, Pretrained] = {}
+
+    def unpack(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.unpack(one) for one in value]
+        if not isinstance(value, dict):
+            return value
+        if "file" not in value:
+            return {key: self.unpack(one) for key, one in value.items()}
+        file = value["file"]
+        if "network" in value:
+            if file not in self._networks:
+                self._networks[file] = Pretrained(value["network"], self.unpack({"file": file}))
+            return self._networks[file]
+        arrays = from_safetensors(self.files[file])
+        return arrays[value["array"]] if "array" in value else arrays
 
 
 def _stemmer() -> str:

@@ -1,5 +1,6 @@
 """How a model prepares a pair. `predict`, `search`, `dedupe` and training all come through here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,8 +11,10 @@ import pyarrow.compute as pc
 from competition.features.arrays import Array
 from competition.features.cleaning import clean
 from competition.features.details import find_details
-from competition.features.language import looks_foreign
+from competition.features.language import looks_foreign, word_hashes
 from competition.features.sentences import copy_keys, without_shared_sentences
+from competition.models.interface import Weights
+from competition.models.pretrained.backbone import whole_words
 from competition.reading.pairs import PairTable
 from competition.runtime.log import inform
 
@@ -20,6 +23,7 @@ COPY_LOGIT = 10.0  # the least that copies get
 READ_CHARACTERS = 600  # the starter's networks read all of a text this long
 # Labels overrule a rule that would keep apart this many of their duplicates, and this share.
 OVERRULING_DUPLICATES, OVERRULING_SHARE = 10, 0.05
+COMMON_TOKENS = 40_000  # further down a vocabulary, words of other languages begin
 RULES = {
     "language": "a question does not look English",
     "details": "the two questions differ in a number, a sign or an identifier",
@@ -57,7 +61,7 @@ class Preparation:
 
     cleans: bool = False
     english_words: Array | None = None  # given if the model reads only English
-    overruled: tuple[str, ...] = ()  # the rules that the model's training labels contradict
+    overruled: Sequence[str] = ()  # the rules that the model's training labels contradict
 
     def cleaned(self, texts: pa.Array) -> pa.Array:
         return clean(texts) if self.cleans else texts
@@ -113,7 +117,12 @@ class Preparation:
                     f"In {is_apart.sum():,} of your {len(duplicates):,} duplicates {RULES[rule]}, "
                     "so this model will judge such pairs, where the starter keeps them apart."
                 )
-        return replace(self, overruled=tuple(overruled))
+        return replace(self, overruled=overruled)
+
+
+def english_words(*networks: Weights) -> Array:
+    """Return the words that these English networks know, for a `Preparation`."""
+    return word_hashes([word for one in networks for word in whole_words(one, COMMON_TOKENS)])
 
 
 def _used_rows(texts: pa.Array, first: Array, second: Array) -> tuple[pa.Array, Array, Array]:

@@ -6,8 +6,9 @@ from typing import Literal
 import pyarrow as pa
 
 from competition.errors import InputError
+from competition.models.pretrained.network import Pretrained
 from competition.runtime.log import inform
-from competition.scoring.encoders import AUTO, Pretrained, choose_encoder, default_name
+from competition.scoring.encoders import AUTO, choose_encoder, default_name
 
 Method = Literal["auto", "bm25", "dense", "both"]
 MAX_DENSE_ROWS = 100_000  # for `auto`
@@ -47,10 +48,8 @@ class SearchProfile:
             raise InputError(f"Unknown retrieval {method!r}. Choose auto, bm25, dense or both.")
         if method == "bm25":
             return None
-        if self.retriever and name == self.retriever.name:
-            return self.retriever
         if name:
-            return choose_encoder("retriever", name, questions)
+            return choose_encoder("retriever", name, questions, [self.retriever])
         scales = self.learned.keys() & {"grouping", "bm25_grouping"} if for_groups else set()
         if method == "auto" and scales and not (self.retriever and "grouping" in scales):
             return None  # it has learned to group with BM25 alone

@@ -35,12 +35,12 @@ class Candidates(NamedTuple):
         dense: Dense | None,
         model: Model,
         weights: dict[str, float],
-        careful: int,
+        shortlist: int,
     ) -> "Candidates":
         """Add the signal `logit`. The queries, and the rows that `texts_of` gives, are cleaned.
 
-        If the model has slow parts, they read only each query's best `careful` candidates by the
-        rough score, and the others are dropped.
+        A model's slow sources read only each query's best `shortlist` candidates, as ranked with
+        the gate shut. The other candidates are dropped.
         """
         asking = np.nonzero(self.supported)[0]
         used, places = np.unique(self.rows[self.supported], return_inverse=True)
@@ -50,9 +50,9 @@ class Candidates(NamedTuple):
         ends, logits = np.array([asking, len(queries) + places]), np.zeros(self.rows.shape)
 
         found, best = self._replace(signals=self.signals | {"logit": logits}), self.supported
-        if model.scorer.has_rough_scores:
-            logits[best] = scores.rough(*ends)
-            best = best & (found.ranked(weights).argsort(axis=1) < careful)
+        if model.sources.are_slow:
+            logits[best] = scores.quick(*ends)[0]
+            best = best & (found.ranked(weights).argsort(axis=1) < shortlist)
         logits[best] = scores.exact(*ends[:, best[self.supported]])[0]
         return found._replace(supported=best)
 

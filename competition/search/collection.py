@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.errors import InputError
-from competition.reading.arguments import question_table
 from competition.reading.block import TEXT, cell_text
 from competition.reading.layout import OTHER, ColumnNames, Layout, Reading, parse_columns
 from competition.reading.memory import Frame, as_frame
+from competition.reading.questions import question_table
 from competition.runtime.log import warn
-from competition.scoring.catalogue import free_names
+from competition.sources.catalogue import free_names
 
 
 class Collection(NamedTuple):

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from competition.runtime.files import as_spreadsheet_text
 from competition.runtime.log import progress
-from competition.scoring.catalogue import free_names
 from competition.search.collection import other_columns
 from competition.search.index import QUERIES_AT_ONCE, Index
+from competition.sources.catalogue import free_names
 
 
 def write_groups(file: IO[str], rows: pd.DataFrame) -> None:

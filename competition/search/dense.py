@@ -10,11 +10,11 @@ import torch
 
 from competition.models.interface import Array
 from competition.models.pretrained.encoder import Encoder
+from competition.models.pretrained.network import Pretrained
 from competition.runtime.array_files import from_npy, to_npy
 from competition.runtime.cache import Cache
 from competition.runtime.compute import Compute
 from competition.runtime.jobs import Task
-from competition.scoring.encoders import Pretrained
 from competition.scoring.manifest import Files
 
 BLOCK_ROWS = 2000
@@ -23,31 +23,34 @@ SCORES_AT_ONCE = 25_000_000
 _one_search_at_a_time = threading.Lock()  # USearch's searches share its buffers
 
 
-def encode(encoder: Encoder, questions: pa.Array, cache: Cache) -> Array:
+def encode(network: Pretrained, questions: pa.Array, device: str, cache: Cache) -> Array:
     """Return unit vectors, rounded as stored. Blocks are cached, so a stop loses little."""
     blocks = [
         questions[start : start + BLOCK_ROWS] for start in range(0, len(questions), BLOCK_ROWS)
     ]
-    parts = Compute(cache).map("encoding", _encode_block, encoder, blocks)
+    parts = Compute(cache, worker_device=device).map("encoding", _encode_block, network, blocks)
     return np.concatenate([part["vectors"] for part in parts]).astype(np.float32)
 
 
-def _encode_block(encoder: Encoder, block: pa.Array, task: Task) -> dict[str, Array]:
-    return {"vectors": encoder.embed(block).astype(np.float16)}
+def _encode_block(network: Pretrained, block: pa.Array, task: Task) -> dict[str, Array]:
+    return {"vectors": network.running(Encoder, task.device).embed(block).astype(np.float16)}
 
 
 @dataclass(frozen=True)
 class Dense:
-    name: str
-    encoder: Encoder
+    network: Pretrained
+    device: str
     vectors: Array
     graph: Any = None  # USearch's. Without one, search is exact
 
     @classmethod
     def of(cls, retriever: Pretrained, questions: pa.Array, device: str, cache: Cache) -> "Dense":
         """Encode the questions, for exact search. `with_graph` makes a large collection quick."""
-        encoder = Encoder(retriever.weights, device)
-        return cls(retriever.name, encoder, encode(encoder, questions, cache))
+        return cls(retriever, device, encode(retriever, questions, device, cache))
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.network.running(Encoder, self.device)
 
     def with_vectors(self, vectors: Array) -> "Dense":
         """Keep the graph only if the new vectors begin with the old."""
@@ -74,8 +77,9 @@ class Dense:
         return graph | {"vectors.npy": to_npy(self.vectors.astype(np.float16))}
 
     @staticmethod
-    def from_files(files: Files, name: str, encoder: Encoder) -> "Dense":
-        dense = Dense(name, encoder, from_npy(files["vectors.npy"]).astype(np.float32))
+    def from_files(files: Files, network: Pretrained, device: str) -> "Dense":
+        dense = Dense(network, device, from_npy(files["vectors.npy"]).astype(np.float32))
+        network.running(Encoder, device)  # built now, so that threads share it
         if "graph.usearch" not in files:
             return dense
         from usearch.index import Index
@@ -83,10 +87,10 @@ class Dense:
         return replace(dense, graph=Index.restore(files["graph.usearch"]))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Dense.from_files, (self.to_files(), self.name, self.encoder)
+        return Dense.from_files, (self.to_files(), self.network, self.device)
 
     def embed(self, queries: pa.Array) -> Array:
-        return encode(self.encoder, queries, Cache(None))
+        return encode(self.network, queries, self.device, Cache(None))
 
     def nearest(self, queries: Array, count: int) -> Array:
         """Rows of the collection, [query, rank]."""

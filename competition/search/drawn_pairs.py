@@ -12,23 +12,24 @@ import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.features.arrays import Array
+from competition.models.pretrained.network import Pretrained
 from competition.reading.block import TEXT
 from competition.reading.groups import Grouped
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
-from competition.scoring.encoders import Pretrained
 from competition.scoring.preparation import Preparation
 from competition.scoring.search_profile import USUAL_WEIGHTS
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
 from competition.search.dense import Dense
 
-CANDIDATES = 12  # from each retriever. In a fifth of the rows, these are like search's 50 in all
+# Fewer candidates from each retriever than search takes, as a fold holds a fifth of the questions.
+CANDIDATES = 12
 NEAREST, FURTHER = 2, 2  # candidates taken from the top, and at random from the rest
-PAIRS_A_QUESTION = 5  # about, once repeats are gone
+PAIRS_A_QUESTION = 5  # roughly what is left once repeated pairs are removed
 MIN_FOLD_MEMBERS = 3  # a group too small to give each fold this many stays whole
-GROUPS_FOR_EACH_WHOLE = 7  # of this many large groups, one stays whole too
+GROUPS_FOR_EACH_WHOLE = 7  # one in this many large groups also stays whole
 
 
 @dataclass(frozen=True)

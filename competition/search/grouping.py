@@ -5,16 +5,20 @@ import pandas as pd
 
 from competition.features.arrays import Array
 from competition.features.details import Details, find_details
+from competition.features.sentences import copy_keys
 from competition.models.evaluation.metrics import probability
 from competition.search.links import ScoredLinks, groups_at
 from competition.search.pair_scores import PairScores
 
 ROUNDS = 4  # in which questions that failed their check may find another group
+CERTAIN_LOGIT = 1000.0  # of a link between copies, which then merge at any threshold
 
 
 class Grouping:
     def __init__(self, scores: PairScores, links: ScoredLinks, weights: dict[str, float]) -> None:
-        self.scores, self.links, self.weights = scores, links, weights
+        self.scores, self.weights, self.keys = scores, weights, copy_keys(scores.texts)
+        is_copy = self.keys[links.first] == self.keys[links.second]  # whatever the model says
+        self.links = links._replace(logits=np.where(is_copy, CERTAIN_LOGIT, links.logits))
         self.own = np.arange(len(scores.texts))
         self.details: Details | None = None
         if "details" not in scores.model.preparation.overruled:
@@ -44,6 +48,7 @@ class Grouping:
             # Otherwise "Where is my order?" could gather many orders in one group.
             fullest = _most_detailed(members[passes], kept, self.details)
             passes &= ~self.details.differ(members, fullest[kept[members]])
+        passes |= self.keys[members] == self.keys[kept[members]]
         checked = self.own.copy()
         checked[members[passes]] = kept[members[passes]]
         return checked

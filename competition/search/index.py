@@ -18,9 +18,9 @@ from competition.features.arrays import Array, hash_strings
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
-from competition.reading.arguments import question_table
 from competition.reading.block import TEXT, cell_text
 from competition.reading.layout import OTHER, ColumnNames, Layout, Reading, parse_columns
+from competition.reading.questions import question_table
 from competition.runtime.cache import Cache
 from competition.runtime.folders import sole_writer
 from competition.scoring.choice import ModelChoice, choose_model
@@ -35,7 +35,7 @@ from competition.search.dense import Dense, encode
 from competition.search.index_files import Contents, index_files, read_index, stored_collection
 
 QUERIES_AT_ONCE = 500
-FEWEST_CAREFUL = 3  # candidates that a model's slow parts read, however few are shown
+SHORTEST_SHORTLIST = 3  # candidates that a model's slow sources read, however few are shown
 Folder = str | PathLike[str]
 
 
@@ -172,7 +172,9 @@ class Index:
             places = pc.index_in(texts, old_texts).fill_null(-1).to_numpy()
             vectors = dense.vectors[places]
             if (places < 0).any():
-                vectors[places < 0] = encode(dense.encoder, texts.filter(places < 0), cache)
+                vectors[places < 0] = encode(
+                    dense.network, texts.filter(places < 0), dense.device, cache
+                )
             dense = dense.with_vectors(vectors).with_graph()
         self.contents = old._replace(
             collection=collection.combine_chunks(),
@@ -226,7 +228,13 @@ def _search(
     if skip_self:
         found = found._replace(supported=found.supported & ~_is_self(asked, collection, found.rows))
     found = found.scored(
-        queries, texts_of, boilerplate, retrievers.dense, model, weights, max(top, FEWEST_CAREFUL)
+        queries,
+        texts_of,
+        boilerplate,
+        retrievers.dense,
+        model,
+        weights,
+        max(top, SHORTEST_SHORTLIST),
     )
     probabilities = probability(found.signals["logit"])
     shown = found.supported & (probabilities >= least)

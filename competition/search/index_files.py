@@ -8,10 +8,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from competition.models.pretrained.encoder import Encoder
+from competition.models.pretrained.network import Pretrained
 from competition.runtime.array_files import from_npy, from_safetensors, to_npy, to_safetensors
 from competition.runtime.folders import read_committed
-from competition.scoring.encoders import Pretrained
 from competition.scoring.manifest import Files, damaged, files_under, with_manifest, within
 from competition.scoring.model import Model
 from competition.search.bm25 import Bm25
@@ -60,9 +59,7 @@ def read_index(files: Files, folder: Path, device: str) -> Contents:
     retriever = model.search_profile.retriever if manifest.get("retriever") else None
     if OWN_RETRIEVER in files:
         retriever = Pretrained(manifest["retriever"], from_safetensors(files[OWN_RETRIEVER]))
-    dense = retriever and Dense.from_files(
-        files, retriever.name, Encoder(retriever.weights, model.device)
-    )
+    dense = retriever and Dense.from_files(files, retriever, model.device)
     bm25 = Bm25.from_files(files_under("bm25", files)) if "bm25/stems.npy" in files else None
     weights = manifest.get("weights", FORMAT_1_WEIGHTS)
     boilerplate = Boilerplate()

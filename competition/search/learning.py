@@ -7,12 +7,12 @@ import numpy as np
 
 from competition.features.arrays import Array, Columns
 from competition.models.pretrained.backbone import array_as_text, text_as_array
+from competition.models.pretrained.network import Pretrained
 from competition.reading.groups import Grouped, linked_groups
 from competition.reading.pairs import PairTable
 from competition.runtime.cache import Cache
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
-from competition.scoring.encoders import Pretrained
 from competition.scoring.model import Model
 from competition.scoring.search_profile import SearchProfile
 from competition.search.dense import Dense
@@ -47,9 +47,8 @@ def learn_search(
     if isinstance(pairs, DrawnPairs) and retriever and not has_few_questions(grouped, fold_model):
         kept, measured = _better_retriever(grouped, held_out, retriever, settings, seed, compute)
     # Until groups teach it another, a model keeps the grouping scale of the starter.
-    starter, inherited = fold_model.scorer.starter, {}
-    if starter and kept and fold_model.scorer.shares_encoder(kept.weights):
-        inherited = starter.coefficients["search"]
+    start = fold_model.search_profile
+    inherited = start.learned if kept is start.retriever else {}
     if not (settings.search_queries or isinstance(pairs, DrawnPairs)):
         return SearchProfile(kept, inherited)
     known = KnownAnswers(grouped, held_out, fold_model, seed)

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from competition.models.interface import Array
 
 NEIGHBOURS = 10  # candidates for each question
-GROWTH_A_ROUND = 0.1  # of a group's size, beyond its one exact merge
+GROWTH_A_ROUND = 0.1  # the share of its size that a group may absorb besides its one best merge
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -63,7 +63,8 @@ def _merges(a: Array, b: Array, sizes: Array) -> tuple[Array, Array]:
 
     Returns the groups that stay, and the groups that join them. Two groups merge when each is the
     other's best. When thousands of rows all prefer one group, that alone would take a round for
-    each. So a large group also takes its keenest followers, while they are too few to change it.
+    each. So a large group also absorbs the groups whose best link points to it, as long as they are
+    too few to change it.
     """
     places = np.arange(len(a))
     best = np.full(len(sizes), len(a))

@@ -13,13 +13,13 @@ from competition.runtime.log import progress
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
 from competition.search.dense import Dense
-from competition.search.linkage import NEIGHBOURS, Links, link_groups, row_dots
+from competition.search.linkage import NEIGHBOURS, Links, link_groups
 from competition.search.pair_scores import PairScores
 
 MIN_CLOSENESS = 0.6  # of a pair worth scoring
 MIN_SLOPE = 20  # how fast the logit falls with closeness, where nothing says that it falls faster
 QUERIES_AT_ONCE = 2000
-CAREFUL_LINKS = 2  # of each question, that a model's slow parts read
+SHORTLIST = 2  # a model's slow sources read this many of each question's links
 FEW_LINKS = 2000  # up to this many, they read all
 APART_SCORE = -12.0  # of a pair that a rule keeps apart, below any threshold
 
@@ -49,24 +49,34 @@ def scored_links(scores: PairScores) -> ScoredLinks:
     graph = sparse.csr_array((np.ones(len(first), bool), (first, second)), (count, count))
     order = np.argsort(np.argsort(csgraph.reverse_cuthill_mckee(graph))[first], kind="stable")
     first, second = first[order], second[order]
-    if scores.model.scorer.has_rough_scores and len(first) > FEW_LINKS:
-        is_read = _among_best(first, second, scores.rough(first, second))
-        first, second = first[is_read], second[is_read]
-    return links_between(first, second, scores)
+    if scores.model.sources.are_slow and len(first) > FEW_LINKS:
+        logits, is_apart = _shortlisted(first, second, scores)
+    else:
+        logits, is_apart = scores.exact(first, second)
+    return ScoredLinks(first, second, logits, scores.closeness(first, second), is_apart)
 
 
-def links_between(first: Array, second: Array, scores: PairScores) -> ScoredLinks:
-    (logits, is_apart), dense = scores.exact(first, second), scores.dense
-    closeness = np.zeros(len(first))
-    if dense:
-        closeness = dense.closeness(row_dots(dense.vectors, first, second))
-    return ScoredLinks(first, second, logits, closeness, is_apart)
+def _shortlisted(first: Array, second: Array, scores: PairScores) -> tuple[Array, Array]:
+    """Score each question's best links, and estimate the rest, which only propose groups.
+
+    Without the estimates, a large group falls into pieces that no scored link joins.
+    """
+    (logits, is_apart), count = scores.quick(first, second), len(scores.texts)
+    is_read = _among_best(first, second, logits) & ~is_apart
+    changes = scores.exact(first[is_read], second[is_read])[0] - logits[is_read]
+    # Shift each link that was not read by the mean correction of its two questions' read links.
+    read_ends = np.append(first[is_read], second[is_read])
+    totals = np.bincount(read_ends, np.tile(changes, 2), count)
+    usual = totals / np.bincount(read_ends, minlength=count).clip(min=1)
+    logits[~is_read] += (usual[first] + usual[second])[~is_read] / 2
+    logits[is_read] += changes
+    return logits, is_apart
 
 
 def _among_best(first: Array, second: Array, logits: Array) -> Array:
     """Is each link among the best few of either of its questions?"""
     ranks = pd.Series(np.tile(-logits, 2)).groupby(np.append(first, second)).rank("first")
-    return np.asarray((ranks.to_numpy() <= CAREFUL_LINKS).reshape(2, -1).any(axis=0))
+    return np.asarray((ranks.to_numpy() <= SHORTLIST).reshape(2, -1).any(axis=0))
 
 
 def _neighbours(questions: pa.Array, dense: Dense | None) -> Array:

@@ -20,6 +20,7 @@ from competition.search.drawn_pairs import MIN_FOLD_MEMBERS
 from competition.search.linkage import pair_f1
 from competition.search.links import groups_at, scored_links
 from competition.search.pair_scores import PairScores
+from competition.sources.encoder import EncoderFeatures
 
 CUTS = np.arange(-8, 4.1, 0.5)
 GROUPED_ROWS, ROWS_A_GROUP = 3000, 40
@@ -28,7 +29,7 @@ FEW_QUESTIONS_WEIGHTS = {"logit": 0.3, "cosine": 20.0, "constant": -12.0}
 FEW_QUESTIONS_MARGIN = 1.0
 FEWEST_PAIRS = 10  # of each label, to learn a grouping scale from
 CANDIDATES = 24  # for each query. Those further down hardly bear on the weights
-CAREFUL = 3  # of those, that a model's slow parts read
+SHORTLIST = 3  # a model's slow sources read this many of those
 
 
 class KnownAnswers(NamedTuple):
@@ -46,10 +47,12 @@ def ranking_weights(
     """The weights for BM25 alone and, given all the questions' vectors, for both retrievers."""
     questions, groups = known.grouped.questions, known.grouped.groups
     answerable = np.flatnonzero(known.held_out & (np.bincount(groups)[groups] > 1))
-    # A model with an encoder reads every candidate through it, which is a hundred times slower.
-    count = (
-        count // 4 if known.model.scorer.encoder or known.model.scorer.has_rough_scores else count
-    )
+    # Pretrained networks read candidates a hundred times slower, so they get fewer queries.
+    if any(
+        isinstance(one, EncoderFeatures) or one.cutoff == "gate"
+        for one in known.model.sources.listed
+    ):
+        count //= 4
     asked = np.random.default_rng(known.seed).permutation(answerable)[:count]
     if not len(asked):
         return {}
@@ -57,7 +60,9 @@ def ranking_weights(
     each = CANDIDATES // 2 if dense else CANDIDATES
     found = Retrievers(Bm25.build(questions), dense).find(queries, each, vectors, own_rows=asked)
     usual = USUAL_WEIGHTS["dense" if dense else "bm25"]
-    found = found.scored(queries, questions.take, Boilerplate(), dense, known.model, usual, CAREFUL)
+    found = found.scored(
+        queries, questions.take, Boilerplate(), dense, known.model, usual, SHORTLIST
+    )
     right = groups[found.rows] == groups[asked, None]
     by_bm25 = (np.arange(right.shape[1]) < each) & (found.signals["bm25"] > 0)  # these come first
     alone = found._replace(supported=found.supported & by_bm25)
@@ -108,8 +113,8 @@ def grouping_weights(known: KnownAnswers, dense: Dense | None) -> dict[str, floa
 
 
 def has_few_questions(grouped: Grouped, model: Model) -> bool:
-    """Then a model stays near the starter, to which every one of the groups is new."""
-    return bool(model.scorer.starter) and len(grouped.groups) < FEW_QUESTIONS
+    """True for a model that starts from the starter with under 500 questions."""
+    return model.origin.from_starter and len(grouped.groups) < FEW_QUESTIONS
 
 
 def _rows_to_group(known: KnownAnswers) -> Array:

@@ -6,12 +6,12 @@ from typing import Any, Protocol, TypedDict
 
 import numpy as np
 
+from competition.features.arrays import Feature
 from competition.models.interface import Array, Columns
 from competition.models.stacking.boosters import Rows
 from competition.models.stacking.stack import MEMBERS, assemble
 from competition.runtime.cache import cache_key
 from competition.runtime.compute import Compute
-from competition.scoring.catalogue import Feature
 
 
 class LabelFeatures(Protocol):

@@ -10,13 +10,12 @@ from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.models.evaluation.folds import grouped_folds, stratified_folds
 from competition.models.interface import Pairs
-from competition.models.stacking.easy_pairs import easy_pairs
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
 from competition.scoring.preparation import Preparation, Rulings
-from competition.scoring.scorer import model_pairs
 from competition.search.drawn_pairs import DrawnPairs
+from competition.sources.source import model_pairs
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
 
@@ -73,3 +72,15 @@ def _assign_folds(train: PairTable, corpus: Corpus, recipe: Recipe) -> Array:
         corpus = Corpus.of(*map(recipe.preparation.cleaned, (train.question1, train.question2)))
     first, second = corpus.first[: len(train)], corpus.second[: len(train)]
     return grouped_folds(first, second, train.labels, count, seed)
+
+
+def easy_pairs(questions: int, pairs: int, seed: int) -> tuple[Array, Array, Array]:
+    """Return first, second and label: questions beside themselves, and beside random others.
+
+    Labelled sets hold only look-alikes, so a stack would never meet such pairs otherwise.
+    """
+    rng = np.random.default_rng(seed)
+    count = min(max(pairs // 100, 100), pairs // 4)
+    first = rng.integers(questions, size=3 * count)
+    second = np.concatenate([first[:count], rng.integers(questions, size=2 * count)])
+    return first, second, (first == second).astype(np.int8)

@@ -36,7 +36,8 @@ class FoldData:
 
 
 class FoldJob(NamedTuple):
-    name: str  # of the base model
+    name: str
+    architecture: str  # its name in the table of base models
     settings: StrictSettings
     fold: int
     seed: int
@@ -55,7 +56,7 @@ class FoldFit(TypedDict):
 
 def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
     """Train on the other folds, and predict this one."""
-    model = BASE_MODELS[job.name].module
+    model = BASE_MODELS[job.architecture].module
     rows = np.flatnonzero(data.trainable & (data.folds != job.fold))
     held_out = np.flatnonzero(data.trainable & (data.folds == job.fold))
     watched = np.random.default_rng(job.seed).permutation(held_out)[:WATCHED_PAIRS]
@@ -83,7 +84,7 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
 
 
 class FoldModels(NamedTuple):
-    name: str
+    architecture: str
     settings: StrictSettings
     fits: list[Weights]  # in the order of their folds, with one for each seed
     fold_count: int
@@ -103,5 +104,7 @@ class HeldOutJob(NamedTuple):
 def predict_held_out(models: FoldModels, job: HeldOutJob, task: Task) -> dict[str, Array]:
     seeds = len(models.fits) // models.fold_count
     fits = models.fits[job.fold * seeds : (job.fold + 1) * seeds]
-    score = BASE_MODELS[models.name].module.load(models.settings, fits, models.vectors, task.device)
+    score = BASE_MODELS[models.architecture].module.load(
+        models.settings, fits, models.vectors, task.device
+    )
     return {"logits": score(models.pairs.take(job.rows)).mean(axis=0)}

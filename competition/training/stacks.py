@@ -1,4 +1,4 @@
-"""Cross-validates a stack, blends its boosters and refits them on all rows."""
+"""Cross-validates a stack, blends its boosters, refits them on all rows and ranks its inputs."""
 
 from typing import NamedTuple
 
@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from competition.models.evaluation.metrics import log_loss
-from competition.models.interface import Array
+from competition.models.interface import Array, Columns
 from competition.models.stacking.blend import mixing_weights
 from competition.models.stacking.boosters import BOOSTERS
+from competition.models.stacking.importance import importance
 from competition.models.stacking.stack import MEMBERS, Stack, StackSettings
 from competition.runtime.compute import Compute
 from competition.runtime.log import progress
 from competition.training.booster_fit import BoosterFit, StackData, fit_booster
-from competition.training.importance import importance_tables
 
 LABELS_FOR_HALF_TRUST = 800
 
@@ -84,3 +84,30 @@ def _member_weights(logits: dict[str, Array], labels: Array, data: StackData) ->
         trust = len(labels) ** 2 / (len(labels) ** 2 + LABELS_FOR_HALF_TRUST**2)
         weights = trust * weights + (1 - trust) * (np.array(list(logits)) == "linear")
     return dict(zip(logits, weights.round(3).tolist(), strict=True))
+
+
+def importance_tables(
+    data: StackData, fold_stacks: list[Stack], seed: int, compute: Compute
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    features = pd.DataFrame(data.features, columns=["feature", "family", "meaning"])
+    family_of_input, families = pd.factorize(features["family"])
+
+    by_fold = [
+        compute.cached("importance", _on_fold, data, fold, stack, family_of_input, seed)
+        for fold, stack in enumerate(fold_stacks)
+    ]
+    mean = {name: np.mean([entry[name] for entry in by_fold], axis=0) for name in by_fold[0]}
+    by_family = {
+        "family": families,
+        "gain": np.bincount(family_of_input, mean["gain"]),
+        "shap": mean["family_shap"],
+        "permuted": mean["permuted"],
+    }
+    return (
+        features.assign(gain=mean["gain"], shap=mean["shap"]).sort_values("shap", ascending=False),
+        pd.DataFrame(by_family).sort_values("permuted", ascending=False),
+    )
+
+
+def _on_fold(data: StackData, fold: int, stack: Stack, families: Array, seed: int) -> Columns:
+    return importance(stack, data.held_out_set(fold), families, seed)

@@ -1,28 +1,24 @@
 """The stages that turn labelled pairs into a model, in order."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-from competition.features.bags import forget_views
-from competition.features.text import text_features
 from competition.models.evaluation.metrics import cross_validated
 from competition.models.interface import Array
+from competition.models.stacking.gate import Gate
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.scoring.catalogue import (
-    ENCODER_FEATURES,
-    STARTER_FEATURES,
-    TEXT_FEATURES,
-    TRANSFORMER_CHANGE,
-    model_features,
-    without,
-)
 from competition.scoring.model import Model
-from competition.scoring.scorer import BaseScorer
+from competition.scoring.model_files import Parts
+from competition.scoring.origin import Origin
 from competition.scoring.search_profile import SearchProfile
+from competition.sources import starter
+from competition.sources.base_models import BaseModel, QuickModel
+from competition.sources.catalogue import without
+from competition.sources.source import Sources, note_first_looks, rows_for
 from competition.training.booster_fit import StackData
-from competition.training.cross_validation import CrossValidated, scoring_fits, train_base_models
+from competition.training.cross_validation import CrossValidated, FoldTrainer
 from competition.training.dataset import Dataset, build_dataset
-from competition.training.encoder_features import encoder_features, starter_features
 from competition.training.recipe import Recipe
 from competition.training.stacks import TrainedStack, fit_stack
 
@@ -33,7 +29,7 @@ class TextInputs:
 
     dataset: Dataset
     base_models: dict[str, CrossValidated]
-    scorer: BaseScorer  # makes the same columns for any other pairs
+    sources: Sources  # fitted, so they make the same columns for any other pairs
     stack_data: StackData
 
 
@@ -49,33 +45,38 @@ class TextModel:
 
     @property
     def out_of_fold(self) -> dict[str, Array]:
-        count, base_models = len(self.folds), self.inputs.base_models
-        logits = {name: result.out_of_fold[:count] for name, result in base_models.items()}
+        count, columns = len(self.folds), self.inputs.stack_data.fixed_columns
+        logits = {name: columns[name][:count] for name in self.inputs.base_models}
         return logits | {"text_stack": self.stack.out_of_fold}
 
-    def model(self, search_profile: SearchProfile, seen: Array, device: str) -> Model:
-        labels = self.inputs.dataset.labels[: len(self.folds)]
+    def model(self, search_profile: SearchProfile, origin: Origin, device: str) -> Model:
+        dataset, sources = self.inputs.dataset, self.inputs.sources
         scores = {
-            name: cross_validated(labels, logits, self.folds)
+            name: cross_validated(dataset.labels[: len(self.folds)], logits, self.folds)
             for name, logits in self.out_of_fold.items()
         }
-        scorer = replace(self.inputs.scorer, device=device)
-        return Model(
-            scorer, self.stack.stack, scores, search_profile, seen, self.inputs.dataset.preparation
+        parts = Parts(
+            dataset.preparation, sources, self.stack.stack, search_profile, origin, scores
         )
+        return Model(parts, device)
 
-    def without_first_fold(self, seeds: int, device: str) -> Model:
+    def without_first_fold(self, recipe: Recipe, device: str) -> Model:
         """Return a model that has seen no label of fold 0, for search to be measured with."""
-        fits = {name: result.fits[:seeds] for name, result in self.inputs.base_models.items()}
-        scorer = replace(self.inputs.scorer, fits=fits, device=device)
-        return Model(
-            scorer,
-            self.stack.fold_stacks[0],
-            {},
-            SearchProfile(),
-            None,
-            self.inputs.dataset.preparation,
+        dataset, results, sources = (
+            self.inputs.dataset,
+            self.inputs.base_models,
+            self.inputs.sources,
         )
+        listed = [
+            replace(source, fits=results[source.name].fits[: recipe.settings.seeds])
+            if isinstance(source, BaseModel)
+            else source
+            for source in sources.listed
+        ]
+        profile = recipe.start.search_profile if recipe.start else SearchProfile()
+        origin, stack = Origin("own", from_starter=bool(recipe.start)), self.stack.fold_stacks[0]
+        parts = Parts(dataset.preparation, replace(sources, listed=listed), stack, profile, origin)
+        return Model(parts, device)
 
 
 def train_text_model(pairs: PairTable, recipe: Recipe, compute: Compute) -> TextModel:
@@ -87,45 +88,28 @@ def train_text_model(pairs: PairTable, recipe: Recipe, compute: Compute) -> Text
 
 
 def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> TextInputs:
+    """Run the loop of `Sources.columns`, except that each source is fitted as it is asked."""
     with compute.stage("corpus and vectors"):
         dataset = build_dataset(pairs, recipe, compute)
 
-    with compute.stage("features and base models"):
-        columns = compute.cached("features", text_features, dataset.corpus, dataset.lexicon)
-        forget_views(dataset.corpus)
-        base_models, cascade, gate = train_base_models(dataset, recipe, compute)
-        columns |= {name: result.out_of_fold for name, result in base_models.items()}
+    trainer, fitted = FoldTrainer(dataset, recipe, compute), []
+    batch, gate = trainer.batch, Gate(recipe.settings.shortcut, recipe.settings.gate)
+    with compute.stage("quick base models"):
+        quick = [source for source in recipe.sources if isinstance(source, QuickModel)]
+        note_first_looks(batch, trainer.first_looks(quick))
+    for source in recipe.sources:
+        with nullcontext() if isinstance(source, QuickModel) else compute.stage(source.name):
+            ready, columns = source.fit(batch, rows_for(source, batch, gate), trainer)
+        fitted.append(ready)
+        batch.found.update(columns)
 
-    features = list(TEXT_FEATURES)
-    if recipe.encoder:
-        features += ENCODER_FEATURES
-        with compute.stage("encoder"):
-            columns |= encoder_features(dataset.pairs, cascade, recipe.encoder.weights, compute)
-
-    if recipe.starter:
-        features += STARTER_FEATURES
-        with compute.stage("starter"):
-            columns |= starter_features(dataset.pairs, gate, recipe.starter, compute)
-    features += model_features(base_models)
-    if recipe.backbones and not gate.uncertain_mask.all():
-        features += [TRANSFORMER_CHANGE]
-        columns[TRANSFORMER_CHANGE.name] = columns["transformer"] - cascade.first_look
-    scorer = BaseScorer(
-        lexicon=dataset.lexicon,
-        settings=recipe.settings.of_models(),
-        fits={name: scoring_fits(name, result, recipe) for name, result in base_models.items()},
-        device=compute.worker_device,
-        encoder=recipe.encoder,
-        shortcut=recipe.settings.shortcut,
-        gate=recipe.settings.gate,
-        starter=recipe.starter,
-    )
+    features = [one for source in fitted for one in source.features if one.name in batch.found]
     data = StackData(
         without(features, recipe.settings.drop),
-        columns,
+        batch.found,
         dataset.labels,
         dataset.folds,
         dataset.labelled_count,
-        start_from="starter" if recipe.starter else None,
+        start_from=starter.LOGIT if recipe.start else None,
     )
-    return TextInputs(dataset, base_models, scorer, data)
+    return TextInputs(dataset, trainer.results, Sources(fitted, gate, dataset.lexicon), data)

@@ -22,6 +22,7 @@ from competition.models.stacking.boosters import BOOSTERS, MOST_ROUNDS
 from competition.models.stacking.stack import assemble
 from competition.runtime.compute import Compute
 from competition.runtime.digests import digest
+from competition.sources.base_models import BaseModel
 from competition.training.booster_fit import StackData, fit_booster
 from competition.training.cross_validation import fold_data, fold_jobs
 from competition.training.dataset import build_dataset
@@ -52,7 +53,8 @@ def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
     recipe = inputs.recipe
     with compute.stage("corpus and vectors"):
         dataset = build_dataset(inputs.train, recipe, compute)
-    every_row = fold_data(dataset, recipe, name)
+    (model,) = (one for one in recipe.sources if isinstance(one, BaseModel) and one.name == name)
+    every_row = fold_data(dataset, model)
 
     if every_row.backbone:  # it reads pairs slowly, so judge it on some
         lots = np.random.default_rng(recipe.seed).permutation(len(dataset.labels))
@@ -64,7 +66,7 @@ def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
 
     def losses(data: FoldData, folds: int, settings: StrictSettings) -> Generator[float]:
         seeds = recipe.settings.seeds
-        jobs = fold_jobs({name: settings}, data, recipe)[: folds * seeds]
+        jobs = fold_jobs([replace(model, settings=settings)], data, recipe)[: folds * seeds]
         with closing(compute.map("base models", fit_fold, data, jobs)) as fits:
             for fold in range(folds):
                 logits = np.mean([next(fits)["held_out_logits"] for _ in range(seeds)], axis=0)

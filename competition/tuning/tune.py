@@ -19,8 +19,7 @@ from competition.options import Options
 from competition.runtime.files import require_writable
 from competition.runtime.log import inform
 from competition.settings import chosen_settings
-from competition.tuning.best import read_best, write_best
-from competition.tuning.history import require_history_room, write_history
+from competition.tuning.outputs import read_best, require_history_room, write_best, write_history
 from competition.tuning.storage import open_storage
 from competition.tuning.study import EARLY_STEP, HALVING, LATE_STEP, open_study
 from competition.tuning.targets import Target, base_model_target, booster_target

@@ -1,12 +1,12 @@
 """A cross-encoder: a pretrained network, fine-tuned on both questions as one input."""
 
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from scipy.special import logit
 from torch import Tensor, nn
 
 from competition.models.base import ngram
@@ -17,8 +17,6 @@ from competition.models.neural.layers import masked_sum
 from competition.models.neural.scoring import scorer
 from competition.models.neural.training import Network, TrainingSettings, train
 from competition.models.pretrained import backbone
-from competition.models.pretrained.hub import load_by_name
-from competition.models.stacking.cascade import Cascade
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -151,7 +149,7 @@ def _training_rows(settings: Settings, pairs: Pairs, labels: Array, context: Con
             weights = ngram.fit(quick, pairs.take(learned), labels[learned], context).weights
             score = ngram.load(quick, [weights], context.vectors, "cpu")
             logits[judged] = score(pairs.take(judged))[0]
-        uncertain = Cascade.of([logits], UNCERTAIN_MARGIN, len(logits)).uncertain_mask
+        uncertain = np.abs(logits) < logit(1 - UNCERTAIN_MARGIN)
         rows = rows[np.argsort(~uncertain[rows], kind="stable")]
     return rows[: settings.most_pairs]
 
@@ -165,11 +163,6 @@ def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -
 
     score = scorer(build, settings, fits, vectors, device)
     return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))
-
-
-def fetch_backbone(settings: Settings) -> Weights:
-    read = partial(backbone.read_backbone, keep_entailment_head=True)
-    return backbone.halved(load_by_name(settings.backbone, read))
 
 
 def search_space(trial: "Trial") -> None:

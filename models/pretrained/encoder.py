@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from competition.models.interface import Array, Columns, Weights
 from competition.models.neural.hardware import explain_memory
-from competition.models.neural.layers import masked_sum
-from competition.models.neural.products import speed_up
+from competition.models.neural.isolation import building
+from competition.models.neural.layers import MASKED, masked_sum
 from competition.models.pretrained import backbone
-from competition.models.pretrained.hub import load_by_name
-from competition.models.pretrained.pooling import Pooling
-from competition.models.pretrained.sentence_files import read_sentence_steps
+from competition.models.pretrained.backbone import array_as_text, hidden_size
+from competition.models.pretrained.network import MAX_CHARACTERS, Running, padded_places
 
-MAX_TOKENS = 96  # unless the weights hold another `window`
-MAX_CHARACTERS = 2000  # more than any tokenizer fits in that many tokens
 QUESTIONS_AT_ONCE = 4096  # whose tokens' states are held while their pairs are compared
 DEPTHS = {"encoder": "last layer", "encoder_inner": "layer at two thirds of the depth"}
 MEANINGS = {
@@ -46,49 +43,52 @@ UNRELATED = [
 ]
 
 
-def fetch_weights(name: str) -> Weights:
-    """Return all that an `Encoder` needs. Half precision keeps saved models small."""
+class Pooling(nn.Module):
+    """Turns a text's token states into one unit vector, as the encoder's own files say."""
 
-    def read(folder: Path) -> Weights:
-        network = backbone.read_backbone(folder)
-        return network | read_sentence_steps(folder, name, network)
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        # Formats 1 and 2 name no pooling, and were trained with the mean.
+        self.mode = array_as_text(weights["pooling"]) if "pooling" in weights else "mean"
+        self.width, self.dense = hidden_size(weights), nn.Sequential()
+        for number in takewhile(lambda number: f"dense{number}.weight" in weights, count()):
+            weight, bias = (weights[f"dense{number}.{part}"] for part in ("weight", "bias"))
+            with building():
+                layer = nn.Linear(self.width, len(weight))
+            layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+            activation = nn.Tanh() if weights[f"dense{number}.tanh"][0] else nn.Identity()
+            self.dense.extend([layer.requires_grad_(False), activation])
+            self.width = len(weight)
+        if "truncate_dim" in weights:
+            self.width = min(self.width, int(weights["truncate_dim"][0]))
 
-    return dict(sorted(backbone.halved(load_by_name(name, read, needs_modules=True)).items()))
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        lengths = mask.sum(dim=1)
+        if self.mode == "mean":
+            total = masked_sum(states, mask)
+            pooled = total / lengths[:, None] if self.dense else total  # it is normalised below
+        elif self.mode == "max":
+            pooled = states.masked_fill(mask[..., None] == 0, MASKED).amax(dim=1)
+        else:
+            place = lengths - 1 if self.mode == "lasttoken" else torch.zeros_like(lengths)
+            pooled = states[torch.arange(len(states), device=states.device), place]
+        return nn.functional.normalize(self.dense(pooled)[:, : self.width].float(), dim=1)
 
 
-def window(weights: Weights) -> int:
-    """Return how many tokens of a text the network reads."""
-    return int(weights["window"][0]) if "window" in weights else MAX_TOKENS
-
-
-class Encoder:
-    """Always computes in float32, so that a question's vector does not depend on its batch."""
-
+class Encoder(Running):
     def __init__(self, weights: Weights, device: str) -> None:
-        self.weights, self.device = weights, device
-        self.network = backbone.load_network(weights).eval()
+        super().__init__(weights, device)
         self.pooling = Pooling(weights).to(device)
-        speed_up(self.network.to(device))
-        self._tokenizer = backbone.load_tokenizer(weights)
-        self._tokenizer.enable_truncation(window(weights))
+        self.tokenizer.enable_truncation(self.window)
         self._prefix = weights["prefix"].tobytes().decode()
-        self._opening = len(self._tokenizer.encode(self._prefix.strip()).ids) - 1
-
-    @property
-    def cache_key(self) -> Weights:
-        return self.weights
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Encoder, (self.weights, self.device)
+        self._opening = len(self.tokenizer.encode(self._prefix.strip()).ids) - 1
 
     def tokens(self, texts: pa.Array) -> tuple[Array, Array]:
         """Each text's token ids with the special tokens, as a flat array and offsets."""
         cut = pc.utf8_slice_codeunits(texts, 0, MAX_CHARACTERS)
         cut = pc.utf8_lower(cut) if "lower_case" in self.weights else cut
         prefixed = pc.utf8_replace_slice(cut, 0, 0, self._prefix)
-        return backbone.word_pieces(
-            self._tokenizer, prefixed, window(self.weights), special_tokens=True
-        )
+        return backbone.word_pieces(self.tokenizer, prefixed, self.window, special_tokens=True)
 
     @torch.inference_mode()
     def embed(self, texts: pa.Array) -> Array:
@@ -151,14 +151,9 @@ class Encoder:
         self, tokens: Array, offsets: Array
     ) -> Iterator[tuple[Array, Tensor, Tensor, Tensor]]:
         """Yield batches of texts of similar length: their rows, mask, last and inner states."""
-        lengths, size = np.diff(offsets), 32 if self.device == "cpu" else 512
-        order = np.argsort(lengths, kind="stable")
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
-            places, real = padded_places(offsets[rows], lengths[rows])
-            ids = torch.tensor(tokens[places], dtype=torch.long, device=self.device)
-            mask = torch.tensor(real, dtype=torch.long, device=self.device)
-            read = self.network(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        for rows, mask, read in self.read(
+            offsets, {"input_ids": tokens}, output_hidden_states=True
+        ):
             inner = read.hidden_states[2 * (len(read.hidden_states) - 1) // 3]
             yield rows, mask, read.last_hidden_state, inner
 
@@ -176,13 +171,6 @@ def blocks(first: Array, second: Array) -> Iterator[slice]:
         count = met[QUESTIONS_AT_ONCE] // 2 if len(met) > QUESTIONS_AT_ONCE else len(ends)
         yield slice(start, start + count)
         start += count
-
-
-def padded_places(starts: Array, lengths: Array) -> tuple[Array, Array]:
-    """Indices into a flat array for padded rows, [row, step], and which of them are real."""
-    steps = np.arange(max(lengths.max(), 1))
-    real = steps < lengths[:, None]
-    return np.where(real, starts[:, None] + steps, 0), real
 
 
 def _matches(cosines: Tensor, own: Tensor, other: Tensor) -> Tensor:

@@ -13,8 +13,8 @@ from competition.models.interface import Array, Context, Pairs, Weights
 from competition.models.neural.batches import Batch
 from competition.models.neural.training import Network, TrainingSettings, train
 from competition.models.pretrained import backbone
-from competition.models.pretrained.encoder import MAX_TOKENS, Encoder
-from competition.models.pretrained.pooling import Pooling
+from competition.models.pretrained.encoder import Encoder, Pooling
+from competition.models.pretrained.network import MAX_TOKENS
 
 SHARPNESS = 16  # cosines are multiplied by this to make logits
 PROBES = 300  # questions that show how far apart the tuned encoder puts different groups

@@ -1,4 +1,7 @@
-"""Chooses the pairs that a slow pretrained model reads."""
+"""The gate: which pairs each source reads. Most pairs are plain, and need no slow source."""
+
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -6,13 +9,13 @@ from scipy import sparse
 from scipy.special import logit
 
 from competition.models.interface import Array, Pairs, StrictSettings
-from competition.models.stacking.cascade import Cascade
 
+Cutoff = Literal["none", "shortcut", "gate"]  # the setting that limits a source's pairs
 TOKENS_AT_ONCE = 5_000_000
 
 
-class Gate(StrictSettings):
-    """A pair passes if the first look's probability lies between `low` and `high`.
+class GateSettings(StrictSettings):
+    """The slowest sources read a pair whose first look lies between `low` and `high`.
 
     The quick models mostly match words, so they are too sure at both extremes of word overlap. A
     rewording shares few words, and a negation or a change of direction shares nearly all.
@@ -23,14 +26,28 @@ class Gate(StrictSettings):
     few_shared: float = Field(0.0, ge=0, le=1)  # under this overlap, any uncertain pair passes
     most_shared: float = Field(1.0, ge=0, le=1)  # over it, a likely duplicate always passes
 
-    def applied(self, cascade: Cascade, pairs: Pairs) -> Cascade:
-        if self == Gate():
-            return cascade
-        look, overlap = cascade.first_look, word_overlap(pairs)
-        in_range = (look > logit(self.low)) & (look < logit(self.high))
-        passes = cascade.uncertain_mask & (in_range | (overlap < self.few_shared))
-        look_alike = (overlap > self.most_shared) & (look > 0) & (pairs.first != pairs.second)
-        return Cascade(look, passes | look_alike)
+
+@dataclass(frozen=True)
+class Gate:
+    """Nothing here is fitted, so out-of-fold first looks give an out-of-fold choice of pairs."""
+
+    shortcut: float = 0.0  # a first look this near to 0 or 1 settles a pair
+    settings: GateSettings = field(default_factory=GateSettings)
+    is_shut: bool = False  # the slowest sources then read nothing
+
+    def rows(self, cutoff: Cutoff, first_look: Array, pairs: Pairs) -> Array:
+        """Return a mask of the pairs that a source with this cut-off reads."""
+        if cutoff == "none" or (cutoff == "gate" and self.is_shut):
+            return np.full(len(pairs), cutoff == "none")
+        uncertain, limits = np.abs(first_look) < logit(1 - self.shortcut), self.settings
+        if cutoff == "shortcut" or limits == GateSettings():
+            return np.asarray(uncertain)
+        overlap = word_overlap(pairs)
+        in_range = (first_look > logit(limits.low)) & (first_look < logit(limits.high))
+        look_alike = (
+            (overlap > limits.most_shared) & (first_look > 0) & (pairs.first != pairs.second)
+        )
+        return np.asarray((uncertain & (in_range | (overlap < limits.few_shared))) | look_alike)
 
 
 def word_overlap(pairs: Pairs) -> Array:

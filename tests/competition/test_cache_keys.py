@@ -19,7 +19,7 @@ from competition import train
 from competition.runtime import code_digests, digests, imported
 from competition.runtime.jobs import Work
 from competition.runtime.workers import Processes
-from competition.scoring.scorer import Chunk, score_chunk
+from competition.sources.source import Chunk, score_chunk
 from tests.support import ROOT, SAMPLE, TINY, contents, python, run_options, save_encoder
 
 
@@ -64,7 +64,7 @@ def test_a_missing_module_is_an_error():
     [
         ("training.fold_fit", {"gru", "attention", "ngram"}, {"lexicon", "features"}),
         ("training.booster_fit", {"lightgbm", "xgboost"}, {"gru", "ngram"}),
-        ("scoring.scorer", {"test_models"}, {"gru", "lightgbm"}),
+        ("sources.base_models", {"test_models"}, {"gru", "lightgbm"}),
         ("models.neural.scoring", {"gru", "test_models"}, {"ngram", "features"}),
         ("models.base.gru", {"gru"}, {"attention", "ngram"}),
         ("features.graph.triangles", {"known", "lightgbm"}, {"gru", "features"}),
@@ -155,8 +155,8 @@ def test_a_docstring_changes_no_key(monkeypatch):
 def test_workers_never_run_newer_code_than_their_parent(edit, model, caplog):
     edit(score_chunk.__module__)
     chunk = Chunk(pa.array(["Why?"]), pa.array(["How?"]))
-    ((_, columns),) = Processes(2).map(score_chunk, model.scorer, [Work(chunk)], lambda done: None)
-    assert list(columns) == ["gru", "attention", "ngram"]
+    ((_, columns),) = Processes(2).map(score_chunk, model.sources, [Work(chunk)], lambda done: None)
+    assert {"gru", "attention", "ngram"} < set(columns)
     assert "goes on in one process" in caplog.text
 
 

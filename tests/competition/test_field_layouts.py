@@ -10,10 +10,9 @@ import pandas as pd
 import pytest
 
 from competition import Index, InputError, dedupe, train
-from competition.reading.arguments import table_source
 from competition.reading.groups import read_training
 from competition.reading.layout import Reading, parse_columns
-from competition.reading.questions import read_questions
+from competition.reading.questions import read_questions, table_source
 from competition.reading.sources import Source
 from competition.settings import chosen_settings
 from tests.support import read_csv, write_csv
@@ -215,8 +214,8 @@ def test_advice_about_a_files_form_works(verb, tmp_path):
     assert chosen_settings({"gru.units": 3}, None) == {"gru": {"units": 3}}
 
 
-def test_case_and_closing_punctuation_make_no_new_question(model):
-    texts = ["Why me?", "why  me", "Learn C", "Learn C++", "learn c#?", "Learn C#"]
+def test_a_first_capital_and_closing_punctuation_make_no_new_question(model):
+    texts = ["Why me?", "why  me", "Learn C", "Learn C++", "learn C#?", "Learn C#"]
     assert dedupe(texts, model=model, threshold=1 - 1e-9)["group"].tolist() == [0, 0, 1, 2, 3, 3]
 
 

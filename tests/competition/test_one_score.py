@@ -1,6 +1,5 @@
 """A pair has one score, whichever verb asks, and `dedupe` checks every row that it drops."""
 
-import json
 import shutil
 import tomllib
 
@@ -14,8 +13,9 @@ from competition import Index, InputError, Model, dedupe, run, train
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
-from competition.scoring import seen
-from tests.support import SAMPLE, TINY, run_options, sample_rows
+from competition.scoring import origin
+from competition.scoring.choice import stored_origin
+from tests.support import ROOT, SAMPLE, TINY, run_options, sample_rows
 
 ROWS = [tuple(row[1:]) for row in sample_rows()[1:]]
 CONFIG = tomllib.loads(TINY.read_text()) | {"search_queries": 0, "models": ["ngram"]}
@@ -106,24 +106,25 @@ def test_a_query_never_raises_for_its_language(tiny_starter):
         dedupe(THAI)
 
 
-@pytest.mark.parametrize("version", [3, 4])
 def test_dedupe_and_index_pass_over_a_model_of_quoras_pairs(
-    qqp, tiny_starter, tmp_path, monkeypatch, version
+    qqp, tiny_starter, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(seen, "sketch", lambda hashes: set(map(str, hashes.tolist())))
-    monkeypatch.setattr("competition.scoring.manifest.FORMAT", version)
-    monkeypatch.setattr(seen, "QUORA_SKETCH", tmp_path / "sketch.txt")
-    hashes = seen.seen_hashes(read_pairs(Source(SAMPLE / "train.csv"), Reading()))
+    monkeypatch.setattr(origin, "sketch", lambda hashes: set(map(str, hashes.tolist())))
+    monkeypatch.setattr(origin, "QUORA_SKETCH", tmp_path / "sketch.txt")
+    hashes = origin.seen_hashes(read_pairs(Source(SAMPLE / "train.csv"), Reading()))
     shutil.copy(SAMPLE / "train.csv", "train.csv")
     (tmp_path / "q.txt").write_text("\n".join(SUBJECTS))
     options = run_options(tmp_path, data=None, train="train.csv", out="submissions", models="")
     for is_quoras in (True, False):
-        seen.QUORA_SKETCH.write_text(" ".join(seen.sketch(hashes + np.uint64(not is_quoras))))
+        origin.QUORA_SKETCH.write_text(" ".join(origin.sketch(hashes + np.uint64(not is_quoras))))
         qqp(*options)
-        assert (
-            json.loads((tmp_path / "submissions/model/model.json").read_bytes())["quora"]
-            == is_quoras
-        )
         for verb in (["dedupe", "q.txt"], ["index", "q.txt", "--output", "index"]):
             assert ("Using the starter" in qqp(*verb).err) == is_quoras
         assert "Using the model in" in qqp("predict", "--pair", "a", "b").err
+
+
+def test_a_stored_model_of_quoras_pairs_is_known_by_its_hashes(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "stored" / "index-3" / "model", tmp_path / "model")
+    assert stored_origin(tmp_path)["data"] == "own"
+    monkeypatch.setattr(origin, "sketch", lambda _: set(origin.QUORA_SKETCH.read_text().split()))
+    assert stored_origin(tmp_path)["data"] == "quora"

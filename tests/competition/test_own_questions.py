@@ -16,10 +16,10 @@ from sklearn import metrics
 
 from competition import Index, InputError, Model, dedupe, train
 from competition.models.pretrained.encoder import Encoder
-from competition.reading.arguments import table_source
 from competition.reading.groups import Grouped
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
+from competition.reading.questions import table_source
 from competition.runtime.compute import Compute
 from competition.scoring import encoders, search_profile
 from competition.search import dense, weights
@@ -114,7 +114,7 @@ def test_every_preset_goes_on_offline(preset, caplog):
     pairs = read_pairs(table_source(SAMPLE / "train.csv", Reading()), Reading(), "train")
     chosen = {"transformer_min_rows": 0}
     settled = recipe.settle_recipe(pairs, 0, preset, chosen, None, 0, Compute())
-    assert settled.encoder is None
+    assert settled.plan.encoder is None
     assert "transformer" not in settled.settings.models
     assert "Going on without the encoder" in caplog.text
 

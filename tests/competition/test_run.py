@@ -17,13 +17,13 @@ from competition.kaggle import prior
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
-from competition.scoring.catalogue import (
+from competition.settings import PRESETS, build_settings, flattened, preset_layer
+from competition.sources.catalogue import (
     ENCODER_FEATURES,
     GRAPH_FEATURES,
     STARTER_FEATURES,
     TEXT_FEATURES,
 )
-from competition.settings import PRESETS, build_settings, flattened, preset_layer
 from tests.support import (
     ROOT,
     SAMPLE,

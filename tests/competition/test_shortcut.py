@@ -59,7 +59,7 @@ def test_only_pairs_in_doubt_reach_the_costly_parts(qqp, tmp_path, tiny_encoder,
 def test_a_pair_in_doubt_is_scored_as_without_a_shortcut(finished, qqp, rerun):
     qqp(*run_options(rerun, config=config_with(rerun, f"shortcut = {MARGIN}")))
     full, cut = (
-        Model.load(folder / "out/model").scorer.model_columns(corpus_of(PAIRS))
+        Model.load(folder / "out/model").sources.columns(corpus_of(PAIRS), "cpu")
         for folder in (finished, rerun)
     )
     same = np.isclose([full[name] for name in QUICK], [cut[name] for name in QUICK], atol=1e-5).all(
@@ -89,8 +89,9 @@ def test_folds_that_share_a_transformer_never_see_their_own_labels(
     usual = pytest.approx(fold_two(flipped=None), abs=1e-6)  # batch mates move the last digits
     assert fold_two(flipped=2) == usual
     assert fold_two(flipped=1) != usual
-    saved = json.loads((tmp_path / "out/model/model.json").read_bytes())["base_models"]
-    assert (saved["transformer"]["fits"], saved["gru"]["fits"]) == (2, 3)
+    saved = json.loads((tmp_path / "out/model/model.json").read_bytes())["sources"]
+    fits = {source["name"]: len(source.get("fits", ())) for source in saved}
+    assert (fits["transformer"], fits["gru"]) == (2, 3)
 
 
 @pytest.mark.slow

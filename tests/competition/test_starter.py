@@ -53,7 +53,7 @@ def test_the_starter_is_its_regression_and_survives_saving(tiny_starter):
 
 def test_refitting_gives_coefficients_that_fit_the_pairs(tiny_starter):
     pairs = read_pairs(Source(SAMPLE / "train.csv"), Reading(), "train")
-    fitted = starter_fit.fit_coefficients(starter.Starter.fetch(), pairs)
+    fitted = starter_fit.fit_coefficients(pairs)
     starter.COEFFICIENTS.write_text(json.dumps(fitted | {"least_cosine": -1}))
     probabilities = Model.starter().predict(pd.read_csv(SAMPLE / "train.csv"))
     assert probabilities.mean() == pytest.approx(pairs.labels.mean(), abs=0.005)
@@ -137,7 +137,7 @@ def test_the_training_data_decides_the_model_until_a_test_file_would_take_hours(
     short, long = (
         settle_recipe(pairs, rows, "cpu", {}, None, 0, Compute()) for rows in (20_000, 2_000_000)
     )
-    assert all([short.starter, short.retriever, long.retriever, long.starter is None])
+    assert all([short.start, short.retriever, long.retriever, long.start is None])
     assert "starter = true" in caplog.text
 
 
@@ -199,7 +199,7 @@ def test_a_review_file_keeps_its_answers_and_trains(qqp, tiny_starter, tmp_path)
         delimiter=";",
     )
     qqp(*command)
-    rows = read_csv("review.csv")[1:]
+    rows = pd.read_csv("review.csv", sep=";", dtype=str).fillna("").to_numpy().tolist()
     assert rows[:12] == answered
     assert len({frozenset(row[:2]) for row in rows}) == len(rows) == 112
     said = qqp(*run_options(tmp_path, data=None, train="review.csv", models="ngram")).err

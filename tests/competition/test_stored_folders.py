@@ -171,8 +171,9 @@ def test_a_rebuild_never_drops_stored_ids_or_answers_unasked(model, tmp_path):
     assert Index.load(tmp_path).search(FAQ)[0][0].fields == {"answer": "In cash"}
 
 
-def test_add_refuses_another_model(qqp, index):
-    command = ["index", SAMPLE / "test.csv", "--add", "--model", "starter", "--output", index]
+def test_add_refuses_another_model(qqp, index, tmp_path):
+    more = write_csv(tmp_path / "more.csv", [["id", "question"], ["c", "Why?"]])
+    command = ["index", more, "--add", "--model", STORED / "index-2/model", "--output", index]
     assert "own model" in qqp(*command, status=2).err
 
 

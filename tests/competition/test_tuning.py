@@ -18,7 +18,7 @@ from competition.models.stacking.boosters import BOOSTERS
 from competition.runtime.digests import digest
 from competition.settings import PRESETS, build_settings, preset_layer
 from competition.tuning import targets
-from competition.tuning.history import read_histories, write_history
+from competition.tuning.outputs import read_histories, write_history
 from competition.tuning.study import Pruner, _searched_values, open_study
 from competition.tuning.targets import Target
 from tests.support import ROOT, config_with, contents, run_options, start, wait_until

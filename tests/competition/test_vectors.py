@@ -4,6 +4,7 @@ import io
 import socket
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,6 @@ from competition.reading.vector_sources import find_vectors
 from competition.runtime.compute import Compute
 from competition.settings import build_settings
 from competition.training.lexicon import learn_lexicon
-from competition.training.recipe import Recipe
 from tests.support import corpus_of
 
 EXPECTED = {"the": [0.5, -1.0], '"': [2.0, 0.25], "2017": [1.0, 3.0], "café": [-4.0, 8.0]}
@@ -116,7 +116,7 @@ def test_vectors_that_cover_few_words_are_replaced(tmp_path, caplog):
     (tmp_path / "v.txt").write_bytes(GLOVE)
     corpus = corpus_of([("한국어를 배우는 방법", "the 방법")])
     source = vector_source(tmp_path / "v.txt")
-    recipe = Recipe("cpu", build_settings(), {}, source, 0, "rows", None, None, None, None, {})
+    recipe = SimpleNamespace(settings=build_settings(), vectors=source, seed=0, word_encoder=None)
     lexicon, origin = learn_lexicon(corpus, recipe, Compute())
     assert "covers only 20%" in caplog.text
     assert origin == "trained on the questions"

@@ -13,7 +13,7 @@ from competition.models.pretrained.backbone import load_network, load_tokenizer
 from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
 from competition.training.fold_fit import FoldData, FoldJob, fit_fold
-from tests.support import encode, sample_rows
+from tests.support import encode, fetch_weights, sample_rows
 
 ROWS = sample_rows()[1:]
 TEXTS = [(row[1], row[2]) for row in ROWS]
@@ -68,8 +68,8 @@ def settings_for(name, backbone, **chosen):
 
 
 def context_for(name, settings, vectors=VECTORS):
-    fetch = BASE_MODELS[name].fetch_backbone
-    return Context(vectors, 0, "cpu", backbone=fetch(settings) if fetch else {})
+    backbone = fetch_weights(settings.backbone, "pairs") if name == "transformer" else {}
+    return Context(vectors, 0, "cpu", backbone=backbone)
 
 
 def trained(name, settings, pairs=PAIRS, labels=LABELS, vectors=VECTORS):
@@ -223,7 +223,7 @@ def test_running_out_of_memory_names_the_setting(monkeypatch):
 
 
 def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
-    weights = transformer.fetch_backbone(transformer.Settings(backbone=backbone))
+    weights = fetch_weights(backbone, "pairs")
     encoder, tokenizer = load_network(weights), load_tokenizer(weights)
     texts = [("how a b ?", "what c"), ("d", "e f g h i")]
     pairs = transformer._in_word_pieces(encode(texts)[0], tokenizer, transformer.Settings())

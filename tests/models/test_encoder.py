@@ -19,6 +19,7 @@ from competition.models.pretrained.token_vectors import token_vectors
 from competition.models.stacking.boosters import Rows
 from competition.models.stacking.linear import Linear
 from competition.search.linkage import Links, link_groups, pair_f1
+from tests.support import fetch_weights
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "refund", "repayment", "", "a " * 500]
 
@@ -47,7 +48,7 @@ def plain_similarities(folder, one, other):
 def test_similarities_match_one_pair_at_a_time(tiny_encoder, monkeypatch, at_once):
     monkeypatch.setattr(encoder, "QUESTIONS_AT_ONCE", at_once)
     first, second = np.array([0, 1, 2, 4, 5, 0, 4]), np.array([1, 0, 3, 0, 1, 0, 4])
-    loaded = encoder.Encoder(encoder.fetch_weights(tiny_encoder), "cpu")
+    loaded = encoder.Encoder(fetch_weights(tiny_encoder), "cpu")
     found = np.column_stack(list(loaded.similarities(pa.array(TEXTS), first, second).values()))
     expected = [
         plain_similarities(tiny_encoder, TEXTS[a], TEXTS[b])
@@ -136,7 +137,7 @@ def test_thresholds_and_intervals():
 
 def test_token_vectors_keep_the_encoders_synonyms_together(tiny_encoder):
     words = pa.array(["refund", "repayment", "how", "what", "python", "learn"])
-    vectors = token_vectors(encoder.fetch_weights(tiny_encoder), words, np.arange(6), 3)
+    vectors = token_vectors(fetch_weights(tiny_encoder), words, np.arange(6), 3)
     assert vectors[0] == pytest.approx(vectors[1])
     assert np.linalg.norm(vectors[2:] - vectors[0], axis=1).min() > 0.1
     variances = np.linalg.eigvalsh(np.cov(vectors.T))[::-1]

@@ -9,10 +9,9 @@ from scipy.special import logit
 
 from competition.models.base import transformer
 from competition.models.interface import Context
-from competition.models.pretrained.entailment import Entailment, fetch_entailment
-from competition.models.stacking.cascade import Cascade
-from competition.models.stacking.gate import Gate, word_overlap
-from tests.support import encode, sample_rows
+from competition.models.pretrained.entailment import Entailment
+from competition.models.stacking.gate import Gate, GateSettings, word_overlap
+from tests.support import encode, fetch_weights, sample_rows
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "why do cats purr " * 10]
 ROWS = sample_rows()[1:]
@@ -29,7 +28,7 @@ def plain_log_probabilities(folder, one, other):
 
 
 def test_skipping_unused_work_changes_no_output(tiny_entailment):
-    model = Entailment(fetch_entailment(tiny_entailment), "cpu")
+    model = Entailment(fetch_weights(tiny_entailment, "pairs"), "cpu")
     for first, second in (
         [[0, 1], [1, 0]],
         [[2, 0], [1, 0]],
@@ -45,9 +44,7 @@ def test_skipping_unused_work_changes_no_output(tiny_entailment):
 def fitted(folder, **chosen):
     usual = {"backbone": folder, "epochs": 1, "dropout": 0.0, "mixed_precision": False}
     settings = transformer.Settings(**usual | chosen)
-    context = Context(
-        LEXICON.network_vectors, 0, "cpu", backbone=transformer.fetch_backbone(settings)
-    )
+    context = Context(LEXICON.network_vectors, 0, "cpu", backbone=fetch_weights(folder, "pairs"))
     weights = transformer.fit(settings, PAIRS, LABELS, context).weights
     return transformer.load(settings, [weights], context.vectors, "cpu")
 
@@ -86,6 +83,7 @@ def test_the_gate_passes_its_range_and_both_extremes_of_overlap():
     weight = dict(zip("abcd", pairs.word_idf, strict=True))
     expected = (weight["a"] + weight["b"]) / sum(weight.values())
     assert word_overlap(pairs)[[0, 3, 5]] == pytest.approx([expected, 0, 1], abs=1e-5)
-    cascade = Cascade.of([logit([0.1, 0.5, 0.95, 0.1, 0.01, 0.99, 0.99])], 0.03, len(texts))
-    gate = Gate(low=0.2, high=0.9, few_shared=0.25, most_shared=0.8).applied(cascade, pairs)
-    assert np.flatnonzero(gate.uncertain_mask).tolist() == [1, 3, 5]
+    first_look = logit([0.1, 0.5, 0.95, 0.1, 0.01, 0.99, 0.99])
+    gate = Gate(0.03, GateSettings(low=0.2, high=0.9, few_shared=0.25, most_shared=0.8))
+    assert np.flatnonzero(gate.rows("gate", first_look, pairs)).tolist() == [1, 3, 5]
+    assert np.flatnonzero(gate.rows("shortcut", first_look, pairs)).tolist() == [0, 1, 2, 3]

@@ -21,12 +21,12 @@ from competition import InputError, Model
 from competition.models.interface import ModelError
 from competition.models.pretrained import hub, sentence_files
 from competition.models.pretrained.backbone import text_as_array
-from competition.models.pretrained.encoder import Encoder, fetch_weights
+from competition.models.pretrained.encoder import Encoder
 from competition.runtime.array_files import from_safetensors, to_safetensors
 from competition.scoring.encoders import ENGLISH, MULTILINGUAL
 from competition.scoring.manifest import load_stored, with_manifest, write_files
 from competition.settings import PRESETS
-from tests.support import ROOT, python
+from tests.support import ROOT, fetch_weights, python
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon today?"]
 

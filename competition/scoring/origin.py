@@ -1,15 +1,35 @@
-"""Hashes of what a model has learned from, so that `evaluate` can leave it out."""
+"""What a model has learned from, so that a verb can tell whether it suits other data."""
 
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from competition.features.arrays import Array, combine_hashes, hash_strings, is_among
-from competition.reading.pairs import PairTable
+from competition.reading.layout import Reading
+from competition.reading.pairs import PairTable, read_pairs
+from competition.reading.sources import Source
+from competition.runtime.digests import digest
 
 # One in 256 of Quora's pairs has a hash that starts with a zero byte. This file lists the next
 # three bytes of those, which is enough to recognise a sample and holds no text or label.
 QUORA_SKETCH = Path(__file__).with_name("quora_sketch.txt")
+SAMPLE = Path(__file__).parent.with_name("sample")
+
+
+class Origin(NamedTuple):
+    data: Literal["starter", "sample", "quora", "own", "unknown"]  # formats 1 to 3 do not say
+    from_starter: bool
+    seen: Array | None = None  # hashes of its training pairs, which `evaluate` leaves out
+    rows: str = ""  # a digest of its training rows, labels included
+
+
+def bundled_pairs() -> PairTable:
+    return read_pairs(Source(SAMPLE / "train.csv"), Reading(), "train")
+
+
+def training_digest(train: PairTable) -> str:
+    return digest(train.ids, train.question1, train.question2, train.labels)
 
 
 def sketch(seen: Array) -> set[str]:

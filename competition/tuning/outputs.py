@@ -1,12 +1,15 @@
-"""`best.toml`: the best settings found so far, for `--config`."""
+"""What `tune` writes: `best.toml` for `--config`, and each study's trials for the report."""
 
 from pathlib import Path
 
+import pandas as pd
 import tomli_w
 
 from competition.runtime.files import atomic_write
-from competition.runtime.folders import keep_copy, locked
+from competition.runtime.folders import keep_copy, locked, require_free
 from competition.settings import Layer, flattened, merged, nested, read_config
+
+COLUMNS = ["trial", "state", "log_loss"]
 
 
 def read_best(out: Path) -> Layer:
@@ -38,3 +41,28 @@ def _without(layer: Layer, section: str) -> Layer:
     return merged(
         *(nested(name, one) for name, one in values if not name.startswith(f"{section}."))
     )
+
+
+def require_history_room(out: Path, study: str) -> None:
+    name = f"tuning/{study}.csv"
+    ours = (out / name).is_file() and (out / name).read_bytes().startswith(
+        ",".join(COLUMNS).encode()
+    )
+    require_free(out, [name], {name: None} if ours else {})
+
+
+def write_history(out: Path, study: str, trials: list[tuple[int, str, float | None]]) -> None:
+    with atomic_write(out / "tuning" / f"{study}.csv") as draft:
+        pd.DataFrame(trials, columns=COLUMNS).to_csv(draft, index=False)
+
+
+def read_histories(out: Path) -> dict[str, pd.DataFrame]:
+    """Each study's, by name. A table that someone has spoiled must not fail a run."""
+    histories = {}
+    for path in sorted((out / "tuning").glob("*.csv")):
+        try:
+            types = {"trial": int, "state": str, "log_loss": float}
+            histories[path.stem] = pd.read_csv(path, usecols=list(types)).astype(types)
+        except ValueError:
+            continue
+    return histories

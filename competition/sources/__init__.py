@@ -1,0 +1,1 @@
+"""Column sources: the parts of a model, each of which gives its stack some columns."""

@@ -1,0 +1,97 @@
+"""The one way to fetch, hold and run a pretrained network, whatever its role."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar, final
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from competition.models.interface import Array, Weights
+from competition.models.neural.hardware import explain_memory
+from competition.models.neural.products import speed_up
+from competition.models.pretrained import backbone
+from competition.models.pretrained.hub import load_by_name
+from competition.models.pretrained.sentence_files import read_sentence_steps
+
+MAX_TOKENS = 96  # of each text, unless the weights hold another `window`
+MAX_CHARACTERS = 2000  # longer texts are cut before they are tokenised
+
+
+class Running:
+    """A network and its tokenizer on a device. Float32 keeps a result independent of its batch."""
+
+    def __init__(self, weights: Weights, device: str) -> None:
+        self.weights, self.device = weights, device
+        self.network = backbone.load_network(weights).eval().to(device)
+        speed_up(self.network)
+        self.tokenizer = backbone.load_tokenizer(weights)
+        self.window = int(weights["window"][0]) if "window" in weights else MAX_TOKENS
+
+    def read(
+        self, offsets: Array, inputs: dict[str, Array], **options: Any
+    ) -> Iterator[tuple[Array, Tensor, Any]]:
+        """Yield batches of similar length from ragged inputs: their rows, mask and output."""
+        lengths, size = np.diff(offsets), 32 if self.device == "cpu" else 256
+        order = np.argsort(lengths, kind="stable")
+        for start in range(0, len(order), size):
+            rows = order[start : start + size]
+            places, real = padded_places(offsets[rows], lengths[rows])
+            padded = {name: flat[places] for name, flat in inputs.items()} | {
+                "attention_mask": real
+            }
+            tensors = {
+                name: torch.tensor(one, dtype=torch.long, device=self.device)
+                for name, one in padded.items()
+            }
+            with explain_memory():
+                output = self.network(**tensors, **options)
+            yield rows, tensors["attention_mask"], output
+
+
+Role = TypeVar("Role", bound=Running)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Pretrained:
+    """A network as arrays. All that share this object share one running copy, and one file."""
+
+    name: str
+    weights: Weights
+    _running: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def fetch(cls, name: str, reads: Literal["sentences", "pairs"]) -> "Pretrained":
+        """Take a name on the hub or a folder. Half precision keeps saved models small."""
+
+        def read(folder: Path) -> Weights:
+            weights = backbone.read_backbone(folder, keep_entailment_head=reads == "pairs")
+            return weights | (
+                {} if reads == "pairs" else read_sentence_steps(folder, name, weights)
+            )
+
+        weights = backbone.halved(load_by_name(name, read, needs_modules=reads == "sentences"))
+        # Studies are named by digests of these, in the order that each kind has always had.
+        return cls(name, weights if reads == "pairs" else dict(sorted(weights.items())))
+
+    def running(self, role: type[Role], device: str) -> Role:
+        if (role, device) not in self._running:
+            self._running[role, device] = role(self.weights, device)
+        return self._running[role, device]
+
+    @property
+    def cache_key(self) -> Weights:
+        return self.weights
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Pretrained, (self.name, self.weights)
+
+
+def padded_places(starts: Array, lengths: Array) -> tuple[Array, Array]:
+    """Return indices into a flat array for padded rows, [row, step], and which of them are real."""
+    steps = np.arange(max(lengths.max(), 1))
+    real = steps < lengths[:, None]
+    return np.where(real, starts[:, None] + steps, 0), real
