@@ -1,7 +1,8 @@
 """The verbs for a list of questions: `dedupe`, `index` and `search`."""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -24,17 +25,25 @@ from competition.errors import InputError
 from competition.options import DEFAULT_CACHE, Options
 from competition.runtime.log import inform
 
-QUESTIONS_WORTH_A_CACHE = 4000  # fewer are encoded too quickly to be worth a folder
+# Fewer are encoded, or deduplicated, too quickly to be worth a folder.
+QUESTIONS_WORTH_A_CACHE, DEDUPED_WORTH_A_CACHE = 4000, 50
 
 
 def dedupe(
     questions: Questions,
     model: ModelFolder = None,
     output: CsvOutput = None,
-    threshold: Annotated[float, Option(help="Raise it for smaller, surer groups.")] = 0.5,
-    review: Annotated[
-        Path | None, Option(help="A .csv file for the 100 pairs most worth your answer.")
+    threshold: Annotated[
+        float | None,
+        Option(help="Raise it for smaller, surer groups.", show_default="0.5, or by your answers"),
     ] = None,
+    review: Annotated[
+        Path | None, Option(help="A .csv file of your answers, which gets new pairs to answer.")
+    ] = None,
+    against: Annotated[
+        Path | None, Option(help="Drop only the rows that this other list or index has.")
+    ] = None,
+    report: Annotated[Path | None, Option(help="An .html page of the groups to write.")] = None,
     retrieval: RetrievalMethod = "auto",
     retriever: Retriever = None,
     cache: CacheFolder = DEFAULT_CACHE,
@@ -53,26 +62,43 @@ def dedupe(
         from competition.search import dedupe as grouping
         from competition.search.collection import Collection
         from competition.search.csv_files import write_groups
+        from competition.search.index import Index
 
     if output:
-        require_output_file(output, ".csv", questions, review)
+        require_output_file(output, ".csv", questions, review, against)
     if review:
         require_output_file(review, ".csv", questions)
     with prepared(threads, encoding, columns, no_header) as reading:
         table = read_questions(Source(questions), reading, keep_others=True, keep_renamed=True)
+        old: Any = against
+        if against and against.is_dir():
+            old = Index.load(against, device=device)
+        elif against:
+            old = Collection(read_questions(Source(against), reading), against)
+        is_long = against or len(table) > DEDUPED_WORTH_A_CACHE
         rows = grouping.dedupe(
             Collection(table, questions),
-            model=choose_model(model, device, for_list=True),
+            model=model if isinstance(old, Index) else choose_model(model, device, for_list=True),
             threshold=threshold,
             review=review,
             encoding=encoding,
+            against=old,
+            report=report,
             retrieval=retrieval,
             retriever=retriever,
-            cache=cache if len(table) > QUESTIONS_WORTH_A_CACHE else None,
+            cache=cache
+            if is_long and (cache != DEFAULT_CACHE or os.access(".", os.W_OK))
+            else None,
         )
     with text_output(output) as file:
         write_groups(file, rows)
-    inform(f"{len(rows):,} questions fall in {rows['keep'].sum():,} groups.")
+    kept = rows["keep"].sum()
+    found = (
+        f"include {len(rows) - kept:,} that {against} has"
+        if against
+        else f"fall in {kept:,} groups"
+    )
+    inform(f"{len(rows):,} questions {found}.")
 
 
 def index(
@@ -152,6 +178,7 @@ def search(
     skip_self: Annotated[
         bool, Option("--skip-self", help="Leave out the row with the query's id, or else its text.")
     ] = False,
+    rerank: Annotated[bool, Option(help="Score the matches with the model.")] = True,
     columns: QuestionColumns = None,
     no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
@@ -182,7 +209,13 @@ def search(
         inform(f"Using the {kind} stored in {index}.")
         with text_output(output) as file:
             write_matches(
-                file, stored, asked, top=top, min_probability=min_probability, skip_self=skip_self
+                file,
+                stored,
+                asked,
+                top=top,
+                min_probability=min_probability,
+                skip_self=skip_self,
+                rerank=rerank,
             )
     if output:
         inform(f"Wrote the matches of {len(asked):,} queries to {output}.")

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from competition.errors import InputError
+from competition.features.language import is_english
 from competition.options import DEFAULT_OUT
 from competition.runtime.array_files import from_safetensors
 from competition.runtime.folders import read_committed
-from competition.runtime.log import inform
+from competition.runtime.log import inform, warn
 from competition.scoring.manifest import parsed_json
 from competition.scoring.model import Device, Model
 from competition.scoring.origin import are_quoras, bundled_pairs, seen_hashes
+from competition.scoring.starter import multilingual_parts
 
 STARTER = "starter"
 ModelChoice = Model | str | PathLike[str] | None
@@ -39,6 +43,28 @@ def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = F
         return Model.starter(device=device)
     model = Model.load(folder, device=device)
     inform(f"Using the model in {folder}.")
+    return model
+
+
+def model_for_language(model: Model, cleaned: pa.Array) -> Model:
+    """For a list that the starter cannot read, return the multilingual model in its place."""
+    foreign = model.preparation.is_foreign(cleaned)
+    if 2 * foreign.sum() > len(cleaned) and not is_english(cleaned):
+        if model.origin.data != "starter":
+            raise InputError(
+                f"This model reads only English, and {cleaned[foreign.argmax()].as_py()[:60]!r} "
+                "does not look English. Pass --model starter, or train on pairs in your language."
+            )
+        inform(
+            "These questions are not English, so a multilingual encoder compares them. It ranks "
+            "well, but its probabilities are only a rough guide."
+        )
+        return Model(multilingual_parts(), model.device)
+    if foreign.any():
+        warn(
+            f"The model cannot read {foreign.sum():,} question(s) that do not look English, and "
+            "matches them only with their copies."
+        )
     return model
 
 

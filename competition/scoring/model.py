@@ -13,7 +13,6 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.features.corpus import Corpus
-from competition.features.language import is_english
 from competition.models.base import attention
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
@@ -72,7 +71,7 @@ class Model:
         return self.preparation, self.sources, self.stack, self.origin.from_starter
 
     def is_same_as(self, other: "Model") -> bool:
-        are_starters = self.origin.data == other.origin.data == "starter"
+        are_starters = {self.origin.data, other.origin.data} <= {"starter", "multilingual"}
         return are_starters or cache_key(self.stack) == cache_key(other.stack)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -153,21 +152,6 @@ class Model:
         sources = self.sources.with_gate_shut() if gate_shut else self.sources
         columns = sources.columns(Corpus(*prepared[:3]), self.device, known)
         return prepared.rulings.applied(self.stack.score(columns))
-
-    def check_language(self, cleaned: pa.Array) -> None:
-        """Refuse a list in a language that the model cannot read, and warn of odd rows."""
-        foreign = self.preparation.is_foreign(cleaned)
-        if 2 * foreign.sum() > len(cleaned) and not is_english(cleaned):
-            example = cleaned[foreign.argmax()].as_py()[:60]
-            raise InputError(
-                f"This model reads only English, and {example!r} does not look English. "
-                "Train a model on pairs or groups in your language: qqp --train FILE."
-            )
-        if foreign.any():
-            warn(
-                f"The model cannot read {foreign.sum():,} question(s) that do not look English, "
-                "and matches them only with their copies."
-            )
 
     def _alignment(self, corpus: Corpus) -> list[Alignment]:
         model = next((one for one in self.sources.listed if one.name == "attention"), None)

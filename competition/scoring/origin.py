@@ -18,7 +18,8 @@ SAMPLE = Path(__file__).parent.with_name("sample")
 
 
 class Origin(NamedTuple):
-    data: Literal["starter", "sample", "quora", "own", "unknown"]  # formats 1 to 3 do not say
+    # `multilingual` is the starter's stand-in for other languages. Formats 1 to 3 are `unknown`.
+    data: Literal["starter", "multilingual", "sample", "quora", "own", "unknown"]
     from_starter: bool
     seen: Array | None = None  # hashes of its training pairs, which `evaluate` leaves out
     rows: str = ""  # a digest of its training rows, labels included

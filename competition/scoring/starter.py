@@ -12,12 +12,13 @@ from competition.models.pretrained.network import Pretrained
 from competition.models.stacking.gate import Gate
 from competition.models.stacking.linear import Linear
 from competition.models.stacking.stack import Stack
+from competition.scoring.encoders import MULTILINGUAL
 from competition.scoring.model_files import Parts
 from competition.scoring.origin import Origin, bundled_pairs, seen_hashes
 from competition.scoring.preparation import Preparation, english_words
 from competition.scoring.search_profile import SearchProfile
 from competition.sources.source import Sources
-from competition.sources.starter import INPUTS, Cosine, EntailmentOutputs
+from competition.sources.starter import COSINE, INPUTS, Cosine, EntailmentOutputs
 
 COEFFICIENTS = Path(__file__).with_name("starter.json")
 
@@ -51,4 +52,29 @@ def starter_parts(**replaced: Any) -> Parts:
         Stack(INPUTS, {"linear": regression}, {"linear": 1.0}),
         SearchProfile(encoder, coefficients["search"]),
         Origin("starter", from_starter=True, seen=seen_hashes(bundled_pairs())),
+    )
+
+
+def multilingual_parts() -> Parts:
+    """Return a model of the multilingual encoder's cosine alone.
+
+    It ranks well, but no labels have set its scale, so only a user's answers can say where to cut.
+    """
+    coefficients = json.loads(COEFFICIENTS.read_bytes())["multilingual"]
+    try:
+        encoder = Pretrained.fetch(MULTILINGUAL, "sentences")
+    except ModelError as error:
+        raise InputError(
+            f"The starter reads only English. For other languages, {error}. Run this once with a "
+            "network."
+        ) from error
+    encoder.weights["window"] = np.array([coefficients["window"]])
+    slope, even = np.array([coefficients["slope"]]), np.array([coefficients["even_cosine"]])
+    regression = Linear.of(slope, float(-slope @ even), even)
+    return Parts(
+        Preparation(cleans=True),
+        Sources([Cosine("starter-encoder", encoder, cuts_openings=False)], Gate(), lexicon=None),
+        Stack([COSINE], {"linear": regression}, {"linear": 1.0}),
+        SearchProfile(encoder),
+        Origin("multilingual", from_starter=False, seen=np.empty(0, np.uint64)),
     )

@@ -14,7 +14,7 @@ from competition.sources.catalogue import free_names
 
 
 def write_groups(file: IO[str], rows: pd.DataFrame) -> None:
-    for name in rows.columns.difference(["group", "keep", "probability"]):
+    for name in rows.columns.difference(["group", "keep", "probability", "group_size"]):
         rows[name] = rows[name].map(as_spreadsheet_text)
     header = [*map(as_spreadsheet_text, rows.columns)]
     rows.astype({"keep": int}).to_csv(
@@ -35,7 +35,8 @@ def write_matches(file: IO[str], index: Index, queries: pa.Table, **options: Any
             found = index.search(block, **options)
             for query, matches in zip(block.to_pylist(), found, strict=True):
                 for rank, match in enumerate(matches, 1):
-                    row = [query["question"], str(rank), match.question, f"{match.probability:.6f}"]
+                    chance = "" if match.probability is None else f"{match.probability:.6f}"
+                    row = [query["question"], str(rank), match.question, chance]
                     row += [one for one in (query.get("id"), match.id) if one is not None]
                     writer.writerow(map(as_spreadsheet_text, [*row, *match.fields.values()]))
             advance(len(block))

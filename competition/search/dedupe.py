@@ -9,98 +9,152 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from competition.errors import InputError
 from competition.features.arrays import Array, hash_strings
 from competition.features.tokens import flags
 from competition.models.evaluation.metrics import probability
-from competition.reading.layout import ColumnNames
+from competition.reading.layout import ColumnNames, Reading, parse_columns
+from competition.reading.questions import read_questions
+from competition.reading.sources import Source
 from competition.runtime.cache import Cache
+from competition.runtime.files import require_output_file
 from competition.scoring.choice import ModelChoice, choose_model
 from competition.scoring.search_profile import Method
-from competition.search.boilerplate import Boilerplate
-from competition.search.collection import as_collection
-from competition.search.dense import Dense
-from competition.search.grouping import Grouping
-from competition.search.links import scored_links
-from competition.search.pair_scores import PairScores
-from competition.search.review import extend_review, read_review
+from competition.search.against import old_matches
+from competition.search.collection import Collection, as_collection
+from competition.search.groups_page import write_groups_page
+from competition.search.index import Index
+from competition.search.one_list import OneList, Verdicts, default_cut
+from competition.search.review import no_review, read_review
 
-THRESHOLD = 0.5
-ADDED_COLUMNS = ("group", "keep", "match", "probability")
+ADDED_COLUMNS = ("group", "keep", "match", "probability", "group_size", "merged_by", "match_id")
+File = str | PathLike[str]
 
 
 def dedupe(
     questions: Any,
     *,
     model: ModelChoice = None,
-    threshold: float = THRESHOLD,
+    threshold: float | None = None,
     ids: Iterable[str] | None = None,
     columns: ColumnNames = None,
     retrieval: Method = "auto",
     retriever: str | None = None,
-    cache: str | PathLike[str] | None = None,
-    review: str | PathLike[str] | None = None,
+    cache: File | None = None,
+    review: File | None = None,
     encoding: str = "utf-8",
+    against: Any = None,
+    report: File | None = None,
 ) -> pd.DataFrame:
     """Return every row in order, with its `group` and whether it is the one to `keep` from that.
 
-    Any other row has the kept question as its `match`, and the `probability` of that pair. `review`
-    names a CSV file for the pairs that are most worth a person's answer.
+    Any other row has the kept question as its `match`, and the `probability` of that pair. The
+    answers in the CSV file `review` are followed, and it gets new pairs to answer. With `against`,
+    a row goes only if that other list or index has it already.
     """
-    if not 0 < threshold < 1:
+    if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"The threshold must lie between 0 and 1, and {threshold} does not.")
+    if against is not None and review is not None:
+        raise InputError("Use --review or --against, not both. Answers concern one list.")
+    if report is not None:
+        require_output_file(Path(report), ".html")
     collection = as_collection(questions, ids, columns, keep_renamed=True)
-    table = collection.table
-    if review is not None:
-        read_review(Path(review), encoding)
-    model, originals = choose_model(model, for_list=True), table["question"].combine_chunks()
+    texts = collection.table["question"].combine_chunks()
+    # Ordered by their hashes, so that the order of the rows changes nothing.
+    distinct = texts.filter(pc.not_equal(texts, "")).unique()
+    distinct = distinct.take(np.argsort(hash_strings(distinct)))
+    cut = None if threshold is None else float(logit(threshold))
 
-    cleaned = model.preparation.cleaned(originals)
-    leaders, copy_of = _merge_copies(cleaned, originals)
-    texts, filled = cleaned.take(leaders), copy_of >= 0
-    kept_row, probabilities = np.arange(len(table)), np.full(len(table), np.nan)
-    if filled.any():
-        model.check_language(texts)
-        retrieved = Boilerplate.learn(texts).strip(texts)
-        encoder = model.search_profile.choose(retrieval, retriever, texts, for_groups=True)
-        dense = encoder and Dense.of(encoder, retrieved, model.device, Cache(cache)).with_graph()
-        scores, weights = (
-            PairScores(model, texts, retrieved, dense, Cache(cache)),
-            model.search_profile.grouping(encoder),
-        )
-        links = scored_links(scores)
-        kept = Grouping(scores, links, weights).kept_at(logit(threshold))
-        kept_row[filled] = leaders[kept][copy_of[filled]]
-        dropped = kept_row != np.arange(len(table))
-        logits, _ = scores.exact(copy_of[dropped], kept[copy_of[dropped]])
-        probabilities[dropped] = probability(logits)
-        if review is not None:
-            doubtful = np.argsort(np.abs(links.scores(weights) - logit(threshold)))[:5000]
-            sides = (originals.take(leaders[side[doubtful]]).to_pylist() for side in links[:2])
-            extend_review(Path(review), encoding, zip(*sides, strict=True))
+    match_ids = None
+    if not len(distinct):
+        verdicts = Verdicts(np.empty(0, int), distinct, np.empty(0), np.empty(0, str), cut or 0)
+    elif against is not None:
+        options = {"retrieval": retrieval, "retriever": retriever, "cache": cache}
+        old, old_ids = _old_list(against, model, columns, encoding, options)
+        verdicts = _against(distinct, old, cut, Cache(cache))
+        if old_ids is not None:
+            match_ids = np.append(old_ids.to_numpy(False), [""] * len(distinct))[verdicts.groups]
+    else:
+        path = None if review is None else Path(review)
+        answered = read_review(path, encoding) if path else no_review()
+        model = choose_model(model, for_list=True)
+        counts = np.bincount(pc.index_in(texts, distinct).drop_null())
+        work = OneList(distinct, counts, model, retrieval, retriever, Cache(cache))
+        verdicts = work.verdicts(answered, cut, path)
+        if path:
+            work.ask(path, encoding)
 
-    keep = kept_row == np.arange(len(table))
-    result = collection.rows(ADDED_COLUMNS).assign(
-        group=pd.factorize(kept_row)[0],
-        keep=keep,
-        match=pc.if_else(keep, "", originals.take(kept_row)).to_pylist(),
-        probability=probabilities,
-    )
+    result = _rows(collection, distinct, verdicts, match_ids, keeps_matches=against is None)
+    if report is not None:
+        write_groups_page(Path(report), result, is_against=against is not None)
     has_index = isinstance(questions, pd.DataFrame | pd.Series)
     return result.set_axis(questions.index) if has_index else result
 
 
-def _merge_copies(texts: pa.Array, originals: pa.Array) -> tuple[Array, Array]:
-    """Return a row for each distinct question, and each row's place among those: -1 if empty.
+def _rows(
+    collection: Collection,
+    distinct: pa.Array,
+    verdicts: Verdicts,
+    match_ids: Array | None,
+    keeps_matches: bool,
+) -> pd.DataFrame:
+    """Spread the verdicts over the user's rows. An empty question is a group of its own."""
+    texts = collection.table["question"].combine_chunks()
+    places = pc.index_in(texts, distinct)
+    matches, is_empty = verdicts.matches.take(places), flags(places.is_null())
+    places = places.fill_null(len(distinct)).to_numpy()
+    keep = flags(matches.is_null())
+    groups = np.where(keep, -1 - np.arange(len(texts)), np.append(verdicts.groups, 0)[places])
+    if keeps_matches:  # the first row that holds a kept question stays
+        is_first = ~pd.Series(places).duplicated().to_numpy()
+        keep = is_empty | (flags(pc.equal(texts, matches).fill_null(False)) & is_first)
+    groups = pd.factorize(groups)[0]
+    result = collection.rows(ADDED_COLUMNS[: None if match_ids is not None else -1]).assign(
+        group=groups,
+        keep=keep,
+        match=pc.if_else(keep, "", matches).to_pylist(),
+        probability=np.where(keep, np.nan, probability(np.append(verdicts.logits, 0)[places])),
+        group_size=np.bincount(groups)[groups],
+        merged_by=np.where(keep, "", np.append(verdicts.merged_by, "")[places]),
+    )
+    if match_ids is not None:
+        result["match_id"] = np.append(match_ids, "")[places]
+    result.attrs["threshold"] = float(expit(verdicts.cut))
+    return result
 
-    They are chosen and ordered by their hashes, so that the order of the rows changes nothing.
-    """
-    rows = np.flatnonzero(flags(pc.not_equal(texts, "")))
-    rows = rows[np.argsort(hash_strings(originals)[rows], kind="stable")]
-    keys = hash_strings(texts)[rows]
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    copy_of = np.full(len(texts), -1)
-    copy_of[rows] = places
-    return rows[firsts], copy_of
+
+def _old_list(
+    against: Any, model: ModelChoice, columns: ColumnNames, encoding: str, options: dict[str, Any]
+) -> tuple[Index, pa.Array | None]:
+    """Return the list to check against as an index, and its rows' ids if it has any."""
+    if isinstance(against, str | PathLike):
+        path = Path(against)
+        if path.is_dir():
+            against = Index.load(path)
+        else:
+            reading = Reading(encoding, parse_columns(columns))
+            against = Collection(read_questions(Source(path), reading), path)
+    if isinstance(against, Index):
+        if model is not None and not against.contents.model.is_same_as(choose_model(model)):
+            raise InputError("An index in --against brings its own model. Leave out --model.")
+        table, index = against.contents.collection, against
+    else:
+        old = as_collection(against, None, columns)
+        table = old.table.filter(pc.not_equal(old.table["question"], ""))
+        # Ids stay out of the index, which would refuse one that stands for two rows.
+        questions = Collection(table.select(["question"]), old.source)
+        index = Index.build(questions, model=model, **options)
+    return index, table["id"].combine_chunks() if "id" in table.column_names else None
+
+
+def _against(distinct: pa.Array, old: Index, cut: float | None, cache: Cache) -> Verdicts:
+    model, own = old.contents.model, len(old) + np.arange(len(distinct))
+    cut = default_cut(model) if cut is None else cut
+    rows, logits, is_copy = old_matches(
+        model.preparation.cleaned(distinct), old.contents, cut, cache
+    )
+    matches = old.contents.collection["question"].take(pa.array(rows, mask=rows < 0))
+    merged_by = np.where(is_copy, "copy", "model")
+    return Verdicts(np.where(rows < 0, own, rows), matches.combine_chunks(), logits, merged_by, cut)

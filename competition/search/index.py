@@ -23,7 +23,7 @@ from competition.reading.layout import OTHER, ColumnNames, Layout, Reading, pars
 from competition.reading.questions import question_table
 from competition.runtime.cache import Cache
 from competition.runtime.folders import sole_writer
-from competition.scoring.choice import ModelChoice, choose_model
+from competition.scoring.choice import ModelChoice, choose_model, model_for_language
 from competition.scoring.manifest import load_stored, replaceable_files, save_stored
 from competition.scoring.model import Device
 from competition.scoring.search_profile import Method
@@ -43,7 +43,7 @@ Folder = str | PathLike[str]
 class Match:
     question: str
     id: str | None
-    probability: float
+    probability: float | None  # None without reranking
     fields: dict[str, str] = field(default_factory=dict, hash=False)  # its other columns
 
 
@@ -78,7 +78,7 @@ class Index:
             require_room(Path(output), [collection], replace)  # before the work, not after
         model = choose_model(model, for_list=True)
         cleaned = model.preparation.cleaned(_questions(collection))
-        model.check_language(cleaned)
+        model = model_for_language(model, cleaned)
         boilerplate = Boilerplate.learn(cleaned)
         texts = boilerplate.strip(cleaned)
         encoder = model.search_profile.choose(retrieval, retriever, texts)
@@ -193,14 +193,18 @@ class Index:
         top: int = 10,
         min_probability: float = 0.0,
         skip_self: bool = False,
+        rerank: bool = True,
         columns: ColumnNames = None,
     ) -> list[list[Match]]:
         """Return up to `top` matches of each query, best first by the model and the retrievers.
 
         `skip_self` leaves out the row with the query's id or, if there is none, with its text.
+        Without `rerank`, the retrievers alone rank: that is quick, and gives no probability.
         """
         if top < 1:
             raise InputError("search takes a top of at least 1.")
+        if min_probability and not rerank:
+            raise InputError("Without reranking there is no probability, so no least one.")
         contents, reading = self.contents, Reading(columns=parse_columns(columns))
         asked = question_table(
             queries, Layout(("question",), ("id",) if skip_self else (), reading)
@@ -209,13 +213,18 @@ class Index:
             matches
             for start in range(0, len(asked), QUERIES_AT_ONCE)
             for matches in _search(
-                contents, asked.slice(start, QUERIES_AT_ONCE), top, min_probability, skip_self
+                contents,
+                asked.slice(start, QUERIES_AT_ONCE),
+                top,
+                min_probability,
+                skip_self,
+                rerank,
             )
         ]
 
 
 def _search(
-    contents: Contents, asked: pa.Table, top: int, least: float, skip_self: bool
+    contents: Contents, asked: pa.Table, top: int, least: float, skip_self: bool, rerank: bool
 ) -> list[list[Match]]:
     collection, retrievers, _, weights, model, boilerplate = contents
     count = max(top, CANDIDATES // 2 if retrievers.bm25 and retrievers.dense else CANDIDATES)
@@ -227,17 +236,14 @@ def _search(
     found = retrievers.find(boilerplate.strip(queries), count + skip_self)
     if skip_self:
         found = found._replace(supported=found.supported & ~_is_self(asked, collection, found.rows))
-    found = found.scored(
-        queries,
-        texts_of,
-        boilerplate,
-        retrievers.dense,
-        model,
-        weights,
-        max(top, SHORTEST_SHORTLIST),
-    )
-    probabilities = probability(found.signals["logit"])
-    shown = found.supported & (probabilities >= least)
+    shown, probabilities = found.supported, np.full(found.rows.shape, None)
+    if rerank:
+        shortlist = max(top, SHORTEST_SHORTLIST)
+        found = found.scored(
+            queries, texts_of, boilerplate, retrievers.dense, model, weights, shortlist
+        )
+        probabilities = probability(found.signals["logit"])
+        shown = found.supported & (probabilities >= least)
     places = [order[shown[query, order]][:top] for query, order in enumerate(found.ranked(weights))]
     rows = [found.rows[query, order].tolist() for query, order in enumerate(places)]
     records = _records(collection, sorted(set().union(*rows)))

@@ -2,8 +2,6 @@
 
 import csv
 import io
-from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +17,6 @@ from competition.runtime.files import as_spreadsheet_text, atomic_write, require
 from competition.runtime.log import inform
 
 OPEN_PAIRS = 100
-PAIRS_A_QUESTION = 2  # so that one crowded subject cannot fill the file
 ROLES = ("question1", "question2", "label")
 NEW_FILE = "question1,question2,is_duplicate\n"
 
@@ -34,34 +31,27 @@ def read_review(path: Path, encoding: str) -> pd.DataFrame:
         | {"label": read_labels(block, source), "line": block.lines}
         for block in (read_table(source, layout) if text.strip() else ())
     ]
-    return pd.concat([*map(pd.DataFrame, rows or [{name: [] for name in (*ROLES, "line")}])])
+    return pd.concat(map(pd.DataFrame, rows)) if rows else no_review()
 
 
-def extend_review(path: Path, encoding: str, candidates: Iterable[tuple[str, str]]) -> None:
+def no_review() -> pd.DataFrame:
+    return pd.DataFrame({name: [] for name in (*ROLES, "line")})
+
+
+def extend_review(path: Path, encoding: str, candidates: list[tuple[str, str]]) -> None:
     """Add the first new candidates, until 100 pairs are open. All that the file holds stays.
 
     The file is read again here, as someone may have saved answers while the pairs were scored.
     """
-    candidates, rows = list(candidates), read_review(path, encoding)
+    rows = read_review(path, encoding)
     known = {frozenset(pair) for pair in rows[list(ROLES[:2])].to_numpy()}
     still_open = int((rows["label"] == UNLABELLED).sum())
-    chosen: list[tuple[str, str]] = []
-    for limit in (PAIRS_A_QUESTION, OPEN_PAIRS):  # a small list needs its questions more often
-        uses = Counter(text for pair in chosen for text in pair)
-        for pair in candidates:
-            has_room = still_open + len(chosen) < OPEN_PAIRS
-            if (
-                has_room
-                and frozenset(pair) not in known
-                and max(map(uses.__getitem__, pair)) < limit
-            ):
-                chosen.append(pair)
-                known.add(frozenset(pair))
-                uses.update(pair)
+    chosen = [pair for pair in candidates if frozenset(pair) not in known]
+    chosen = chosen[: max(OPEN_PAIRS - still_open, 0)]
     _append(path, encoding, chosen)
     inform(
         f"Added {len(chosen)} pairs to {path}, where {still_open + len(chosen)} now await your "
-        "1 or 0 under is_duplicate."
+        "1 or 0 under is_duplicate. Then run the same command again."
     )
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from competition import InputError, dedupe
-from competition.search import dedupe as dedupe_module
+from competition.search import one_list
 from competition.search.review import extend_review, read_review
 
 PAIRS = [("Où?", "=Why?"), ("How?", "What?")]
@@ -23,14 +23,14 @@ def test_notes_open_pairs_and_the_files_own_layout_stay(tmp_path):
 
 
 def test_answers_saved_while_dedupe_runs_are_kept(model, tmp_path, monkeypatch):
-    path, scored_links = tmp_path / "review.csv", dedupe_module.scored_links
+    path, scored_links = tmp_path / "review.csv", one_list.scored_links
     saved = "question1,question2,is_duplicate\nWhy sleep?,Why rest?,1\n"
 
     def save_meanwhile(*arguments):
         path.write_text(saved)
         return scored_links(*arguments)
 
-    monkeypatch.setattr(dedupe_module, "scored_links", save_meanwhile)
+    monkeypatch.setattr(one_list, "scored_links", save_meanwhile)
     dedupe(["Why sleep?", "Why rest?", "Why eat?"], model=model, review=path)
     assert path.read_text().startswith(saved)
     assert path.read_text() != saved

@@ -1,0 +1,63 @@
+"""Chooses the pairs whose answers would join or split the most rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit
+
+from competition.features.arrays import Array
+from competition.search.answers import Groups
+from competition.search.dense import Dense
+from competition.search.linkage import row_dots
+from competition.search.links import ScoredLinks
+
+# The chance that two groups are one rises with their mean closeness, as a logistic curve.
+EVEN_CLOSENESS, STEEPNESS = 0.7, 15.0
+SIZE_POWER = 0.5  # of the pairs of rows that an answer affects; the chances are rough, so hedge
+CHECK_EVERY = 10  # one pair in this many checks a merge, which shows if the threshold is too low
+
+
+def possible_joins(
+    kept: Array, sizes: Array, links: ScoredLinks, scores: Array, dense: Dense | None
+) -> Array:
+    """Return pairs of kept questions whose groups a link joins, [pair, side], best first.
+
+    `kept` is given for each end that a link may have, and `sizes` for each kept question.
+    """
+    count, usable = len(sizes), ~links.is_apart & (kept[links.first] != kept[links.second])
+    ends = np.sort([kept[links.first], kept[links.second]], axis=0)[:, usable]
+    best = pd.Series(scores[usable]).groupby(ends[0] * count + ends[1]).max()
+    first, second = np.divmod(best.index.to_numpy(np.int64), count)
+    chances = expit(best.to_numpy())
+    if dense:
+        shares = (1 / np.bincount(kept)[kept]).astype(np.float32)
+        members = sparse.csr_array((shares, (kept, np.arange(len(kept)))), (count, len(kept)))
+        closeness = dense.closeness(row_dots(members @ dense.vectors, first, second))
+        chances = expit(STEEPNESS * (closeness - EVEN_CLOSENESS))
+    values = chances * (sizes[first] * sizes[second]) ** SIZE_POWER
+    return np.column_stack([first, second])[np.argsort(-values, kind="stable")]
+
+
+def possible_splits(members: Array, kept: Array, sizes: Array, logits: Array) -> Array:
+    """Return the model's merges as [pair, side], with the most doubtful in large groups first."""
+    values = expit(-logits) * (sizes[kept] - 1) ** SIZE_POWER
+    return np.column_stack([members, kept])[np.argsort(-values, kind="stable")]
+
+
+def worth_asking(joins: Array, splits: Array, answered: Groups) -> Iterator[tuple[int, int]]:
+    """Yield no pair whose answer would follow from the `answered` ones, or from earlier 1s here."""
+
+    def unsettled(pairs: Array) -> Iterator[tuple[int, int]]:
+        for one, other in map(np.ndarray.tolist, pairs):
+            if answered.root(one) != answered.root(other) and not answered.objection(one, other):
+                answered.join(one, other)
+                yield one, other
+
+    checks = unsettled(splits)
+    for number, pair in enumerate(unsettled(joins), 1):
+        yield pair
+        if number % (CHECK_EVERY - 1) == 0 and (check := next(checks, None)):
+            yield check
+    yield from checks
