@@ -20,6 +20,7 @@ from competition.pipeline import run_pipeline, run_stages
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.reading.questions import pair_blocks
 from competition.reading.vector_sources import find_vectors
+from competition.runs.analysis import mistakes
 from competition.runs.matrices import test_matrix, training_matrix
 from competition.runs.outcome import Outcome
 from competition.scoring.model import Device, Model
@@ -64,6 +65,7 @@ class RunResult:
         self._outcome, self._device = outcome, device
         self._scratch = scratch  # a temporary cache lasts for as long as this result does
         self.scores, self.importance = outcome.scores, outcome.importance
+        self.baselines = outcome.judgement.baselines
         self.submission = None
         if made := outcome.submission:
             ids = typed_ids(made.test.ids).to_pandas()
@@ -72,6 +74,15 @@ class RunResult:
     @cached_property
     def model(self) -> Model:
         return self._outcome.model(self._device)
+
+    @cached_property
+    def out_of_fold(self) -> pd.DataFrame:
+        return self._outcome.out_of_fold_table
+
+    @cached_property
+    def mistakes(self) -> pd.DataFrame:
+        """Its ids have the type of those in `out_of_fold`, so that the two tables join."""
+        return mistakes(self._outcome).astype({"id": self.out_of_fold["id"].dtype})
 
     def features(
         self, held_out_fold: int | None = None

@@ -6,11 +6,12 @@ from competition.kaggle.prior import check_prior, choose_correction
 from competition.options import Options
 from competition.reading.pairs import PairTable
 from competition.report.page import render_report
+from competition.runs.audit import contradictions, warn_of_contradictions
 from competition.runs.outcome import Outcome, Submission
 from competition.runs.outputs import require_room, write_outputs
 from competition.runtime.compute import Compute
 from competition.runtime.folders import sole_writer
-from competition.runtime.log import inform
+from competition.runtime.log import inform, warn
 from competition.search.learning import learn_search
 from competition.sources.base_models import QuickModel
 from competition.training.stacks import fit_stack
@@ -40,6 +41,8 @@ def run_stages(inputs: Inputs, test_prior: str, compute: Compute) -> Outcome:
     train, recipe = inputs.train, inputs.recipe
     settings = recipe.settings
 
+    contradicting = contradictions(train)
+    warn_of_contradictions(contradicting)
     text = train_text_model(train, recipe, compute)
     submission = None
     if inputs.test is not None:
@@ -49,7 +52,10 @@ def run_stages(inputs: Inputs, test_prior: str, compute: Compute) -> Outcome:
         search_profile = learn_search(
             train, text.folds, fold_model, recipe.retriever, settings, recipe.seed, compute
         )
-    return Outcome(inputs, text, search_profile, submission)
+    outcome = Outcome(inputs, text, search_profile, submission, contradicting)
+    if not outcome.judgement.beats_all:
+        warn(outcome.judgement.verdict)
+    return outcome
 
 
 def make_submission(

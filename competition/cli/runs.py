@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from competition.runs.history import PastRun
 
 BAR_WIDTH = 10
+CHANGES_SHOWN = 5
+QUESTION_CHARACTERS = 150
 
 
 def importance(
@@ -84,10 +86,40 @@ def compare(
     ]
     print_table(["CV log loss", old.name, new.name, "change"], rows)
     model = list(changes)[-1]
+    _print_where_changed(old, new, model)
     print(f"By {model}, {new.name} is {changes[model].verdict} {old.name}.")
     _name_leaks([old, new])
     if differing.keys() & {"folds", "fold_grouping", "fold_seed"}:
         print("Their folds differ, which changes the loss by itself.")
+
+
+def _print_where_changed(old: "PastRun", new: "PastRun", model: str) -> None:
+    from competition.runs.experiments import where_changed
+
+    slices, pairs = where_changed(old, new, model, CHANGES_SHOWN)
+    if slices:
+        rows = [[name, f"{size:,}", str(change)] for name, size, change in slices]
+        print_table(
+            ["slice", "pairs", "change"], rows, f"Slices where {model} changed most clearly"
+        )
+    rows = [
+        [
+            _printable(one["id"]),
+            str(one["is_duplicate"]),
+            f"{one['old']:.3f}",
+            f"{one['new']:.3f}",
+            "\n".join(_printable(one.get(side, "")) for side in ("question1", "question2")),
+        ]
+        for one in pairs.to_dict("records")
+    ]
+    if rows:
+        title = "Pairs that gained most, and then those that lost most"
+        print_table(["id", "label", old.name, new.name, "questions"], rows, title)
+
+
+def _printable(text: object) -> str:
+    """A user's text must not send control codes to the terminal."""
+    return "".join(one if one.isprintable() else " " for one in str(text)[:QUESTION_CHARACTERS])
 
 
 def blend(

@@ -67,7 +67,8 @@ def run(
 
     options = with_data(options)
     outcome = run_pipeline(options)
-    _print_scores(outcome.scores)
+    _print_scores(outcome.judgement.baselines | outcome.scores)
+    print(outcome.judgement.verdict)
     if outcome.submission:
         inform(outcome.submission.correction.reason)
     result = options.out / ("submission.csv" if outcome.submission else "model")
@@ -82,9 +83,8 @@ def _print_scores(scores: dict[str, dict[str, Any]]) -> None:
         headings += ["test log loss", "test accuracy"]
     for name, figures in scores.items():
         parts = [figures, figures["test"]] if "test" in figures else [figures]
-        rows.append(
-            [name, *(f"{one[key]:.4f}" for one in parts for key in ("log_loss", "accuracy"))]
-        )
+        cells = (f"{one[key]:.4f}" for one in parts for key in ("log_loss", "accuracy"))
+        rows.append([name, *cells])
     print_table(headings, rows)
     submits = ", and final_stack writes the submission" if "final_stack" in scores else ""
     print(f"predict and search use text_stack{submits}.")

@@ -40,7 +40,7 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
         if not pairs.labels.all():
             return pairs
         inform(f"{source} has duplicates only, so they are read as links that form groups.")
-        filled = _both_filled(pairs)
+        filled = both_filled(pairs)
         if not filled.all():
             warn(f"{source}: left out {(~filled).sum():,} link(s) to an empty question.")
         grouped, _ = linked_groups(pairs.take(np.flatnonzero(filled)))
@@ -62,14 +62,14 @@ def linked_groups(pairs: PairTable) -> tuple[Grouped, Array]:
     """The groups that duplicates form, and each pair's two questions as [2, pair]."""
     distinct = pa.concat_arrays([pairs.question1, pairs.question2]).dictionary_encode()
     ends, size = distinct.indices.to_numpy().reshape(2, -1), len(distinct.dictionary)
-    linked = ends[:, (pairs.labels == 1) & _both_filled(pairs)]
+    linked = ends[:, (pairs.labels == 1) & both_filled(pairs)]
     links = sparse.coo_array((np.ones(linked.shape[1], bool), tuple(linked)), (size, size))
     return Grouped(
         distinct.dictionary, csgraph.connected_components(links, directed=False)[1]
     ), ends
 
 
-def _both_filled(pairs: PairTable) -> Array:
+def both_filled(pairs: PairTable) -> Array:
     return flags(pc.and_(pc.not_equal(pairs.question1, ""), pc.not_equal(pairs.question2, "")))
 
 

@@ -53,7 +53,12 @@ def network_curves(name: str, training: list[Array], held_out: list[Array]) -> s
     """A held-out loss that rises while the training loss falls shows overfitting."""
     axes, epochs = _axes(f"{name}: loss by epoch", "Epoch", "Log loss"), len(held_out[0])
     mean = _mean_of_folds(training)
-    axes.plot(np.linspace(0, epochs, len(mean) + 1)[1:], mean, label="training")
+    # Single batches are too noisy to read, so each point is the mean of a run of them.
+    runs = np.array_split(
+        np.arange(len(mean)), np.clip(len(mean) // 10, min(epochs, len(mean)), 20)
+    )
+    middles = [epochs * (run.mean() + 0.5) / len(mean) for run in runs]
+    axes.plot(middles, [mean[run].mean() for run in runs], marker=".", label="training")
     axes.plot(np.arange(1, epochs + 1), _mean_of_folds(held_out), marker="o", label="held out")
     axes.legend()
     return _as_url(axes)

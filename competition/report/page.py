@@ -11,6 +11,8 @@ import pandas as pd
 
 from competition.kaggle.shift import leak_warning
 from competition.report import charts
+from competition.report.marks import marked
+from competition.runs import audit
 from competition.runs.analysis import loss_by_slice, mistakes
 from competition.runs.outcome import Outcome
 from competition.sources.catalogue import meaning_of
@@ -19,7 +21,6 @@ from competition.tuning.outputs import read_histories
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5
 SHIFTS_SHOWN = 10
-MISTAKES_SHOWN = 6  # of each kind
 
 
 def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
@@ -32,8 +33,11 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
         return environment.get_template("report.html.jinja").render(
             metrics=metrics,
             spreads={
-                name: np.std(one["fold_log_losses"], ddof=1) for name, one in outcome.scores.items()
+                name: np.std(one["fold_log_losses"], ddof=1)
+                for name, one in (outcome.judgement.baselines | outcome.scores).items()
             },
+            beats_baselines=outcome.judgement.beats_all,
+            contradictions=audit.MEANINGS,
             importance={
                 name: result.features.head(FEATURES_SHOWN).to_dict("records")
                 for name, result in outcome.stacks.items()
@@ -93,9 +97,6 @@ def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     ]
 
 
-def _mistakes(outcome: Outcome) -> dict[str, list[dict[Any, Any]]]:
-    rows = mistakes(outcome, MISTAKES_SHOWN)
-    return {
-        heading: rows[rows["is_duplicate"] == label].to_dict("records")
-        for label, heading in enumerate(("Labelled different", "Labelled duplicate"))
-    }
+def _mistakes(outcome: Outcome) -> list[dict[Any, Any]]:
+    rows = mistakes(outcome).to_dict("records")
+    return [row | {"marked": marked(row["question1"], row["question2"])} for row in rows]

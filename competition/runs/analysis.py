@@ -10,26 +10,50 @@ from competition.models.evaluation.metrics import probability, row_losses
 from competition.models.stacking import prior
 from competition.runs.outcome import Outcome
 
+MISTAKES_KEPT = 250  # of each label
+DOUBTED, MISTAKE = "doubted label", "model's mistake"
 STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
 
 
-def mistakes(outcome: Outcome, count: int) -> pd.DataFrame:
-    """Return the last stack's `count` worst mistakes of each label, worst first."""
-    train, last = outcome.inputs.train, outcome.last_stack
-    worst = np.argsort(-row_losses(train.labels, last.out_of_fold), kind="stable")
-    wrong = worst[((last.out_of_fold > 0) != train.labels)[worst]]
-    rows = wrong[pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < count]
+def mistakes(outcome: Outcome) -> pd.DataFrame:
+    """Return every contradiction, and then the last stack's worst mistakes of each label."""
+    train, logits, certain = (
+        outcome.inputs.train,
+        outcome.last_stack.out_of_fold,
+        outcome.contradictions,
+    )
+    worst = np.argsort(-row_losses(train.labels, logits), kind="stable")
+    wrong = worst[((logits > 0) != train.labels)[worst] & ~np.isin(worst, certain["row"])]
+    wrong = wrong[
+        pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < MISTAKES_KEPT
+    ]
+    is_doubted = _is_doubted(train.labels, logits)[wrong]
+    order = np.argsort(~is_doubted, kind="stable")
+    reasons = np.where(is_doubted[order], DOUBTED, MISTAKE)
+    rows = np.append(certain["row"], wrong[order])
     pairs = train.take(rows)
     texts = {"id": pairs.ids, "question1": pairs.question1, "question2": pairs.question2}
     return pd.DataFrame(
         {name: column.to_pylist() for name, column in texts.items()}
         | {"is_duplicate": pairs.labels}
         | {name: probability(logits[rows]) for name, logits in outcome.out_of_fold.items()}
+        | {"reason": [*certain["reason"], *reasons.tolist()]}
+        | {"contradicts": [*certain["contradicts"], *[""] * len(wrong)]}
     )
 
 
-def loss_by_slice(outcome: Outcome) -> dict[str, pd.DataFrame]:
-    """For each way of slicing: each slice's pairs, share of duplicates and stacks' losses."""
+def _is_doubted(labels: Array, logits: Array) -> Array:
+    """Is the model as sure of the other label as it usually is of rows that have that label?
+
+    This is the test of confident learning (Northcutt, Jiang and Chuang, 2021).
+    """
+    of_other_label = probability(np.where(labels == 1, -logits, logits))
+    usual = np.bincount(labels, 1 - of_other_label) / np.bincount(labels)
+    return np.asarray(of_other_label >= usual[1 - labels])
+
+
+def slices(outcome: Outcome) -> pd.DataFrame:
+    """Return each training pair's slice, with a column for each way of slicing."""
     labels = outcome.inputs.train.labels
     data = outcome.last_stack.data
     columns = {name: values[: len(labels)] for name, values in data.columns().items()}
@@ -41,11 +65,17 @@ def loss_by_slice(outcome: Outcome) -> dict[str, pd.DataFrame]:
     if "clique" in columns:
         strata = prior.strata(columns["clique"], columns["component_size"])
         slicings["Graph stratum"] = _named(strata, STRATA)
+    return pd.DataFrame(slicings)
+
+
+def loss_by_slice(outcome: Outcome) -> dict[str, pd.DataFrame]:
+    """For each way of slicing: each slice's pairs, share of duplicates and stacks' losses."""
+    labels = outcome.inputs.train.labels
     losses = {name: row_losses(labels, one.out_of_fold) for name, one in outcome.stacks.items()}
     rows = pd.DataFrame({"duplicates": labels} | losses)
     return {
-        title: rows.groupby(slices, observed=True).mean().assign(pairs=slices.value_counts())
-        for title, slices in slicings.items()
+        str(title): rows.groupby(names, observed=True).mean().assign(pairs=names.value_counts())
+        for title, names in slices(outcome).items()
     }
 
 

@@ -3,16 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from competition.errors import InputError
-from competition.models.evaluation.metrics import log_loss, loss_change, probability
+from competition.models.evaluation.metrics import log_loss, loss_change, probability, row_losses
 from competition.models.interface import Array
 from competition.models.stacking.blend import held_out_blend, mixing_weights
 from competition.runs.history import SHIFTS, PastRun, require_same
 from competition.settings import flattened
 
 SURE = 2  # standard errors
+FEWEST_IN_A_SLICE = 20
 DESCRIBED = ("preset", "seed", "vectors", "fold_grouping", "encoder", "device")
 
 
@@ -47,6 +49,38 @@ def loss_changes(old: PastRun, new: PastRun) -> dict[str, Change]:
         for model in old.metrics["models"]
         if model in new.metrics["models"]
     }
+
+
+class WhereChanged(NamedTuple):
+    slices: list[tuple[str, int, Change]]  # each one's name and size; the clearest change first
+    pairs: pd.DataFrame  # those that gained most, and then those that lost most
+
+
+def where_changed(old: PastRun, new: PastRun, model: str, count: int) -> WhereChanged:
+    rows = old.table("oof.parquet")[["id", "is_duplicate"]]
+    labels = rows["is_duplicate"].to_numpy()
+    before, after = (run.logits("oof.parquet", model) for run in (old, new))
+    texts, slicings = new.pairs() or old.pairs() or (pd.DataFrame(), pd.DataFrame())
+    slices = [
+        (
+            f"{title}: {name}",
+            len(inside),
+            Change.between(before[inside], after[inside], labels[inside]),
+        )
+        for title, names in slicings.assign(Label=labels).items()
+        for name, inside in names.groupby(names, observed=True).indices.items()
+        if len(inside) >= FEWEST_IN_A_SLICE
+    ]
+    slices = [one for one in slices if one[2].change]
+    slices.sort(key=lambda one: -abs(one[2].change) / max(one[2].error, 1e-12))
+
+    changes = pd.Series(row_losses(labels, after) - row_losses(labels, before))
+    shown = [
+        *changes[changes < 0].nsmallest(count).index,
+        *changes[changes > 0].nlargest(count).index,
+    ]
+    pairs = rows.join(texts).assign(old=probability(before), new=probability(after))
+    return WhereChanged(slices[:count], pairs.iloc[shown])
 
 
 def differences(old: PastRun, new: PastRun) -> dict[str, tuple[object, object]]:

@@ -10,14 +10,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from scipy.special import logit
 
 from competition.errors import InputError
 from competition.models.interface import Array
+from competition.reading.pairs import PairTable
+from competition.runtime.files import share_file
 from competition.runtime.folders import commit_stamp, read_committed
+from competition.scoring.origin import training_digest
 
 KEPT = ("oof.parquet", "test_predictions.parquet", "metrics.json")
-SHIFTS = "prior_shifts.npy"
+SHIFTS, SLICES = "prior_shifts.npy", "slices.parquet"
 
 
 def require_new_name(out: Path, name: str) -> None:
@@ -34,6 +39,21 @@ def keep_run(draft: Path, name: str, shifts: Array | float | None) -> None:
         shutil.copyfile(draft / kept, folder / kept)
     if shifts is not None:
         np.save(folder / SHIFTS, np.asarray(shifts, np.float32))
+
+
+def keep_pairs(draft: Path, out: Path, name: str, train: PairTable, slices: pd.DataFrame) -> None:
+    """Keep what `compare` shows of the training pairs. Runs on the same pairs share their texts."""
+    folder, texts = draft / "history" / name, _questions_file(training_digest(train))
+    slices.to_parquet(folder / SLICES)
+    if earlier := next((out / "history").glob(f"*/{texts}"), None):
+        share_file(earlier, folder / texts)
+    else:
+        sides = pa.table({"question1": train.question1, "question2": train.question2})
+        pq.write_table(sides, folder / texts, compression="zstd")
+
+
+def _questions_file(training_rows: str) -> str:
+    return f"questions-{training_rows}.parquet"
 
 
 @dataclass(frozen=True)
@@ -54,6 +74,13 @@ class PastRun:
             return pd.read_parquet(self.folder / name)
         except ValueError as error:
             raise InputError(f"{self.folder / name}: damaged. Run {self.name} again.") from error
+
+    def pairs(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        """Return the training pairs' texts and slices, which runs of earlier releases lack."""
+        names = _questions_file(self.metrics["inputs"]["train"]["digest"]), SLICES
+        if not all((self.folder / name).exists() for name in names):
+            return None
+        return self.table(names[0]), self.table(names[1])
 
     def logits(self, name: str, model: str) -> Array:
         return np.asarray(logit(self.table(name)[model].to_numpy()))

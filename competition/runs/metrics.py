@@ -36,6 +36,9 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
     return {
         "sample": outcome.inputs.is_sample,
         "models": outcome.scores,
+        "baselines": outcome.judgement.baselines,
+        "verdict": outcome.judgement.verdict,
+        "contradictions": outcome.contradictions["reason"].value_counts().to_dict(),
         "stacks": {
             name: {
                 "weights": result.stack.weights,

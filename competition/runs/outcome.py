@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
+import pyarrow as pa
 
 from competition.kaggle.final_stack import FinalInputs
 from competition.kaggle.inputs import Inputs
@@ -11,9 +12,11 @@ from competition.kaggle.prior import Correction
 from competition.models.evaluation.metrics import cross_validated, measure, probability
 from competition.models.interface import Array
 from competition.reading.pairs import UNLABELLED, PairTable
+from competition.runs.baselines import Judgement, judged
 from competition.scoring.model import Model
 from competition.scoring.model_files import Scores
 from competition.scoring.origin import Origin, are_quoras, seen_hashes, training_digest
+from competition.scoring.scores_file import typed_ids
 from competition.scoring.search_profile import SearchProfile
 from competition.search.drawn_pairs import DrawnPairs
 from competition.training.stacks import TrainedStack
@@ -43,6 +46,7 @@ class Outcome:
     text: TextModel
     search_profile: SearchProfile
     submission: Submission | None
+    contradictions: pd.DataFrame  # among the training labels
 
     def model(self, device: str) -> Model:
         train = self.inputs.train
@@ -72,6 +76,19 @@ class Outcome:
     def importance(self) -> pd.DataFrame:
         tables = [result.features.assign(stack=name) for name, result in self.stacks.items()]
         return pd.concat(tables, ignore_index=True)[["stack", "feature", "family", "gain", "shap"]]
+
+    @property
+    def out_of_fold_table(self) -> pd.DataFrame:
+        """The content of `oof.parquet`."""
+        train = self.inputs.train
+        keys = {"id": typed_ids(train.ids), "fold": self.text.folds, "is_duplicate": train.labels}
+        chances = {name: probability(logits) for name, logits in self.out_of_fold.items()}
+        table: pd.DataFrame = pa.table(keys | chances).to_pandas()
+        return table
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        return judged(self.text, self.inputs.train.labels)
 
     @cached_property
     def scores(self) -> Scores:

@@ -11,10 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from competition.features.arrays import Array
 from competition.models.evaluation.metrics import probability
-from competition.runs.analysis import mistakes
-from competition.runs.history import keep_run, require_new_name
+from competition.runs.analysis import mistakes, slices
+from competition.runs.history import keep_pairs, keep_run, require_new_name
 from competition.runs.metrics import run_metrics
 from competition.runs.outcome import Outcome
 from competition.runs.run_log import extend_log, is_run_log
@@ -36,7 +35,7 @@ from competition.scoring.scores_file import typed_ids, write_scores
 RenderReport = Callable[[Outcome, dict[str, Any], Path], str]
 
 OF_EVERY_RUN = ["metrics.json", "oof.parquet", "importance.csv", "report.html"]
-MISTAKES, MISTAKES_KEPT = "mistakes.csv", 250  # of each label
+MISTAKES = "mistakes.csv"
 OF_A_SUBMISSION = ["submission.csv", "test_predictions.parquet"]
 
 
@@ -86,6 +85,7 @@ def write_outputs(
         (draft / "metrics.json").write_text(text, "utf-8")
 
         keep_run(draft, name, outcome.submission.correction.shifts if outcome.submission else None)
+        keep_pairs(draft, out, name, outcome.inputs.train, slices(outcome))
         kept = submission_path if outcome.submission else ""
         if kept:
             shutil.copyfile(draft / "submission.csv", draft / kept)
@@ -113,24 +113,18 @@ def _keep_model_of_other_data(out: Path, draft: Path, training_rows: str, stamp:
 
 
 def _write_tables(outcome: Outcome, folder: Path) -> None:
-    train, submission = outcome.inputs.train, outcome.submission
-    known = {"id": typed_ids(train.ids), "fold": outcome.text.folds, "is_duplicate": train.labels}
-    _write_predictions(folder / "oof.parquet", known, outcome.out_of_fold)
+    submission = outcome.submission
+    outcome.out_of_fold_table.to_parquet(folder / "oof.parquet", index=False)
     importance = outcome.importance.round(6)
     importance["feature"] = importance["feature"].map(as_spreadsheet_text)
     importance.to_csv(folder / "importance.csv", index=False, lineterminator="\n")
-    wrong = mistakes(outcome, MISTAKES_KEPT).round(6)
-    for side in ("id", "question1", "question2"):
+    wrong = mistakes(outcome).round(6)
+    for side in ("id", "question1", "question2", "contradicts"):
         wrong[side] = wrong[side].map(as_spreadsheet_text)
     wrong.to_csv(folder / MISTAKES, index=False, lineterminator="\n")
     if submission:
         with text_output(folder / "submission.csv") as file:
             write_scores(file, [(submission.test.ids, submission.probabilities)])
         ids = {"test_id": typed_ids(submission.test.ids)}
-        _write_predictions(folder / "test_predictions.parquet", ids, submission.logits)
-
-
-def _write_predictions(path: Path, columns: dict[str, Any], logits: dict[str, Array]) -> None:
-    pq.write_table(
-        pa.table(columns | {name: probability(one) for name, one in logits.items()}), path
-    )
+        chances = {name: probability(logits) for name, logits in submission.logits.items()}
+        pq.write_table(pa.table(ids | chances), folder / "test_predictions.parquet")
