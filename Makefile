@@ -37,6 +37,9 @@ check: .venv/.dev-installed
 	$(BIN)/python -m pip install --quiet -r requirements.txt
 	touch $@
 
-.venv/.dev-installed: .venv/.installed
-	$(BIN)/python -m pip install --quiet -r requirements.txt -e ".[dev]"
-	touch $@
+# pip finds PyTorch wherever it is configured to, and uv installs the rest several times faster.
+.venv/.dev-installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile uv -r requirements.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.txt -e ".[dev]"
+	touch .venv/.installed $@

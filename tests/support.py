@@ -1,17 +1,22 @@
 """Small data and helpers that the tests share."""
 
 import csv
+import html
+import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
@@ -153,3 +158,22 @@ def save_entailment(folder, encoder):
     torch.manual_seed(0)
     transformers.DebertaV2ForSequenceClassification(config).half().save_pretrained(folder)
     return str(folder)
+
+
+def in_browser(page, script):
+    """Open a copy of the page in Chromium, and return what this function body returns there."""
+    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if not program:
+        pytest.skip("Chromium is not installed")
+    probe = (
+        f"<script>document.body.dataset.result = JSON.stringify((() => {{{script}}})())</script>"
+    )
+    options = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    options += " --disable-background-networking --disable-component-update"
+    options += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        copy = Path(folder, "page.html")
+        copy.write_text(page.read_text("utf-8") + probe, "utf-8")
+        command = [program, *options.split(), f"--user-data-dir={folder}/profile", copy.as_uri()]
+        shown = subprocess.run(command, capture_output=True, timeout=120, check=True).stdout
+    return json.loads(html.unescape(re.search(r'data-result="([^"]*)"', shown.decode())[1]))

@@ -10,7 +10,6 @@ from competition.models.interface import Array, Pairs, Scorer, Weights
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import building
-from competition.models.neural.products import speed_up
 from competition.models.neural.training import Builder, Network, TrainingSettings
 
 AnyNetwork = TypeVar("AnyNetwork", bound=Network)
@@ -28,7 +27,6 @@ def restore(
         networks = [build(settings, shared_vectors).to(device).eval() for _ in fits]
     for network, weights in zip(networks, fits, strict=True):
         network.load_state_dict({key: torch.tensor(weights[key]) for key in network.state_dict()})
-        speed_up(network)
     return networks
 
 

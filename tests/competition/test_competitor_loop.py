@@ -53,7 +53,7 @@ def test_drop_retrains_no_base_model_and_the_run_says_where_it_is(qqp, rerun, fi
     assert ("clique" in set(table["feature"]), "core_min" in set(table["feature"])) == (False, True)
     new = set(contents(rerun / "cache")) - set(contents(finished / "cache"))
     assert not {"gru", "attention", "ngram"} & {path.name.split("-")[0] for path in new}
-    assert re.findall(r"stage (\d+) of 11", said) == [str(number) for number in range(2, 12)]
+    assert re.findall(r"stage (\d+) of 12", said) == [str(number) for number in range(2, 13)]
     assert "attention, fold 3: held-out log loss" in said
     mistyped = config_with(rerun, 'drop = ["fuzy"]')
     assert "Did you mean fuzzy" in qqp(*run_options(rerun, config=mistyped), status=2).err

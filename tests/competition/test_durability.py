@@ -9,6 +9,9 @@ import sys
 import pytest
 from filelock import FileLock
 
+from competition.runtime.jobs import ThisProcess
+from competition.runtime.threads import thread_limit
+from competition.runtime.workers import Processes
 from tests.support import (
     ROOT,
     config_with,
@@ -28,7 +31,7 @@ def results(out):
 
 
 @pytest.mark.slow
-def test_runs_resume_after_ctrl_c_and_a_kill_with_the_same_bytes(qqp, tmp_path):
+def test_runs_resume_after_ctrl_c_and_a_kill_with_the_same_bytes(qqp, tmp_path, monkeypatch):
     # Enough test rows for the run to use worker processes.
     pairs = [
         [f"{row[1]} {n}" if n else row[1], row[2]]
@@ -50,6 +53,13 @@ def test_runs_resume_after_ctrl_c_and_a_kill_with_the_same_bytes(qqp, tmp_path):
         assert "Traceback" not in said
         assert not (tmp_path / "out" / "submission.csv").exists()
 
+    def as_a_worker_would(self, *arguments):
+        with thread_limit(1):
+            done = list(ThisProcess().map(*arguments))
+        yield from done
+
+    # The runs above used real workers. Starting more would only take a minute of imports.
+    monkeypatch.setattr(Processes, "map", as_a_worker_would)
     kept = {path: path.stat().st_mtime_ns for path in cache.glob("[!.]*")}
     qqp(*run_options(tmp_path, **given))
     assert {path: path.stat().st_mtime_ns for path in kept} == kept

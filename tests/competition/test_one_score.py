@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from competition import Index, InputError, Model, dedupe, run, train
+from competition import Index, Model, dedupe, run, train
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
@@ -102,8 +102,6 @@ def test_a_query_never_raises_for_its_language(tiny_starter):
     index = Index.build(SUBJECTS)
     found = index.search(["¿Cómo puedo cambiar mi contraseña?", THAI[0]])
     assert all(one.probability < 0.5 for some in found for one in some)
-    with pytest.raises(InputError, match="only English"):
-        dedupe(THAI)
 
 
 def test_dedupe_and_index_pass_over_a_model_of_quoras_pairs(

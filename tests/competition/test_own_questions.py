@@ -167,7 +167,7 @@ def test_duplicates_alone_are_links_that_form_groups(settings):
 
 def test_a_model_trained_on_groups_beats_its_untuned_encoder(trained, tiny_encoder):
     known, new = in_groups(24, 0), in_groups(8, 1)
-    assert json.loads((trained / "model.json").read_bytes())["retriever"].endswith("tuned")
+    assert Model.load(trained).search_profile.retriever.name.endswith("tuned")
 
     def closeness_gap(index):
         vectors = index.contents.retrievers.dense.vectors

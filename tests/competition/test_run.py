@@ -18,12 +18,8 @@ from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.reading.sources import Source
 from competition.settings import PRESETS, build_settings, flattened, preset_layer
-from competition.sources.catalogue import (
-    ENCODER_FEATURES,
-    GRAPH_FEATURES,
-    STARTER_FEATURES,
-    TEXT_FEATURES,
-)
+from competition.sources.catalogue import fixed_features
+from competition.sources.text import TextFeatures
 from tests.support import (
     ROOT,
     SAMPLE,
@@ -268,7 +264,7 @@ def test_the_features_verb(qqp, tmp_path):
 
     few, train = write_csv(tmp_path / "few.csv", sample_rows()[:4]), SAMPLE / "train.csv"
     everything = features(train)
-    assert list(everything) == ["id", *(feature.name for feature in TEXT_FEATURES)]
+    assert list(everything) == ["id", *(feature.name for feature in TextFeatures.FEATURES)]
     assert features(few, "--train", train).equals(everything[:3])
     assert not features(few)["bm25_max"].equals(everything["bm25_max"][:3])
 
@@ -354,7 +350,7 @@ def test_the_docs_cover_every_feature_and_setting():
     features, settings = (
         (ROOT / "docs" / f"{name}.md").read_text("utf-8") for name in ("features", "settings")
     )
-    for name, _, meaning in TEXT_FEATURES + ENCODER_FEATURES + STARTER_FEATURES + GRAPH_FEATURES:
+    for name, _, meaning in fixed_features():
         assert f"| `{name}` | {meaning} |" in features
     for name in flattened(build_settings().model_dump()):
         assert f"`{name.split('.')[-1]}`" in settings

@@ -125,7 +125,9 @@ def test_a_folds_labels_never_reach_its_predictions(name, chosen, backbone):
             folds >= 0,
             backbone=context_for(name, settings).backbone,
         )
-        return fit_fold(data, FoldJob(name, settings, 0, 7), Task())["held_out_logits"].tobytes()
+        return fit_fold(data, FoldJob(name, name, settings, 0, 7), Task())[
+            "held_out_logits"
+        ].tobytes()
 
     assert fold_zero(flipped=0) == fold_zero(flipped=None) != fold_zero(flipped=1)
 
