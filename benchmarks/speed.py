@@ -100,6 +100,15 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
         yield timed(f"`{name}` training", len(rows), partial(fit, pairs, labels, context), padded)
 
 
+def startup(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
+    """What `quick_imports` saves a short command. Each figure is the best of three."""
+    loading = "import competition.scoring.choice"
+    quickly = f"from competition.cli.startup import quick_imports\nwith quick_imports(): {loading}"
+    for name, code in {"plain imports": loading, "quick imports": quickly}.items():
+        start = partial(subprocess.run, [sys.executable, "-c", code], check=True)
+        yield min((timed(name, 1, start) for _ in range(3)), key=lambda row: float(str(row[1])))
+
+
 def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """What the finished run in --out recorded."""
     metrics = json.loads((arguments.out / "metrics.json").read_bytes())
@@ -113,7 +122,7 @@ def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Ro
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, predict, networks, stages)}
+    parts = {part.__name__: part for part in (features, predict, networks, startup, stages)}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     options.add_argument("--last", type=int, default=500_000, help="test pairs to time")

@@ -29,7 +29,8 @@ from competition.models.stacking.stack import StackSettings
 
 Layer = dict[str, Any]
 
-FULL_ROWS = 200_000  # from here up, a preset stands as it is written
+# From this many rows, a preset applies as it is written.
+FULL_ROWS = 200_000
 WORK_SETTINGS = ("folds", "epochs", "units", "rounds", "leaves", "depth")
 HIGHEST_BOOSTER_RATE = 0.2
 

@@ -52,6 +52,7 @@ def _label(bracketed: str, bare: str) -> re.Pattern[str]:
 
 # Each label, and the words that show a question to be about its label.
 _LABELS = [
+    (re.compile(r"^'(?=[-=+@][^']{3})"), None),  # as in a review file, to stop a formula
     (re.compile(r"^(?i:re|fwd?): "), None),
     (re.compile(r"^[-*•·] (?=[A-Z][a-z ])"), None),
     (re.compile(r"^(\d\d?[.)]|\(\d\d?\)|[a-z]\)|\([a-z]\))\s(?=[\"']?[A-Za-z])"), None),

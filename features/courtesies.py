@@ -35,7 +35,7 @@ _SIGN_OFF = re.compile(
 )
 # A line of a signature is a name, a title or an address. It is no sentence and no order number.
 _SIGNATURE_LINE = re.compile(
-    r"(?!P\.?S\b|Order|Error|Invoice)(([A-Z\d+(|&-]\S*+|\S*?[@.]\w\S*+|of|and|at)( |$))+(?<!\?)"
+    r"(?!P\.?S\b|Order|Error|Invoice)(?>([A-Z\d+(|&-]\S*+|\S*?[@.]\w\S*+|of|and|at)( |$))+(?<!\?)"
 )
 _SENT_FROM = re.compile(r"(?<=[\s.?!])(Sent from my [\w ]{1,30}|Get Outlook for \w+)\.?$")
 

@@ -9,7 +9,7 @@ from selectolax.lexbor import LexborHTMLParser
 _DOCUMENT = re.compile(
     r"<(!doctype|html|head|meta|style|body|div|p|span|font|table|ul|ol|li|h[1-6])[\s>]", re.I
 )
-_ONE_ELEMENT = re.compile(r"<(b|i|u|em|strong)>[^<>]* [^<>]*</\1>", re.I)
+_ONE_ELEMENT = re.compile(r"<(b|i|u|em|strong)>[^<> ]*+ [^<>]*+</\1>", re.I)
 _TAG = re.compile(r"<(/?)([a-z][\w:]{0,20})(?:\s[^<>]{0,2000})?/?>", re.I)
 _NEED_NO_END_TAG = {"br", "hr", "img", "meta", "link", "p", "li", "td", "tr", "body", "html"}
 _BLOCKS = "p, div, br, hr, li, tr, td, th, pre, blockquote, h1, h2, h3, h4, h5, h6"

@@ -24,7 +24,8 @@ from competition.reading.text import read_lines
 from competition.runtime.log import warn
 
 SEPARATORS = ",;\t|"
-WHOLE_LINE = "\x1f"  # as a separator: one that text does not hold
+# Text never holds this character, so as a separator it leaves each line whole.
+WHOLE_LINE = "\x1f"
 _WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+\n?')
 # Anki puts these above an export's rows. Any other line that starts with # may be a question.
 _DIRECTIVE = re.compile(r"#(separator|html|tags|columns|notetype|deck|if matches|\w+ column):")

@@ -9,10 +9,12 @@ from competition.errors import InputError
 from competition.runtime.log import warn
 
 HEADER_SEARCH_ROWS = 50
-NONE = "none"  # in place of the id's name: number the rows
+# With `id=none`, the rows are numbered and no id column is read.
+NONE = "none"
 OTHER = "+"  # marks a column that plays no part, before its own name
 JOINED = "&"  # marks a further column of a part, as in `question&1`
-UNNAMED = "unnamed_"  # and its position: the name of a column that has none
+# A column with no name is called this, followed by its position.
+UNNAMED = "unnamed_"
 _STEMS = ("question", "sentence", "text", "q", "s", "sent", "string")
 USUAL_NAMES = {
     "question1": [*(stem + end for stem in _STEMS for end in "1a"), "#1string", "anchor"],
@@ -22,7 +24,8 @@ USUAL_NAMES = {
     "group": [],  # has no usual name: --columns must give one
     "id": ["testid", "id", "pairid", "questionid", "qid", "queryid", "idx", "index"],
 }
-_RANKED = ("id", "question")  # of several usual names, the earliest wins
+# If a file has several usual names for one of these parts, the earliest in the list wins.
+_RANKED = ("id", "question")
 
 ColumnNames = str | Mapping[str, str] | None
 Row = Sequence[str]
@@ -74,7 +77,8 @@ class Layout:
     reading: Reading = Reading()
     # If set, a named column that is absent falls back to the usual names, and these may be missing.
     may_lack: tuple[str, ...] | None = None
-    sheet: str = ""  # of several sheets that fit, the one with this word in its title wins
+    # If several sheets fit, the one with this word in its title wins.
+    sheet: str = ""
     keep_others: bool = False
     keep_renamed: bool = False  # a part's column also comes back under its own, other name
 

@@ -16,7 +16,8 @@ from competition.reading.nested import NESTED, flattened, nested_text
 from competition.reading.sources import Source
 from competition.reading.text import read_lines, read_text
 
-PAIR_NAMES = {"questions", "sentences", "texts", "pair", "set"}  # of a column that holds both
+# A column with one of these names may hold both questions.
+PAIR_NAMES = {"questions", "sentences", "texts", "pair", "set"}
 
 
 class _Number(str):

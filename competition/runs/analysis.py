@@ -10,7 +10,8 @@ from competition.models.evaluation.metrics import probability, row_losses
 from competition.models.stacking import prior
 from competition.runs.outcome import Outcome
 
-MISTAKES_KEPT = 250  # of each label
+# This many mistakes are listed for each label.
+MISTAKES_KEPT = 250
 DOUBTED, MISTAKE = "doubted label", "model's mistake"
 STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
 

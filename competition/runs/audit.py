@@ -16,7 +16,8 @@ MEANINGS = {
     ITSELF: "a question is labelled as different from itself",
     CHAIN: "a 0 stands between questions that a chain of 1s joins",
 }
-MOST_ROWS_NAMED = 50  # of those that one row contradicts
+# A row names at most this many of the rows that it contradicts.
+MOST_ROWS_NAMED = 50
 
 
 def contradictions(pairs: PairTable) -> pd.DataFrame:

@@ -150,8 +150,12 @@ class Model:
     ) -> Array:
         """With the gate shut, the logits are quick, and serve only to shortlist candidates."""
         sources = self.sources.with_gate_shut() if gate_shut else self.sources
-        columns = sources.columns(Corpus(*prepared[:3]), self.device, known)
-        return prepared.rulings.applied(self.stack.score(columns))
+        texts, first, second, rulings = prepared
+        logits, read = np.zeros(len(first)), ~rulings.is_copy
+        if read.any():
+            corpus = Corpus(texts, first[read], second[read])
+            logits[read] = self.stack.score(sources.columns(corpus, self.device, known))
+        return rulings.applied(logits)
 
     def _alignment(self, corpus: Corpus) -> list[Alignment]:
         model = next((one for one in self.sources.listed if one.name == "attention"), None)

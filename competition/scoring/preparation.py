@@ -19,7 +19,7 @@ from competition.reading.pairs import PairTable
 from competition.runtime.log import inform
 
 APART_LOGIT = -1.0  # the most that a pair gets which a rule keeps apart: a probability of 0.27
-COPY_LOGIT = 10.0  # the least that copies get
+COPY_LOGIT = 10.0  # what copies get, unread
 READ_CHARACTERS = 600  # the starter's networks read all of a text this long
 # Labels overrule a rule that would keep apart this many of their duplicates, and this share.
 OVERRULING_DUPLICATES, OVERRULING_SHARE = 10, 0.05
@@ -43,7 +43,7 @@ class Rulings(NamedTuple):
 
     def applied(self, logits: Array) -> Array:
         logits = np.where(self.is_apart, logits.clip(max=APART_LOGIT), logits)
-        return np.where(self.is_copy, logits.clip(min=COPY_LOGIT), logits)
+        return np.where(self.is_copy, COPY_LOGIT, logits)
 
 
 class Prepared(NamedTuple):

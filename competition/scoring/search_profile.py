@@ -11,7 +11,8 @@ from competition.runtime.log import inform
 from competition.scoring.encoders import AUTO, choose_encoder, default_name
 
 Method = Literal["auto", "bm25", "dense", "both"]
-MAX_DENSE_ROWS = 100_000  # for `auto`
+# Beyond this many questions, `auto` retrieves with BM25 alone.
+MAX_DENSE_ROWS = 100_000
 
 # Each signal's weight, for a model that has learned none. From `benchmarks.own_questions`.
 USUAL_WEIGHTS = {

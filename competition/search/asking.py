@@ -15,8 +15,10 @@ from competition.search.links import ScoredLinks
 
 # The chance that two groups are one rises with their mean closeness, as a logistic curve.
 EVEN_CLOSENESS, STEEPNESS = 0.7, 15.0
-SIZE_POWER = 0.5  # of the pairs of rows that an answer affects; the chances are rough, so hedge
-CHECK_EVERY = 10  # one pair in this many checks a merge, which shows if the threshold is too low
+# An answer counts by the root of the pairs of rows that it affects, as the chances are rough.
+SIZE_POWER = 0.5
+# One pair in this many checks a merge, which shows whether the threshold is too low.
+CHECK_EVERY = 10
 
 
 def possible_joins(

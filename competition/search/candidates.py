@@ -15,7 +15,8 @@ from competition.search.boilerplate import Boilerplate
 from competition.search.dense import Dense
 from competition.search.pair_scores import PairScores
 
-CANDIDATES = 50  # shared between the retrievers
+# The retrievers give this many candidates between them.
+CANDIDATES = 50
 MIN_CLOSENESS = 0.25  # below this, the dense retriever does not support a row
 
 

@@ -26,7 +26,8 @@ from competition.search.dense import Dense
 
 # Fewer candidates from each retriever than search takes, as a fold holds a fifth of the questions.
 CANDIDATES = 12
-NEAREST, FURTHER = 2, 2  # candidates taken from the top, and at random from the rest
+# Each question is paired with this many of its nearest candidates, and of random others.
+NEAREST, FURTHER = 2, 2
 PAIRS_A_QUESTION = 5  # roughly what is left once repeated pairs are removed
 MIN_FOLD_MEMBERS = 3  # a group too small to give each fold this many stays whole
 GROUPS_FOR_EACH_WHOLE = 7  # one in this many large groups also stays whole

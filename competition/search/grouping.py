@@ -10,8 +10,10 @@ from competition.models.evaluation.metrics import probability
 from competition.search.links import ScoredLinks, groups_at
 from competition.search.pair_scores import PairScores
 
-ROUNDS = 4  # in which questions that failed their check may find another group
-CERTAIN_LOGIT = 1000.0  # of a link between copies, which then merge at any threshold
+# Questions that fail their check are grouped again, at most this many times.
+ROUNDS = 4
+# A link between copies gets this logit, so that they merge at any threshold.
+CERTAIN_LOGIT = 1000.0
 
 
 class Grouping:

@@ -35,7 +35,8 @@ from competition.search.dense import Dense, encode
 from competition.search.index_files import Contents, index_files, read_index, stored_collection
 
 QUERIES_AT_ONCE = 500
-SHORTEST_SHORTLIST = 3  # candidates that a model's slow sources read, however few are shown
+# A model's slow sources read at least this many candidates, however few are shown.
+SHORTEST_SHORTLIST = 3
 Folder = str | PathLike[str]
 
 

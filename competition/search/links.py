@@ -16,12 +16,15 @@ from competition.search.dense import Dense
 from competition.search.linkage import NEIGHBOURS, Links, link_groups
 from competition.search.pair_scores import PairScores
 
-MIN_CLOSENESS = 0.6  # of a pair worth scoring
-MIN_SLOPE = 20  # how fast the logit falls with closeness, where nothing says that it falls faster
+# A pair that is less close than this is not worth scoring.
+MIN_CLOSENESS = 0.6
+# An unscored pair is taken to lose at least this much logit for each unit of closeness.
+MIN_SLOPE = 20
 QUERIES_AT_ONCE = 2000
 SHORTLIST = 2  # a model's slow sources read this many of each question's links
 FEW_LINKS = 2000  # up to this many, they read all
-APART_SCORE = -12.0  # of a pair that a rule keeps apart, below any threshold
+# A pair that a rule keeps apart gets this score, which is below any threshold.
+APART_SCORE = -12.0
 
 
 class ScoredLinks(NamedTuple):

@@ -27,8 +27,10 @@ GROUPED_ROWS, ROWS_A_GROUP = 3000, 40
 FEW_QUESTIONS = 500
 FEW_QUESTIONS_WEIGHTS = {"logit": 0.3, "cosine": 20.0, "constant": -12.0}
 FEW_QUESTIONS_MARGIN = 1.0
-FEWEST_PAIRS = 10  # of each label, to learn a grouping scale from
-CANDIDATES = 24  # for each query. Those further down hardly bear on the weights
+# A grouping scale needs this many pairs of each label.
+FEWEST_PAIRS = 10
+# Each query gets this many candidates. Those further down hardly bear on the weights.
+CANDIDATES = 24
 SHORTLIST = 3  # a model's slow sources read this many of those
 
 

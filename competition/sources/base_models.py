@@ -81,7 +81,8 @@ class CrossEncoder(BaseModel):
     """A fine-tuned network. For the pairs that it does not read, the first look stands in."""
 
     backbone: Pretrained | None = None  # needed only until it is fitted
-    most_fits: int = 2  # for each seed; each fit then holds out several of the folds
+    # Each seed gets at most this many fits, so a fit may hold out several folds.
+    most_fits: int = 2
     is_averaged: bool = False  # fits tuned briefly from one checkpoint can be averaged into one
     cutoff = "gate"
 

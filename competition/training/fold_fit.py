@@ -12,7 +12,8 @@ from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
 from competition.runtime.workers import sole_use_of_card
 
-WATCHED_PAIRS = 4000  # of the held-out fold, for the report's learning curves
+# This many held-out pairs are scored after each epoch, for the report's learning curves.
+WATCHED_PAIRS = 4000
 
 
 @dataclass(frozen=True)

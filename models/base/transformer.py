@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 
 WATCHED_PAIRS = 500
-UNCERTAIN_MARGIN = 0.1  # of `ngram`'s probability, from 0 and 1
+# A pair is uncertain if `ngram`'s probability is at least this far from 0 and 1.
+UNCERTAIN_MARGIN = 0.1
 
 
 class Settings(TrainingSettings):

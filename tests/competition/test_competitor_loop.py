@@ -24,7 +24,7 @@ def metrics_of(folder):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_the_rules_for_small_sets_never_add_work(preset):
+def test_the_rules_for_small_sets_never_raise_a_presets_sizes(preset):
     full = flattened(build_settings(PRESETS[preset]).model_dump())
     for rows in (50, 300, 4000, 30_000, 100_000):
         values = flattened(build_settings(preset_layer(preset, rows)).model_dump())
@@ -170,6 +170,8 @@ def test_the_loop_in_the_docs_runs_on_the_sample(qqp, tmp_path, monkeypatch):
         program, *words = shlex.split(line)
         if program == "echo":
             (tmp_path / words[-1]).write_text(words[0])
+        elif program == "head":
+            assert "reason" in read_csv(words[0])[0]
         else:
             qqp(*words)
     stacked = pd.read_csv("submissions/importance.csv")
