@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-fast check test-oldest gpu-check
+.PHONY: run test test-fast check compiled-loops test-oldest gpu-check
 
 # Pass options as: make run ARGS="--preset quick"
 run: .venv/.installed
@@ -10,8 +10,18 @@ run: .venv/.installed
 # Idle OpenMP threads spin by default, which starves the other process.
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test: check
+# The tests start many processes, which would otherwise each compile every module that they import.
+unexport PYTHONDONTWRITEBYTECODE
+
+test: .venv/.dev-installed
+	$(MAKE) --jobs 2 check compiled-loops
 	$(PYTEST)
+
+# One tiny run fills Numba's cache, so that the test processes need not each do so.
+compiled-loops: .venv/.dev-installed
+	$(BIN)/python run_all.py --data competition/sample --config tests/tiny.toml --vectors train \
+		--threads 1 --out .venv/warm-up/out --cache .venv/warm-up/cache >/dev/null
+	rm -r .venv/warm-up
 
 test-fast: .venv/.dev-installed
 	$(PYTEST) -m "not slow"
@@ -41,5 +51,5 @@ check: .venv/.dev-installed
 .venv/.dev-installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile uv -r requirements.txt
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.txt -e ".[dev]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.txt -e ".[dev]"
 	touch .venv/.installed $@

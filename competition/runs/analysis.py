@@ -28,10 +28,8 @@ def mistakes(outcome: Outcome) -> pd.DataFrame:
     wrong = wrong[
         pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < MISTAKES_KEPT
     ]
-    is_doubted = _is_doubted(train.labels, logits)[wrong]
-    order = np.argsort(~is_doubted, kind="stable")
-    reasons = np.where(is_doubted[order], DOUBTED, MISTAKE)
-    rows = np.append(certain["row"], wrong[order])
+    reasons = np.where(_is_doubted(train.labels, logits)[wrong], DOUBTED, MISTAKE)
+    rows = np.append(certain["row"], wrong)
     pairs = train.take(rows)
     texts = {"id": pairs.ids, "question1": pairs.question1, "question2": pairs.question2}
     return pd.DataFrame(

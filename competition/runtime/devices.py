@@ -10,7 +10,6 @@ from functools import cache
 import torch
 
 from competition.errors import InputError
-from competition.models.stacking.boosters import XGBoost
 from competition.runtime.log import inform, warn
 
 OTHER_BUILD = (
@@ -44,6 +43,8 @@ def local_device(wanted: str) -> str:
 def booster_device(device: str) -> str:
     if device != "cuda":
         return "cpu"
+    from competition.models.stacking.boosters import XGBoost  # most workers never need it
+
     if XGBoost.works_on_cuda():
         return "cuda"
     warn("XGBoost cannot use this GPU, so it trains on the CPU.")

@@ -27,6 +27,7 @@ places = st.integers(0, len(FEW) - 1)
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.integers(0, 3), min_size=8, max_size=8), st.lists(st.tuples(places, places)))
+@pytest.mark.slow
 def test_consistent_answers_are_all_followed(tiny_starter, truth, pairs):
     answers = [(FEW[a], FEW[b], int(truth[a] == truth[b])) for a, b in pairs]
     rows = dedupe(
@@ -53,6 +54,7 @@ def test_a_contradiction_is_named_and_its_0_holds(tiny_starter, caplog):
     assert sorted(dedupe([one, other], review=review)["merged_by"]) == ["", "answer"]
 
 
+@pytest.mark.slow
 def test_no_new_pair_follows_from_earlier_answers_and_a_round_reads_only_new_pairs(
     qqp, tiny_starter, monkeypatch
 ):

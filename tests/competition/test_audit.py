@@ -108,6 +108,7 @@ def test_the_mistakes_filter_in_a_browser(audited):
     assert in_browser(out / "report.html", script) == [[len(result.mistakes), 3, 2, 1], HOSTILE]
 
 
+@pytest.mark.slow
 def test_compare_names_the_pair_that_changed_most(qqp, rerun, monkeypatch):
     monkeypatch.setattr("competition.cli.terminal.results.width", 300)
     qqp(*run_options(rerun, models="ngram"))

@@ -71,6 +71,7 @@ def test_a_missing_module_is_an_error():
         ("features.text.fuzzy", {"features", "test_features"}, {"gru", "lexicon", "test_models"}),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_redoes_its_own_stages_alone(qqp, edit, rerun, module, redone, kept):
     before = set(contents(rerun / "cache"))
     edit(f"competition.{module}")
@@ -160,6 +161,7 @@ def test_workers_never_run_newer_code_than_their_parent(edit, model, caplog):
     assert "goes on in one process" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_backbone_that_changes_within_one_process_is_trained_again(tmp_path):
     config = tomllib.loads(TINY.read_text())
     config["transformer"] = {"backbone": str(tmp_path / "backbone"), "epochs": 1}

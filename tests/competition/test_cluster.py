@@ -62,6 +62,7 @@ def losses(folder):
     return {name: figures["log_loss"] for name, figures in models.items()}
 
 
+@pytest.mark.slow
 def test_a_run_survives_a_killed_worker_and_matches_the_local_one(qqp, cluster, finished, tmp_path):
     cluster.add_workers(2)
     config = config_with(tmp_path, "chunk_rows = 10")

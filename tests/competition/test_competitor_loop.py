@@ -31,6 +31,7 @@ def test_the_rules_for_small_sets_never_raise_a_presets_sizes(preset):
         assert all(values[name] <= full[name] for name in full if name.endswith(WORK_SETTINGS))
 
 
+@pytest.mark.slow
 def test_only_fold_seed_changes_the_folds(qqp, rerun, finished):
     def folds(folder):
         return pd.read_parquet(folder / "out/oof.parquet")["fold"].tolist()
@@ -44,6 +45,7 @@ def test_only_fold_seed_changes_the_folds(qqp, rerun, finished):
     assert "differs from this run's folds" in qqp(*other, "--extra", *extra, status=2).err
 
 
+@pytest.mark.slow
 def test_drop_retrains_no_base_model_and_the_run_says_where_it_is(qqp, rerun, finished):
     said = qqp(
         *run_options(rerun, config=config_with(rerun, 'drop = ["vectors", "clique", "gru"]'))
@@ -133,6 +135,7 @@ def test_run_and_the_exported_matrix_match_the_command_line(qqp, rerun, tmp_path
     assert "would be lost" in qqp("features", "--from-run", out, "--output", out, status=2).err
 
 
+@pytest.mark.slow
 def test_run_needs_no_folder_and_no_test_pairs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = run(TRAIN, models=["ngram"], **SMALL)
@@ -149,6 +152,7 @@ def test_pair_features_match_the_verb(qqp, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_estimator_works_with_scikit_learn():
     texts, labels = (
         TRAIN[["question1", "question2"]].set_axis(["a", "b"], axis=1),

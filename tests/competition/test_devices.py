@@ -86,6 +86,7 @@ def test_two_workers_share_each_card_and_train_on_it_in_turn(monkeypatch, tmp_pa
     assert all(one[2] <= other[1] for one, other in pairwise(held) if one[0] == other[0])
 
 
+@pytest.mark.slow
 def test_a_run_resumes_inside_a_fit(qqp, finished, tmp_path, monkeypatch):
     save, saves = Checkpoint.save, []
 

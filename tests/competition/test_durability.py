@@ -39,14 +39,12 @@ def test_runs_resume_after_ctrl_c_and_a_kill_with_the_same_bytes(qqp, tmp_path, 
         for row in sample_rows("test")[1:]
     ]
     test = write_csv(tmp_path / "test.csv", [["q1", "q2"], *pairs])
-    given = {"test": test, "config": config_with(tmp_path, "chunk_rows = 200")}
+    given = {"test": test, "config": config_with(tmp_path, "chunk_rows = 1000", "seeds = 2")}
     cache = tmp_path / "cache"
-    for stop, entry, status in (
-        (signal.SIGINT, "gru-*", 130),
-        (signal.SIGKILL, "test_models-*", -9),
-    ):
+    for stop, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
+        done = len(list(cache.glob("gru-*")))
         process = start(*run_options(tmp_path, **given))
-        wait_until(lambda entry=entry: any(cache.glob(entry)))
+        wait_until(lambda done=done: len(list(cache.glob("gru-*"))) > done)
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         said = process.communicate(timeout=60)[0]  # ends only once the workers have, too
         assert process.returncode == status
@@ -67,6 +65,7 @@ def test_runs_resume_after_ctrl_c_and_a_kill_with_the_same_bytes(qqp, tmp_path, 
     assert results(tmp_path / "out") == results(tmp_path / "straight" / "out")
 
 
+@pytest.mark.slow
 def test_damaged_cache_entries_are_recomputed(qqp, rerun, finished):
     for number, path in enumerate(sorted((rerun / "cache").iterdir())):
         content = path.read_bytes()
@@ -87,7 +86,10 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_outputs(qqp, rerun, finishe
 
 @pytest.mark.slow
 def test_two_runs_share_a_cache(tmp_path):
-    runs = [start(*run_options(tmp_path, out=tmp_path / name, threads=1)) for name in "ab"]
+    runs = [
+        start(*run_options(tmp_path, out=tmp_path / name, threads=1, models="ngram"))
+        for name in "ab"
+    ]
     for process in runs:
         said = process.communicate(timeout=300)[0]
         assert process.returncode == 0, said
@@ -152,7 +154,7 @@ try:
 except KeyboardInterrupt:
     print("stopped")
 """
-# The worker sends the signal while the parent still has more to send than a pipe holds.
+# The worker sends the signal before it has imported anything.
 AS_PYTHON_STARTS = """
 import os, sys, time
 

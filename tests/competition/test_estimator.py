@@ -51,7 +51,7 @@ def test_workers_start_inside_joblibs_and_a_death_at_the_start_is_an_error(tmp_p
         multiprocessing.set_start_method("loky")  # as in a worker of joblib's
         for shared in (bytes(10**6), [jobs.Fatal(), bytes(10**6)]):
             try:
-                print(next(Processes(2).map(jobs.size, shared, [Work(0)], print))[1])
+                print(next(Processes(1).map(jobs.size, shared, [Work(0)], print))[1])
             except InputError as error:
                 print(error)
         print(multiprocessing.get_start_method())

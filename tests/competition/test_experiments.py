@@ -17,6 +17,7 @@ def kept(folder, name, table="oof"):
     return pd.read_parquet(folder / "out" / "history" / name / f"{table}.parquet")
 
 
+@pytest.mark.slow
 def test_compare_and_blend(qqp, rerun):
     out = ["--out", rerun / "out"]
     qqp(
@@ -99,6 +100,7 @@ def test_mistakes_and_slices(finished):
     assert re.search(rf"Neither</td><td>{len(new)}</td>.*<td>{loss:.4f}</td>", page)
 
 
+@pytest.mark.slow
 def test_compare_sees_other_vectors_under_the_same_name(qqp, tmp_path):
     words = {word for row in sample_rows() for word in " ".join(row[1:3]).lower().split()}
     for value in (1, 2):

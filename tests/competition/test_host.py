@@ -33,6 +33,7 @@ def loss(tiny_encoder):
     return of_a_new_model
 
 
+@pytest.mark.slow
 def test_nothing_seeds_or_draws_from_the_hosts_random_numbers(loss):
     expected = torch.rand(100_000, generator=torch.Generator().manual_seed(5))
     torch.manual_seed(5)
@@ -48,6 +49,7 @@ def test_nothing_seeds_or_draws_from_the_hosts_random_numbers(loss):
     assert len(set(last.result())) == 1
 
 
+@pytest.mark.slow
 def test_training_ignores_the_hosts_gradient_mode_and_dtype(loss):
     expected = loss()
     torch.set_default_dtype(torch.float64)

@@ -24,6 +24,7 @@ PAIRS = list(zip(LABELLED["question1"], LABELLED["question2"], strict=True))
 QUICK = {"config": TINY, "vectors": "train", "device": "cpu"}
 
 
+@pytest.mark.slow
 def test_train_gives_a_runs_model_and_leaves_no_trace(qqp, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     before = torch.get_rng_state(), torch.get_num_threads(), pa.cpu_count()
@@ -40,6 +41,7 @@ def test_train_gives_a_runs_model_and_leaves_no_trace(qqp, tmp_path, monkeypatch
         assert Model.load(name).scores == trained.scores
 
 
+@pytest.mark.slow
 def test_train_takes_any_table_and_a_cache(tmp_path):
     options = QUICK | {
         "models": ["ngram"],
@@ -91,6 +93,7 @@ def test_an_index_takes_tables_and_a_loaded_model(model, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_threads_and_pickles_give_the_same_answers(model):
     index, queries = Index.build(LABELLED["question1"], model=model), LABELLED["question2"][:5]
     copy = pickle.loads(pickle.dumps(index))

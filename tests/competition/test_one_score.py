@@ -36,6 +36,7 @@ questions = st.builds(
 @pytest.mark.parametrize("kind", ["starter", "trained"])
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(questions, min_size=2, max_size=12), st.sampled_from([0.1, 0.5, 0.9]))
+@pytest.mark.slow
 def test_dedupe_and_search_show_predicts_probabilities(tiny_starter, model, kind, texts, threshold):
     model, texts = tiny_starter if kind == "starter" else model, texts + SUBJECTS * 3
     dropped = dedupe(texts, model=model, threshold=threshold).query("~keep")
@@ -81,6 +82,7 @@ def test_explain_names_the_rule_and_agrees_with_predict(tiny_starter):
     ]
 
 
+@pytest.mark.slow
 def test_a_model_from_the_starter_keeps_its_guards_in_a_run_and_once_saved(tiny_starter):
     test = [(f"<p>Hi, {one}</p>", other + FOOTER) for one, other, _ in ROWS[:5]]
     test += [tuple(THAI[:2]), ("Where is car 1?", "Where is car 2?")]
@@ -104,6 +106,7 @@ def test_a_query_never_raises_for_its_language(tiny_starter):
     assert all(one.probability < 0.5 for some in found for one in some)
 
 
+@pytest.mark.slow
 def test_dedupe_and_index_pass_over_a_model_of_quoras_pairs(
     qqp, tiny_starter, tmp_path, monkeypatch
 ):

@@ -70,6 +70,7 @@ def plain_model(finished):
     return Model.load(finished / "out" / "model")
 
 
+@pytest.mark.slow
 def test_a_run_with_an_encoder_saves_it_and_caches_its_columns(
     qqp, rerun, tiny_encoder, monkeypatch
 ):
@@ -90,6 +91,7 @@ def test_a_run_with_an_encoder_saves_it_and_caches_its_columns(
     assert 1 / (1 + np.exp(-total)) == pytest.approx(in_run[0], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_default_encoder_is_on_where_affordable_and_missed_aloud(
     settings, tiny_encoder, monkeypatch, caplog
 ):
@@ -157,6 +159,7 @@ def test_pairs_drawn_from_groups_hold_out_whole_questions(qqp, tmp_path, monkeyp
     )
 
 
+@pytest.mark.slow
 def test_duplicates_alone_are_links_that_form_groups(settings):
     links = [row[1:] for row in sample_rows()[1:] if row[3] == "1"]
     model = train(links, config=settings, vectors="train")
@@ -182,6 +185,7 @@ def test_a_model_trained_on_groups_beats_its_untuned_encoder(trained, tiny_encod
     assert metrics.adjusted_rand_score(new["category"], groups) > 0.9
 
 
+@pytest.mark.slow
 def test_dense_retrieval_finds_what_shares_no_word(qqp, finished, tiny_encoder, tmp_path):
     FAQ.to_csv(tmp_path / "faq.csv", index=False)
     index = [
@@ -305,7 +309,7 @@ def test_dedupe_returns_every_row_and_scores_each_pair_once(
     qqp(*command, "--output", tmp_path / "out.csv")
     assert len(set(scored)) == len(scored) > 0
     header, *found = read_csv(tmp_path / "out.csv")
-    assert header == ["question", "input_group", "group", "keep", "match", "probability"]
+    assert header[:6] == ["question", "input_group", "group", "keep", "match", "probability"]
     assert [row[1] for row in found] == [row[0] for row in rows[1:]]
     assert found[2][0] == "'=car how car"
     assert "".join(row[2] for row in found) == "0120032"

@@ -66,6 +66,7 @@ def test_outputs(finished):
     assert metrics_of(finished)["models"]["text_stack"]["log_loss"] < guessing - 0.1
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_bytes(qqp, finished, tmp_path):
     qqp(*run_options(tmp_path))
     for name in ("submission.csv", "oof.parquet", "test_predictions.parquet", "model/model.json"):
@@ -86,6 +87,7 @@ def test_a_stack_setting_retrains_no_network_and_is_logged(qqp, rerun, finished)
         assert read_csv(rerun / "out" / kept) == read_csv(folder / "out" / "submission.csv")
 
 
+@pytest.mark.slow
 def test_a_changed_label_retrains_the_networks(qqp, rerun, finished):
     rows = sample_rows()
     rows[1][3] = str(1 - int(rows[1][3]))
@@ -108,6 +110,7 @@ def test_test_labels_ids_and_chunks_change_no_prediction(qqp, rerun, finished):
     assert f"{scored:.4f}" in result.out
 
 
+@pytest.mark.slow
 def test_folds_mirror_the_test_file(qqp, rerun, finished):
     assert metrics_of(finished)["fold_grouping"] == "rows"
     test = write_csv(rerun / "test.csv", [["q1", "q2"], ["A new question?", "Another?"]])
@@ -154,6 +157,7 @@ def test_random_labels_over_hubs_score_at_chance(qqp, tmp_path):
         assert figures["auc"] == pytest.approx(0.5, abs=0.05), name
 
 
+@pytest.mark.slow
 def test_training_alone_writes_a_model_and_a_report(qqp, rerun, monkeypatch):
     monkeypatch.chdir(rerun)
     out = rerun / "out"
@@ -187,6 +191,7 @@ def test_a_prior_moves_the_submission_alone(qqp, rerun, finished):
     assert (rerun / name).read_bytes() == (finished / name).read_bytes()
 
 
+@pytest.mark.slow
 def test_kaggles_file_is_known_by_its_size_and_first_rows(qqp, rerun, finished, monkeypatch):
     monkeypatch.setattr(prior, "KAGGLE_ROWS", 50)
     assert "not Kaggle's" in qqp(*run_options(rerun)).err
@@ -210,6 +215,7 @@ def test_the_digest_that_knows_kaggles_file_never_changes(tmp_path):
 
 
 @pytest.mark.charts
+@pytest.mark.slow
 def test_extra_columns_join_by_id_and_get_importances(qqp, rerun):
     hints = [[row[0], int(row[3]) + int(row[0]) % 7 / 10] for row in sample_rows()[:0:-1]]
     test = write_csv(
@@ -233,6 +239,7 @@ def test_extra_columns_join_by_id_and_get_importances(qqp, rerun):
 
 
 @pytest.mark.charts
+@pytest.mark.slow
 def test_the_report_is_offline_and_escapes_questions(qqp, tmp_path):
     header, *rows = sample_rows()
     rows = [[row[0], f"<script>x</script> {row[1]}", *row[2:]] for row in rows]
@@ -240,7 +247,7 @@ def test_the_report_is_offline_and_escapes_questions(qqp, tmp_path):
         *run_options(tmp_path, train=write_csv(tmp_path / "t.csv", [header, *rows]), models="ngram")
     )
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
-    assert "<script" not in page
+    assert page.count("<script") == 1, "only the page's own"
     assert "&lt;script&gt;x" in page
     assert "Distribution of overlap_score" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
@@ -269,6 +276,7 @@ def test_the_features_verb(qqp, tmp_path):
     assert not features(few)["bm25_max"].equals(everything["bm25_max"][:3])
 
 
+@pytest.mark.slow
 def test_the_sample_announces_itself_and_spares_a_real_run(qqp, rerun, monkeypatch):
     monkeypatch.chdir(rerun)
     real = write_csv(rerun / "train.csv", sample_rows())

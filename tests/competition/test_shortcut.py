@@ -31,6 +31,7 @@ def costly(encoder, averaged=False):
     ]
 
 
+@pytest.mark.slow
 def test_only_pairs_in_doubt_reach_the_costly_parts(qqp, tmp_path, tiny_encoder, monkeypatch):
     qqp(*run_options(tmp_path, config=config_with(tmp_path, *costly(tiny_encoder))))
     oof = pd.read_parquet(tmp_path / "out/oof.parquet")
@@ -132,6 +133,7 @@ def test_predict_keeps_the_order_when_processes_share_the_file(
     assert scores["is_duplicate"].to_numpy() == pytest.approx(np.tile(expected, 501), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_predict_matches_its_run_behind_a_gate_and_search_reads_few_pairs(
     qqp, tmp_path, tiny_entailment, monkeypatch
 ):

@@ -37,6 +37,7 @@ def test_the_docs_new_source_takes_one_module_and_one_line(tmp_path, monkeypatch
         Model.load(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_a_second_cross_encoder_is_a_section_of_the_config(tmp_path, tiny_encoder, tiny_entailment):
     config = CONFIG | {
         "models": ["ngram", "transformer"],
@@ -53,7 +54,7 @@ def test_a_second_cross_encoder_is_a_section_of_the_config(tmp_path, tiny_encode
     assert (second["settings"]["most_pairs"], second["settings"]["epochs"]) == (30, 1)
     assert "second" in model.scores
     with pytest.raises(InputError, match="choose another name"):
-        train(SAMPLE / "train.csv", config={"cross_encoders": {"gru": {}}})
+        train(SAMPLE / "train.csv", config={"cross_encoders": {"gru": {"epochs": 1}}})
 
 
 def test_a_network_with_two_roles_is_held_and_stored_once(tiny_starter, tmp_path, monkeypatch):

@@ -60,6 +60,7 @@ def test_refitting_gives_coefficients_that_fit_the_pairs(tiny_starter):
     assert probabilities[pairs.labels == 1].mean() > probabilities[pairs.labels == 0].mean()
 
 
+@pytest.mark.slow
 def test_which_model_a_verb_uses(qqp, tiny_starter, finished, model):
     def used(*options):
         return qqp("predict", "--pair", "a", "b", *options).err
@@ -141,6 +142,7 @@ def test_the_training_data_decides_the_model_until_a_test_file_would_take_hours(
     assert "starter = true" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_users_column_may_be_called_starter():
     table, test = pd.read_csv(SAMPLE / "train.csv"), pd.read_csv(SAMPLE / "test.csv")
 
@@ -182,6 +184,7 @@ def test_each_dropped_row_names_its_match_and_their_probability(
     assert set(kept["match"]) == {""}
 
 
+@pytest.mark.slow
 def test_a_review_file_keeps_its_answers_and_trains(qqp, tiny_starter, tmp_path):
     (tmp_path / "q.txt").write_text("\n".join(QUESTIONS), "utf-8")
     command = ["dedupe", "q.txt", "--review", "review.csv", "--retrieval", "bm25"]

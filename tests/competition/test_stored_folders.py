@@ -53,6 +53,7 @@ def states_during(work, folder, monkeypatch):
 
 
 @pytest.mark.parametrize("earlier", ["index-1", "index-2"])
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_save_leaves_the_old_index_or_the_new(
     model, tmp_path, monkeypatch, earlier
 ):
@@ -68,6 +69,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_index_or_the_new(
         assert {*os.listdir(copy), ".qqp.lock"} == {*os.listdir(folder), ".qqp.lock"}
 
 
+@pytest.mark.slow
 def test_a_kill_while_outputs_move_never_mixes_two_runs(qqp, rerun, tmp_path, monkeypatch):
     out = rerun / "out"
 
@@ -85,6 +87,7 @@ def test_a_kill_while_outputs_move_never_mixes_two_runs(qqp, rerun, tmp_path, mo
     assert {seen(copy) for copy in copies} == {old, seen(out)}
 
 
+@pytest.mark.slow
 def test_loading_beside_a_writer_gives_whole_versions(model, index):
     versions = [Index.build(FAQ[::step], ids="ab", model=model) for step in (1, -1)]
     done = threading.Event()
@@ -140,6 +143,7 @@ def test_forgetting_add_is_refused_and_the_advice_works(qqp, finished, index, tm
     assert (len(Index.load(index)), found(index, "late")) == (1, [("c", "Why is it late?")])
 
 
+@pytest.mark.slow
 def test_other_training_data_leaves_kaggles_test_file_and_keeps_the_model(qqp, rerun, monkeypatch):
     monkeypatch.chdir(rerun)
     shutil.copytree(SAMPLE, "data")
@@ -202,6 +206,7 @@ def test_a_share_without_chmod_or_links_works_and_one_without_locks_says_so(
         Index.load(index).save(index)
 
 
+@pytest.mark.slow
 def test_unchanged_weights_are_stored_once(qqp, tiny_starter, tmp_path):
     def files(folder):
         return {path.stat().st_ino for path in folder.rglob("entailment*.safetensors")}

@@ -76,6 +76,7 @@ def test_a_boosters_trial_costs_only_its_boosting_and_poor_ones_are_pruned(qqp, 
     assert "PRUNED" in states(studies(rerun)[0])
 
 
+@pytest.mark.slow
 def test_other_rows_or_folds_make_another_study(qqp, rerun):
     qqp(*tune(rerun, "ngram", 1))
     for line in ("tune_share = 0.5", 'fold_grouping = "questions"'):
@@ -136,6 +137,7 @@ def test_a_study_under_an_older_name_keeps_its_trials_and_stays_in_the_report(qq
     assert stored.study_name in (rerun / "out" / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_rounds_are_searched_as_far_as_the_time_allows(qqp, rerun):
     qqp(*tune(rerun, "xgboost", 3, config=config_with(rerun, "tune_seconds = 1e-6")))
     qqp(*tune(rerun, "xgboost", 1))
@@ -143,6 +145,7 @@ def test_rounds_are_searched_as_far_as_the_time_allows(qqp, rerun):
     assert rounds[0] == max(rounds[:3]) == 20 < rounds[3]
 
 
+@pytest.mark.slow
 def test_a_poor_network_is_dropped_on_a_part_of_the_rows(qqp, rerun, monkeypatch):
     monkeypatch.setattr(targets, "ROWS_WORTH_EARLY_TRIES", 1)
     qqp(*tune(rerun, "attention", 4))
@@ -161,6 +164,7 @@ def test_a_timeout_bounds_the_search(qqp, rerun):
     assert "out of time after 1 fold" in said.err
 
 
+@pytest.mark.slow
 def test_a_diverging_trial_fails_alone(qqp, rerun, monkeypatch):
     loss = gru.SiameseGRU.loss
 

@@ -37,6 +37,7 @@ def test_each_question_is_held_once():
 
 
 @given(st.lists(st.text(max_size=20), min_size=1, max_size=6, unique=True))
+@pytest.mark.slow
 def test_tokens_do_not_depend_on_other_questions(texts):
     together = corpus_of([(text, text) for text in texts])
     for index, text in enumerate(texts):

@@ -95,6 +95,7 @@ def test_padding_batch_mates_and_order_leave_a_score_alone(name, chosen, backbon
 
 
 @pytest.mark.parametrize("name", ["gru", "attention", "esim", "ngram", "transformer"])
+@pytest.mark.slow
 def test_learns_synonyms_which_word_overlap_cannot(name, backbone):
     # No pair shares a word: letter i means the same as word i.
     rng = np.random.default_rng(0)
@@ -209,6 +210,7 @@ def test_each_pair_is_in_one_batch_with_little_padding():
 
 
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16, None])
+@pytest.mark.slow
 def test_each_precision_of_the_cuda_path_trains(half, monkeypatch):
     monkeypatch.setattr(hardware, "half_type", lambda device: half)
     score = trained("attention", settings_for("attention", None, epochs=20, learning_rate=0.03))

@@ -66,6 +66,7 @@ class Kept:
 @pytest.mark.parametrize(
     ("name", "half"), [("gru", None), ("attention", torch.float16), ("transformer", None)]
 )
+@pytest.mark.slow
 def test_a_fit_resumes_to_the_same_bytes(name, half, backbone, monkeypatch):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
     monkeypatch.setattr(hardware, "half_type", lambda device: half)
@@ -87,6 +88,7 @@ def test_a_fit_resumes_to_the_same_bytes(name, half, backbone, monkeypatch):
 
 
 @pytest.mark.parametrize(("overflowing", "diverges"), [({3, 4, 30}, False), (range(5, 99), True)])
+@pytest.mark.slow
 def test_only_lasting_overflow_is_divergence(overflowing, diverges, monkeypatch):
     monkeypatch.setattr(hardware, "half_type", lambda device: torch.float16)
     loss, steps = attention.DecomposableAttention.loss, iter(range(99))
@@ -137,6 +139,7 @@ def test_a_backbone_never_looks_for_kernels(backbone, monkeypatch):
     assert not load_network(read_backbone(Path(backbone))).train().eval().use_kernels
 
 
+@pytest.mark.slow
 def test_the_gpu_check_passes_a_network_that_learns_and_fails_one_that_does_not():
     problem, small = gpu_check.made_up_problem(3000, dimensions=8), {"units": 8, "batch_size": 32}
     assert gpu_check.check("gru", small, problem, "cpu").passed
