@@ -94,10 +94,11 @@ def _details(text: str) -> tuple[list[str], list[str], list[str]]:
         lower = match[0].lower()
         if match["exact"] or (match["script"] and is_latin):  # as in "What does λ mean?"
             sequence.append(lower if lower[0] == "<" or lower[-1] in "+#" else match[0])
+            words.update([lower[1:]] if lower[0] in "&$!" and lower[1:].isalpha() else [])
         elif match["code"]:  # "COVID 19" is the same as "COVID-19", but gate A10 is not B10
             sequence.append(match["digits"].lower())
             words.add(match["letters"].lower())
-            names.add(lower.replace("-", ""))
+            names.update([lower.replace("-", "")] if match["letters"] != "v" else [])  # v2 is 2
         elif lower in _DIGITS:
             sequence.append(_DIGITS[lower])
         else:

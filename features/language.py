@@ -16,6 +16,7 @@ LANGUAGES = "en es pt fr it de nl sv da no fi pl cs sk ro hu tr id vi hr tl sw".
 # The identifier calls half of all short English titles foreign, so it judges only texts with
 # unknown words. These are shares of unknown words, each with the lead over English that it needs.
 LEAD_NEEDED = {0.5: 1.0, 0.15: 20.0}
+IDENTIFIER = r"[\w.]*(\d|_|[a-z][A-Z]|[a-z]\.[a-z])[\w.]*"  # such as JDK11, which is in no language
 
 
 def is_english(questions: pa.Array) -> bool:
@@ -37,6 +38,7 @@ def word_hashes(words: list[str]) -> Array:
 def looks_foreign(texts: pa.Array, english_words: Array) -> Array:
     """Judge each text alone. Names such as "Las Vegas" are among the `english_words`."""
     texts = pc.utf8_slice_codeunits(texts, 0, READ_CHARACTERS)
+    texts = pc.replace_substring_regex(texts, IDENTIFIER, " ")
     unaccented = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFD"), r"\pM", "")
     split = pc.split_pattern_regex(pc.utf8_lower(unaccented), r"\PL+")
     words, offsets = split.flatten(), split.offsets.to_numpy()

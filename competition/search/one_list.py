@@ -121,9 +121,12 @@ class OneList:
         start = default_cut(self.model)
         cut = supported_cut(answered, answers.labels[is_listed], self.links, self.weights, start)
         if cut == ONLY_COPIES == start:
+            reason = "Answer some pairs with --review, and they set the threshold."
+            if is_listed.any():
+                reason = f"Your {is_listed.sum():,} answers hold, but support no threshold yet."
             warn(
-                "In this language, probabilities cannot be trusted without answers, so the model "
-                "merges only copies. Answer some pairs with --review, and they set the threshold."
+                "In this language, only answers can say which probabilities to trust, so the "
+                f"model merges only copies. {reason}"
             )
         elif is_listed.any():
             moved = "set the threshold to" if cut != start else "leave the threshold at"

@@ -105,6 +105,8 @@ def test_cleaning_never_empties_a_text(parts):
         ("What does 你好 mean?", "What does 再见 mean?", True),
         ("订单123在哪里", "订单124到了吗", True),
         ("Как сменить пароль?", "Как изменить пароль?", False),
+        ("What is !x?", "What is x?", True),
+        ("Move to 2.0 for CVE-77", "Is v2.0 out?", False),
         ("Can I add two users?", "Is it possible to add 2 users?", False),
         ("Is 1,000 the limit?", "Is the limit 1000?", False),
         ("How does COVID-19 spread?", "How is COVID 19 passed on?", False),
@@ -141,7 +143,13 @@ def test_shared_sentences_go_only_where_each_text_has_its_own(pair, read):
 def test_short_titles_are_told_apart_by_language():
     known = word_hashes("los angeles to las vegas bus cafe menu de la what does mean".split())
     foreign = ["Desbloquear", "Konto sperren", "Mot de passe oublié", "ลืมรหัสผ่าน", "如何退款"]
-    english = ["Los Angeles to Las Vegas bus", "Café menu", "What does 你好 mean?", "", "42"]
+    english = [
+        "Los Angeles to Las Vegas bus",
+        "Café menu",
+        "What does 你好 mean?",
+        "",
+        "[JDK11] JavaDoc",
+    ]
     assert looks_foreign(texts(*foreign, *english), known).tolist() == [True] * 5 + [False] * 5
     assert not is_english(texts("Bloquear tarjeta", "Cambiar contraseña", "Cancelar pedido"))
     assert is_english(texts("Password reset", "Cancel order", "Kubernetes pod restart"))
