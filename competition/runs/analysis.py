@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from competition.features.arrays import Array
 from competition.models.evaluation.metrics import probability, row_losses
@@ -12,6 +13,8 @@ from competition.runs.outcome import Outcome
 
 # This many mistakes are listed for each label.
 MISTAKES_KEPT = 250
+# A label is doubted if the model gives the other one at least this probability, out of fold.
+DOUBTING_PROBABILITY = 0.9
 DOUBTED, MISTAKE = "doubted label", "model's mistake"
 STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
 
@@ -28,7 +31,7 @@ def mistakes(outcome: Outcome) -> pd.DataFrame:
     wrong = wrong[
         pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < MISTAKES_KEPT
     ]
-    reasons = np.where(_is_doubted(train.labels, logits)[wrong], DOUBTED, MISTAKE)
+    reasons = np.where(np.abs(logits[wrong]) >= logit(DOUBTING_PROBABILITY), DOUBTED, MISTAKE)
     rows = np.append(certain["row"], wrong)
     pairs = train.take(rows)
     texts = {"id": pairs.ids, "question1": pairs.question1, "question2": pairs.question2}
@@ -39,16 +42,6 @@ def mistakes(outcome: Outcome) -> pd.DataFrame:
         | {"reason": [*certain["reason"], *reasons.tolist()]}
         | {"contradicts": [*certain["contradicts"], *[""] * len(wrong)]}
     )
-
-
-def _is_doubted(labels: Array, logits: Array) -> Array:
-    """Is the model as sure of the other label as it usually is of rows that have that label?
-
-    This is the test of confident learning (Northcutt, Jiang and Chuang, 2021).
-    """
-    of_other_label = probability(np.where(labels == 1, -logits, logits))
-    usual = np.bincount(labels, 1 - of_other_label) / np.bincount(labels)
-    return np.asarray(of_other_label >= usual[1 - labels])
 
 
 def slices(outcome: Outcome) -> pd.DataFrame:

@@ -94,7 +94,7 @@ def test_the_threshold_moves_towards_the_users_own(even_logit, direction):
     assert np.sign(cut) == direction
     assert abs(cut) <= abs(even_logit)
     from_closed = supported_cut(links.take(asked), labels[asked], links, weights, 6.0)
-    assert even_logit <= from_closed <= even_logit + 2.5
+    assert even_logit <= from_closed <= max(even_logit, -2) + 2
     assert supported_cut(links.take(asked[:5]), labels[asked[:5]], links, weights, 0.0) == 0
 
 
