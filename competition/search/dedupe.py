@@ -20,13 +20,14 @@ from competition.reading.questions import read_questions
 from competition.reading.sources import Source
 from competition.runtime.cache import Cache
 from competition.runtime.files import require_output_file
+from competition.runtime.log import warn
 from competition.scoring.choice import ModelChoice, choose_model
 from competition.scoring.search_profile import Method
 from competition.search.against import old_matches
 from competition.search.collection import Collection, as_collection
 from competition.search.groups_page import write_groups_page
 from competition.search.index import Index
-from competition.search.one_list import OneList, Verdicts, default_cut
+from competition.search.one_list import ONLY_COPIES, OneList, Verdicts, default_cut
 from competition.search.review import no_review, read_review
 
 ADDED_COLUMNS = ("group", "keep", "match", "probability", "group_size", "merged_by", "match_id")
@@ -151,7 +152,8 @@ def _old_list(
 
 def _against(distinct: pa.Array, old: Index, cut: float | None, cache: Cache) -> Verdicts:
     model, own = old.contents.model, len(old) + np.arange(len(distinct))
-    cut = default_cut(model) if cut is None else cut
+    if cut is None and (cut := default_cut(model)) == ONLY_COPIES:
+        warn("In this language, only copies match unless you choose a --threshold.")
     rows, logits, is_copy = old_matches(
         model.preparation.cleaned(distinct), old.contents, cut, cache
     )

@@ -57,11 +57,8 @@ class OneList:
         cache: Cache,
     ) -> None:
         """`rows` counts the rows that hold each question."""
-        self.rows = rows
-        self.questions, encoded = (
-            questions,
-            model.preparation.cleaned(questions).dictionary_encode(),
-        )
+        self.questions, self.rows = questions, rows
+        encoded = model.preparation.cleaned(questions).dictionary_encode()
         # Nodes are ordered by their own hashes, so that wrapping changes no group.
         order = np.argsort(hash_strings(encoded.dictionary))
         texts, self.node_of = encoded.dictionary.take(order), order.argsort()[encoded.indices]
@@ -76,7 +73,15 @@ class OneList:
 
     def verdicts(self, review: pd.DataFrame, cut: float | None, source: object) -> Verdicts:
         answers, node_of = Answers.about(self.questions, review), self.node_of
-        cut = self._cut_from(answers) if cut is None else cut
+        is_listed = np.maximum(answers.first, answers.second) < len(node_of)
+        if not is_listed.all():
+            warn(
+                f"{source}: {(~is_listed).sum():,} answer(s), the first on line "
+                f"{answers.lines[~is_listed][0]}, name a question that this list lacks. If a "
+                "spreadsheet has changed its text, restore that."
+            )
+        if cut is None:
+            cut = self._cut_from(Answers(*(column[is_listed] for column in answers)))
         kept_nodes = Grouping(self.scores, self.links, self.weights).kept_at(cut)
         self._by_model = by_model = self.leaders[kept_nodes][node_of]
         members = np.flatnonzero(kept_nodes[node_of] != node_of)
@@ -102,9 +107,8 @@ class OneList:
         answered = answered_groups(Answers.about(self.questions, hoped), source=None)
         sizes, scores = np.bincount(kept, self.rows, len(kept)), self.links.scores(self.weights)
         joins = possible_joins(kept[self.leaders], sizes, self.links, scores, self.scores.dense)
-        members = self.leaders[
-            (kept == self._by_model)[self.leaders] & (kept[self.leaders] != self.leaders)
-        ]
+        is_dropped_by_model = (kept == self._by_model) & (kept != np.arange(len(kept)))
+        members = self.leaders[is_dropped_by_model[self.leaders]]
         splits = possible_splits(members, kept[members], sizes, self._logits[members])
         chosen = islice(worth_asking(joins, splits, answered), OPEN_PAIRS)
         extend_review(
@@ -112,23 +116,26 @@ class OneList:
         )
 
     def _cut_from(self, answers: Answers) -> float:
-        is_listed = np.maximum(answers.first, answers.second) < len(self.questions)
-        first, second = (self.node_of[side[is_listed]] for side in answers[:2])
+        first, second, count = (
+            self.node_of[answers.first],
+            self.node_of[answers.second],
+            len(answers.labels),
+        )
         logits, is_apart = self.scores.exact(first, second)
         answered = ScoredLinks(
             first, second, logits, self.scores.closeness(first, second), is_apart
         )
         start = default_cut(self.model)
-        cut = supported_cut(answered, answers.labels[is_listed], self.links, self.weights, start)
+        cut = supported_cut(answered, answers.labels, self.links, self.weights, start)
         if cut == ONLY_COPIES == start:
             reason = "Answer some pairs with --review, and they set the threshold."
-            if is_listed.any():
-                reason = f"Your {is_listed.sum():,} answers hold, but support no threshold yet."
+            if count:
+                reason = f"Your {count:,} answers hold, but support no threshold yet."
             warn(
                 "In this language, only answers can say which probabilities to trust, so the "
                 f"model merges only copies. {reason}"
             )
-        elif is_listed.any():
+        elif count:
             moved = "set the threshold to" if cut != start else "leave the threshold at"
-            inform(f"Your {is_listed.sum():,} answers {moved} {expit(cut):.3g}.")
+            inform(f"Your {count:,} answers {moved} {expit(cut):.3g}.")
         return cut

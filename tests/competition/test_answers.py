@@ -49,6 +49,7 @@ def test_a_contradiction_is_named_and_its_0_holds(tiny_starter, caplog):
     one, other, gone = FEW[0], FEW[7], "A question that has left the list?"
     review = write_csv("r.csv", [HEADER, [one, gone, 1], [gone, other, 1], [other, one, 0]])
     assert dedupe([one, other], review=review)["keep"].all()
+    assert "2 answer(s), the first on line 2, name a question" in caplog.text
     assert "the 1 on line 3 would join what line 4 marks 0" in caplog.text
     write_csv("r.csv", [HEADER, [one, gone, 1], [gone, other, 1]])
     assert sorted(dedupe([one, other], review=review)["merged_by"]) == ["", "answer"]
