@@ -24,7 +24,7 @@ __all__ = [
     "run",
     "train",
 ]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # `features` and `models` are links to the repository's top folders. A checkout may lack links.
 if not Path(__file__).with_name("models").is_dir():
