@@ -152,7 +152,8 @@ def _old_list(
 
 def _against(distinct: pa.Array, old: Index, cut: float | None, cache: Cache) -> Verdicts:
     model, own = old.contents.model, len(old) + np.arange(len(distinct))
-    if cut is None and (cut := default_cut(model)) == ONLY_COPIES:
+    cut = default_cut(model) if cut is None else cut
+    if cut == ONLY_COPIES:
         warn("In this language, only copies match unless you choose a --threshold.")
     rows, logits, is_copy = old_matches(
         model.preparation.cleaned(distinct), old.contents, cut, cache
