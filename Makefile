@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-fast check compiled-loops test-oldest gpu-check
+.PHONY: run test test-fast check test-oldest gpu-check
 
 # Pass options as: make run ARGS="--preset quick"
 run: .venv/.installed
@@ -14,14 +14,15 @@ PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 unexport PYTHONDONTWRITEBYTECODE
 
 test: .venv/.dev-installed
-	$(MAKE) --jobs 2 check compiled-loops
+	$(MAKE) --jobs 2 check .venv/.compiled
 	$(PYTEST)
 
 # One tiny run fills Numba's cache, so that the test processes need not each do so.
-compiled-loops: .venv/.dev-installed
+.venv/.compiled: .venv/.dev-installed
 	$(BIN)/python run_all.py --data competition/sample --config tests/tiny.toml --vectors train \
 		--threads 1 --out .venv/warm-up/out --cache .venv/warm-up/cache >/dev/null
 	rm -r .venv/warm-up
+	touch $@
 
 test-fast: .venv/.dev-installed
 	$(PYTEST) -m "not slow"
