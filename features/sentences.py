@@ -46,7 +46,7 @@ def copy_keys(texts: pa.Array) -> Array:
     Any other case or sign can matter, as in `-d` and `-D`, or `5` and `5!`.
     """
     spaced = pc.replace_substring_regex(texts, r"\s+", " ")
-    bare = pc.replace_substring_regex(spaced, r"([\pL\pN\pM]|\pL[#+]+)( ?[?？؟]+|[.。])$", r"\1")
+    bare = pc.replace_substring_regex(spaced, r"([^\s[:punct:]]|\w[#+]+)( ?[?？؟]+|[.。])$", r"\1")
     initials = pc.utf8_lower(pc.utf8_slice_codeunits(bare, 0, 1))
     return combine_hashes(hash_strings(initials), hash_strings(pc.utf8_slice_codeunits(bare, 1)))
 
