@@ -1,6 +1,7 @@
 """What a base model is given, and what it must offer."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -65,6 +66,8 @@ class Context:
     checkpoint: Checkpoint | None = None
     backbone: Weights = field(default_factory=dict)  # the pretrained weights to start from
     watched: tuple[Pairs, Array] | None = None  # held-out pairs and labels, only ever measured
+    # Held while a network trains, so that two never fill one card's memory together.
+    sole_use_of_device: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 class Fitted(NamedTuple):

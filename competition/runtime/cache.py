@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
 from competition.runtime.array_files import from_safetensors, to_safetensors
@@ -54,6 +53,17 @@ class Cache:
 
     def load(self, name: str) -> Entry | None:
         """Return the entry, or None if it is missing or damaged."""
+        content = self.read(name)
+        return None if content is None else _nested(from_safetensors(content))
+
+    def store(self, name: str, entry: Entry) -> Entry:
+        """Keep the entry, and return it as `load` would: with its names in sorted order."""
+        arrays = dict(sorted(_flattened(entry).items()))
+        if self.folder:
+            self.write(name, to_safetensors(arrays))
+        return _nested(arrays)
+
+    def read(self, name: str) -> bytes | None:
         if not self.folder:
             return None
         try:
@@ -61,18 +71,12 @@ class Cache:
                 checksum, content = file.read(CHECKSUM_BYTES), file.read()
         except FileNotFoundError:
             return None
-        if hashlib.sha256(content).digest() != checksum:
-            return None
-        return _nested(from_safetensors(content))
+        return content if hashlib.sha256(content).digest() == checksum else None
 
-    def store(self, name: str, entry: Entry) -> Entry:
-        """Keep the entry, and return it as `load` would: with its names in sorted order."""
-        arrays = dict(sorted(_flattened(entry).items()))
+    def write(self, name: str, content: bytes) -> None:
         if self.folder:
-            content = to_safetensors(arrays)
             with atomic_write(self.folder / name) as draft, draft.open("wb") as file:
                 file.writelines([hashlib.sha256(content).digest(), content])
-        return _nested(arrays)
 
 
 def _flattened(entry: Entry) -> Entry:
@@ -95,17 +99,16 @@ def _nested(arrays: Entry) -> Entry:
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """One entry that a long job rewrites as it goes, so that it can resume."""
+    """One file that a long job rewrites as it goes, so that it can resume."""
 
     cache: Cache
     name: str
 
     def load(self) -> bytes | None:
-        entry = self.cache.load(self.name)
-        return entry["bytes"].tobytes() if entry else None
+        return self.cache.read(self.name)
 
     def save(self, state: bytes) -> None:
-        self.cache.store(self.name, {"bytes": np.frombuffer(state, np.uint8)})
+        self.cache.write(self.name, state)
 
     def discard(self) -> None:
         if self.cache.folder:

@@ -40,6 +40,7 @@ from competition.runtime.log import Advance, warn
 from competition.runtime.threads import thread_limit
 
 MAX_PROCESSES = 10  # each holds its own copy of the corpus
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,13 @@ def _return_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def _keep_freed_memory() -> None:
+    """Each training step frees its tensors. Faulting their pages in again costs a tenth of it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 << 20)
+
+
 class _Process(SpawnProcess):
     def start(self) -> None:
         """Start without running the user's script again, which may have no `__main__` guard."""
@@ -165,6 +173,7 @@ def _start(setup: _WorkerSetup) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
     _setup = setup
+    _keep_freed_memory()
     if setup.card_locks:
         with setup.started.get_lock():
             card, _card_lock = setup.card_locks[setup.started.value % len(setup.card_locks)]

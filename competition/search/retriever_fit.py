@@ -18,7 +18,13 @@ class RetrieverData(NamedTuple):
 
 
 def tune_retriever(data: RetrieverData, rows: Array, task: Task) -> Weights:
-    context = Context(data.vectors[rows], data.seed, task.device, task.on_progress, task.checkpoint)
+    context = Context(
+        vectors=data.vectors[rows],
+        seed=data.seed,
+        device=task.device,
+        on_progress=task.on_progress,
+        checkpoint=task.checkpoint,
+        sole_use_of_device=sole_use_of_card,
+    )
     texts, groups = data.grouped.questions.take(rows), data.grouped.groups[rows]
-    with sole_use_of_card():
-        return retriever.tune(data.settings, data.weights, texts, groups, context)
+    return retriever.tune(data.settings, data.weights, texts, groups, context)

@@ -106,7 +106,9 @@ class CrossEncoder(BaseModel):
     def fit(self, batch: Batch, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
         fits, logits = trainer.cross_validate(self, rows)
         if self.is_averaged:
-            learned = [key for key, values in fits[0].items() if values.dtype.kind == "f"]
+            learned = [
+                key for key in fits[0] if any((fit[key] != fits[0][key]).any() for fit in fits)
+            ]
             fits = [fits[0] | {key: np.mean([fit[key] for fit in fits], axis=0) for key in learned}]
         columns = self._with_gaps(logits, batch, rows)
         if rows.all():  # there are no gaps for the stack to learn about

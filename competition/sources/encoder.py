@@ -13,16 +13,19 @@ from competition.sources.source import Batch, ColumnSource, Plan, filled
 @dataclass(frozen=True)
 class EncoderFeatures(ColumnSource):
     network: Pretrained
+    half_on_card: bool = False
     FEATURES = features_of("encoder", MEANINGS)
     cutoff = "shortcut"
 
     @classmethod
     def planned(cls, plan: Plan) -> Sequence[ColumnSource]:
-        return [cls("encoder", plan.encoder)] if plan.encoder else []
+        # Beside the starter there are few pairs, and a pair should keep its one score.
+        return [cls("encoder", plan.encoder, not plan.inherited)] if plan.encoder else []
 
     def columns(self, batch: Batch, rows: Array) -> Columns:
         corpus, encoder = batch.corpus, self.network.running(Encoder, batch.device)
-        found = encoder.similarities(corpus.texts, corpus.first[rows], corpus.second[rows])
+        in_half = self.half_on_card and batch.device != "cpu"
+        found = encoder.similarities(corpus.texts, corpus.first[rows], corpus.second[rows], in_half)
         return {name: filled(rows, values) for name, values in found.items()}
 
     def jobs(self, batch: Batch) -> Iterator[slice]:

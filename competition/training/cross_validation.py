@@ -69,7 +69,7 @@ class FoldTrainer:
         for job, fit in zip(jobs, fits, strict=True):
             result, rows = self.results[job.name], data.held_out_rows(job.fold)
             result.out_of_fold[rows] += fit["held_out_logits"] / self.recipe.settings.seeds
-            result.fits.append(fit["weights"])
+            result.fits.append(_sharing_arrays(fit["weights"], result.fits))
             if len(fit["training_curve"]):
                 result.training_curves.append(fit["training_curve"])
             if len(fit["held_out_curve"]):
@@ -78,7 +78,8 @@ class FoldTrainer:
 
     def _cross_validate_slow_model(self, model: BaseModel, rows: Array) -> None:
         """Predict in separate jobs, so that a new gate retrains nothing and a stop loses little."""
-        data = fold_data(self.dataset, model)
+        # It reads word pieces, so its workers need no copy of the word vectors.
+        data = replace(fold_data(self.dataset, model), vectors=np.empty((0, 0), np.float32))
         self._fit_folds([model], replace(data, predicted=False))
         data, result = replace(data, predicted=rows), self.results[model.name]
         jobs = [
@@ -94,6 +95,15 @@ class FoldTrainer:
         for job, scored in zip(jobs, predicted, strict=True):
             result.out_of_fold[job.rows] = scored["logits"]
         _report(f"{model.name}, on its pairs", result.out_of_fold, np.flatnonzero(rows), data)
+
+
+def _sharing_arrays(weights: Weights, earlier_fits: list[Weights]) -> Weights:
+    """Hold only once what is the same in every fit, such as a backbone's frozen layers."""
+    first = earlier_fits[0] if earlier_fits else weights
+    return {
+        key: first[key] if np.array_equal(first[key], array) else array
+        for key, array in weights.items()
+    }
 
 
 def _report(name: str, logits: Array, rows: Array, data: FoldData) -> None:

@@ -1,13 +1,11 @@
 """One base model's fit on one fold: the job that workers run."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from competition.models.interface import Array, Context, ModelError, Pairs, StrictSettings, Weights
-from competition.models.neural.training import TrainingSettings
 from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
 from competition.runtime.workers import sole_use_of_card
@@ -69,11 +67,13 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
         checkpoint=task.checkpoint,
         backbone=data.backbone,
         watched=(data.pairs.take(watched), data.labels[watched]) if len(watched) else None,
+        sole_use_of_device=sole_use_of_card,
     )
-    with sole_use_of_card() if isinstance(job.settings, TrainingSettings) else nullcontext():
-        fitted = model.fit(job.settings, data.pairs.take(rows), data.labels[rows], context)
+    fitted = model.fit(job.settings, data.pairs.take(rows), data.labels[rows], context)
+    logits = np.empty(0, np.float32)
+    if len(predicted := data.held_out_rows(job.fold)):
         score = model.load(job.settings, [fitted.weights], data.vectors, task.device)
-        logits = score(data.pairs.take(data.held_out_rows(job.fold)))[0]
+        logits = score(data.pairs.take(predicted))[0]
     if not np.isfinite(logits).all():
         raise ModelError("training diverged: lower its learning_rate")
     return FoldFit(

@@ -18,6 +18,8 @@ UNPRUNED_TRIALS = 2
 # 100 and 300, its folds follow from step 900.
 EARLY_STEP, HALVING = 100, 3
 LATE_STEP = EARLY_STEP * HALVING**2
+# Stored studies were named without these settings, and ran as if they had these values.
+UNNAMED_VALUES = {"frozen_share": 0.0, "question_marks": True, "bfloat16_on_cpu": False}
 
 
 class Pruner(optuna.pruners.SuccessiveHalvingPruner):
@@ -68,7 +70,11 @@ def open_study(
 
 def _study_name(target: Target, searched: dict[str, Any], seed: int) -> str:
     """Digest whatever else could change a trial's loss, so that unlike trials never mix."""
-    fixed = {key: value for key, value in target.settings if key not in searched}
+    fixed = {
+        key: value
+        for key, value in target.settings
+        if key not in searched and (key, value) not in UNNAMED_VALUES.items()
+    }
     name = f"{target.section}-{digest(target.data_key, fixed, seed)[:12]}"
     return f"{name}-{target.backbone[:8]}" if target.backbone else name
 

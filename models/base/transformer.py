@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pyarrow.compute as pc
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from scipy.special import logit
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 WATCHED_PAIRS = 500
 # A pair is uncertain if `ngram`'s probability is at least this far from 0 and 1.
 UNCERTAIN_MARGIN = 0.1
+CLOSING_QUESTION_MARK = r"([\pL\pN])\?$"  # after a sign or a space, it may be what is asked about
 
 
 class Settings(TrainingSettings):
@@ -40,11 +42,15 @@ class Settings(TrainingSettings):
     both_orders: bool = True
     most_pairs: NonNegativeInt = 0  # 0 for all
     uncertain_pairs: bool = False  # spend `most_pairs` on those that word overlap cannot decide
+    frozen_share: float = Field(0.0, ge=0, lt=1)  # of the layers, from the lowest, are not tuned
+    question_marks: bool = True  # read the one that ends a question
+    bfloat16_on_cpu: bool = False  # also score in it, with `mixed_precision`
 
 
 class CrossEncoder(Network):
     cpu_batch_size = 32
     cpu_tokens_a_pass = 1000
+    joins_questions = True
 
     def __init__(
         self, settings: Settings, encoder: Any, tokenizer: Any, classes: Array | None = None
@@ -52,7 +58,11 @@ class CrossEncoder(Network):
         """With `classes`, the encoder has an entailment head, and entailment means duplicate."""
         super().__init__()
         self.settings, self.encoder = settings, encoder
-        encoder.get_input_embeddings().requires_grad_(settings.tune_vectors)
+        backbone.freeze_lower_layers(encoder, settings.frozen_share)
+        if settings.tune_vectors:
+            encoder.get_input_embeddings().requires_grad_()
+        else:
+            backbone.freeze_token_vectors(encoder)
         for layer in encoder.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = settings.dropout
@@ -162,7 +172,7 @@ def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -
         classes = fits[0].get(backbone.ENTAILMENT_CLASSES)
         return CrossEncoder(settings, backbone.build_network(fits[0]), tokenizer, classes)
 
-    score = scorer(build, settings, fits, vectors, device)
+    score = scorer(build, settings, fits, vectors, device, settings.bfloat16_on_cpu)
     return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))
 
 
@@ -175,6 +185,9 @@ def search_space(trial: "Trial") -> None:
 def _in_word_pieces(pairs: Pairs, tokenizer: Any, settings: Settings) -> Pairs:
     """The same pairs with the backbone's token ids, which need no word table."""
     used, questions = np.unique([pairs.first, pairs.second], return_inverse=True)
-    tokens, offsets = backbone.word_pieces(tokenizer, pairs.texts.take(used), settings.max_tokens)
+    texts = pairs.texts.take(used)
+    if not settings.question_marks:
+        texts = pc.replace_substring_regex(texts, CLOSING_QUESTION_MARK, r"\1")
+    tokens, offsets = backbone.word_pieces(tokenizer, texts, settings.max_tokens)
     first, second = questions.reshape(2, -1)
     return replace(pairs, tokens=tokens, offsets=offsets, first=first, second=second)

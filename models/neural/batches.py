@@ -66,12 +66,15 @@ class Batcher:
         return len(self._swapped)
 
     def plan(
-        self, batch_size: int, rng: np.random.Generator | None = None
+        self, batch_size: int, rng: np.random.Generator | None = None, by_total: bool = False
     ) -> list[tuple[Tensor, Array]]:
-        """Split the pairs into batches: each one's rows and two widths. `rng` shuffles them."""
+        """Split the pairs into batches: each one's rows and two widths.
+
+        `rng` shuffles them. Without it, `by_total` sorts them by the two questions' total length.
+        """
         widths = self._widths
         if rng is None:
-            order = np.lexsort(widths)
+            order = np.lexsort([*widths, widths.sum(axis=0)] if by_total else widths)
         else:
             # Length predicts the label, so blur it: batches of one exact length are biased.
             blurred = np.log(widths + 4) + rng.normal(0, 0.04, widths.shape)

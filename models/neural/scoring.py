@@ -12,6 +12,9 @@ from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import building
 from competition.models.neural.training import Builder, Network, TrainingSettings
 
+TRAINING_BATCHES_A_CARD_SCORES = 32
+LARGEST_CARD_BATCH = 2048
+
 AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 
 
@@ -24,37 +27,50 @@ def restore(
 ) -> list[AnyNetwork]:
     shared_vectors = hardware.shared(vectors, device)
     with building():
-        networks = [build(settings, shared_vectors).to(device).eval() for _ in fits]
-    for network, weights in zip(networks, fits, strict=True):
-        network.load_state_dict({key: torch.tensor(weights[key]) for key in network.state_dict()})
-    return networks
+        networks = [build(settings, shared_vectors) for _ in fits]
+        for network, weights in zip(networks, fits, strict=True):
+            state = {key: _like(one, weights[key]) for key, one in network.state_dict().items()}
+            network.load_state_dict(state, assign=True)
+        return [network.to(device).eval() for network in networks]
+
+
+def _like(initial: Tensor, stored: Array) -> Tensor:
+    """Only a large, frozen table is held in float16. It is used as it is stored, with no copy."""
+    if initial.dtype == torch.float16:
+        return hardware.shared(stored, "cpu")
+    return torch.tensor(stored, dtype=initial.dtype)
 
 
 def scorer(
-    build: Builder, settings: TrainingSettings, fits: list[Weights], vectors: Array, device: str
+    build: Builder,
+    settings: TrainingSettings,
+    fits: list[Weights],
+    vectors: Array,
+    device: str,
+    half_on_cpu: bool = False,
 ) -> Scorer:
     with hardware.explain_memory():
         networks = restore(build, settings, fits, vectors, device)
     # On a CPU, full precision keeps a score independent of its batch, and small batches stay in
-    # the cache.
-    half = hardware.half_type(device) if settings.mixed_precision and device != "cpu" else None
-    batch_size = networks[0].cpu_batch_size if device == "cpu" else 4 * settings.batch_size
+    # the cache. A card is only busy with large ones.
+    in_half = settings.mixed_precision and (half_on_cpu or device != "cpu")
+    card_batch_size = min(TRAINING_BATCHES_A_CARD_SCORES * settings.batch_size, LARGEST_CARD_BATCH)
+    batch_size = networks[0].cpu_batch_size if device == "cpu" else card_batch_size
+    joins_questions = networks[0].joins_questions
 
     @torch.inference_mode()
     def score(pairs: Pairs) -> Array:
         with hardware.explain_memory():
             batcher = Batcher(pairs, settings.max_tokens, device)
-            logits = run(batcher, half)
-            if half and not logits.isfinite().all():  # float16 overflows at 65,504
-                logits = run(batcher, None)
+            (logits,) = hardware.with_half_precision(lambda: [run(batcher)], device, in_half)
             return logits.cpu().numpy()
 
-    def run(batcher: Batcher, precision: torch.dtype | None) -> Tensor:
+    def run(batcher: Batcher) -> Tensor:
         logits = torch.empty(len(networks), len(batcher), dtype=torch.float32, device=device)
-        with torch.autocast(device, precision, enabled=precision is not None):
-            for rows, widths in batcher.plan(2 * batch_size if batcher.by_word else batch_size):
-                batch = batcher.gather(rows, widths)
-                logits[:, rows] = torch.stack([network(batch) for network in networks]).float()
+        size = 2 * batch_size if batcher.by_word and not joins_questions else batch_size
+        for rows, widths in batcher.plan(size, by_total=joins_questions):
+            batch = batcher.gather(rows, widths)
+            logits[:, rows] = torch.stack([network(batch) for network in networks]).float()
         return logits
 
     return score

@@ -40,6 +40,7 @@ class Network(nn.Module):
 
     cpu_batch_size = 128  # for scoring. A batch should fit in the CPU's cache
     cpu_tokens_a_pass: int | None = None  # the most to train on at once
+    joins_questions = False  # it reads a pair as one text, so only their total length pads a batch
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(logits, labels)
@@ -58,6 +59,18 @@ def train(
     pad_fully: bool = False,
 ) -> Fitted:
     """Train for a fixed number of steps. Nothing stops early, so no held-out label can leak."""
+    with context.sole_use_of_device():
+        return _train(build, settings, pairs, labels, context, pad_fully)
+
+
+def _train(
+    build: Builder,
+    settings: TrainingSettings,
+    pairs: Pairs,
+    labels: Array,
+    context: Context,
+    pad_fully: bool,
+) -> Fitted:
     device, checkpoint = context.device, context.checkpoint
     rng = np.random.default_rng(context.seed)
     generator = seeded_generator(context.seed)

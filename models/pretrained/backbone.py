@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from competition.models.interface import Array, ModelError, Weights
 from competition.models.neural.isolation import building
@@ -156,11 +156,30 @@ def use_plain_attention(network: Any) -> None:
         network.set_attn_implementation("eager")
 
 
+def freeze_lower_layers(network: Any, share: float) -> None:
+    """Tune only the upper layers and the head, so that gradients stop early."""
+    depth = getattr(network.config, "num_hidden_layers", 0)
+    stacks = [
+        one for one in network.modules() if isinstance(one, nn.ModuleList) and len(one) == depth
+    ]
+    # ALBERT repeats one layer, so it has no lower ones.
+    if stacks and (frozen := round(share * depth)):
+        network.base_model.requires_grad_(False)
+        stacks[0][min(frozen, depth - 1) :].requires_grad_()
+
+
+def freeze_token_vectors(network: Any) -> None:
+    """They can be most of a network, so keep them in the half precision that they are stored in."""
+    table = network.get_input_embeddings().requires_grad_(False).half()
+    table.register_forward_hook(lambda layer, ids, vectors: vectors.float())
+
+
 def halved(state: dict[str, Any]) -> Weights:
     """Round parameters to half precision, which keeps saved models small."""
     arrays = {key: np.asarray(value) for key, value in state.items()}
     return {
-        key: one.astype(np.float16) if one.dtype.kind == "f" else one for key, one in arrays.items()
+        key: one.astype(np.float16, copy=False) if one.dtype.kind == "f" else one
+        for key, one in arrays.items()
     }
 
 

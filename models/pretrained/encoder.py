@@ -106,24 +106,29 @@ class Encoder(Running):
         vectors = self.embed(pa.array(UNRELATED))
         return float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean())
 
-    def similarities(self, texts: pa.Array, first: Array, second: Array) -> Columns:
-        """The columns in `MEANINGS`, for the pairs of these texts."""
+    def similarities(
+        self, texts: pa.Array, first: Array, second: Array, in_half: bool = False
+    ) -> Columns:
+        """The columns in `MEANINGS`, for the pairs of these texts.
+
+        `in_half` is for the network alone. Cosines lie close together, so they need float32.
+        """
         values = np.empty((len(MEANINGS), len(first)), np.float32)
         for rows in blocks(first, second):
             used, ends = np.unique([first[rows], second[rows]], return_inverse=True)
             with explain_memory():
-                values[:, rows] = self._compare(texts.take(used), ends.reshape(2, -1))
+                values[:, rows] = self._compare(texts.take(used), ends.reshape(2, -1), in_half)
         return dict(zip(MEANINGS, values, strict=True))
 
     @torch.inference_mode()
-    def _compare(self, texts: pa.Array, ends: Array) -> Array:
+    def _compare(self, texts: pa.Array, ends: Array, in_half: bool) -> Array:
         tokens, offsets = self.tokens(texts)
         width, device = self.network.config.hidden_size, self.device
         floats: dict[str, Any] = {"dtype": torch.float32, "device": device}
         vectors = torch.empty(len(texts), self.pooling.width, **floats)
         inner_means = torch.empty(len(texts), width, **floats)
         held = torch.empty(len(tokens), len(DEPTHS), width, **floats)
-        for rows, mask, last, inner in self._read(tokens, offsets):
+        for rows, mask, last, inner in self._read(tokens, offsets, in_half):
             vectors[rows], inner_means[rows] = self.pooling(last, mask), mean_state(inner, mask)
             places, real = padded_places(offsets[rows], np.diff(offsets)[rows])
             held[places[real]] = torch.stack([last, inner], dim=2)[torch.tensor(real)]
@@ -148,14 +153,14 @@ class Encoder(Running):
         return values
 
     def _read(
-        self, tokens: Array, offsets: Array
+        self, tokens: Array, offsets: Array, in_half: bool = False
     ) -> Iterator[tuple[Array, Tensor, Tensor, Tensor]]:
         """Yield batches of texts of similar length: their rows, mask, last and inner states."""
         for rows, mask, read in self.read(
-            offsets, {"input_ids": tokens}, output_hidden_states=True
+            offsets, {"input_ids": tokens}, in_half, output_hidden_states=True
         ):
             inner = read.hidden_states[2 * (len(read.hidden_states) - 1) // 3]
-            yield rows, mask, read.last_hidden_state, inner
+            yield rows, mask, read.last_hidden_state.float(), inner.float()
 
 
 def mean_state(states: Tensor, mask: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar, final
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from competition.models.interface import Array, Weights
-from competition.models.neural.hardware import explain_memory
+from competition.models.neural.hardware import explain_memory, with_half_precision
 from competition.models.pretrained import backbone
 from competition.models.pretrained.hub import load_by_name
 from competition.models.pretrained.sentence_files import read_sentence_steps
@@ -29,10 +30,10 @@ class Running:
         self.window = int(weights["window"][0]) if "window" in weights else MAX_TOKENS
 
     def read(
-        self, offsets: Array, inputs: dict[str, Array], **options: Any
+        self, offsets: Array, inputs: dict[str, Array], in_half: bool = False, **options: Any
     ) -> Iterator[tuple[Array, Tensor, Any]]:
         """Yield batches of similar length from ragged inputs: their rows, mask and output."""
-        lengths, size = np.diff(offsets), 32 if self.device == "cpu" else 256
+        lengths, size = np.diff(offsets), 32 if self.device == "cpu" else 512
         order = np.argsort(lengths, kind="stable")
         for start in range(0, len(order), size):
             rows = order[start : start + size]
@@ -44,8 +45,9 @@ class Running:
                 name: torch.tensor(one, dtype=torch.long, device=self.device)
                 for name, one in padded.items()
             }
+            forward = partial(self.network, **tensors, **options)
             with explain_memory():
-                output = self.network(**tensors, **options)
+                output = with_half_precision(forward, self.device, in_half)
             yield rows, tensors["attention_mask"], output
 
 

@@ -17,12 +17,14 @@ TOKENS_AT_ONCE = 5_000_000
 class GateSettings(StrictSettings):
     """The slowest sources read a pair whose first look lies between `low` and `high`.
 
-    The quick models mostly match words, so they are too sure at both extremes of word overlap. A
-    rewording shares few words, and a negation or a change of direction shares nearly all.
+    Word overlap refines that. Quick models are too sure of a negation or a change of direction,
+    which shares nearly all words. With few pairs to learn from, they also miss rewordings, which
+    share few. With many, a slow source adds little to such pairs.
     """
 
     low: float = Field(0.0, ge=0, le=1)
     high: float = Field(1.0, ge=0, le=1)
+    least_shared: float = Field(0.0, ge=0, le=1)  # under this overlap, the range does not count
     few_shared: float = Field(0.0, ge=0, le=1)  # under this overlap, any uncertain pair passes
     most_shared: float = Field(1.0, ge=0, le=1)  # over it, a likely duplicate always passes
 
@@ -44,6 +46,7 @@ class Gate:
             return np.asarray(uncertain)
         overlap = word_overlap(pairs)
         in_range = (first_look > logit(limits.low)) & (first_look < logit(limits.high))
+        in_range &= overlap >= limits.least_shared
         look_alike = (
             (overlap > limits.most_shared) & (first_look > 0) & (pairs.first != pairs.second)
         )

@@ -45,9 +45,9 @@ def test_only_pairs_in_doubt_reach_the_costly_parts(qqp, tmp_path, tiny_encoder,
     assert model.predict(PAIRS) == pytest.approx(in_run, abs=1e-5)
     read, similarities = [], Encoder.similarities
 
-    def counted(self, texts, first, second):
+    def counted(self, texts, first, second, in_half):
         read.append(len(first))
-        return similarities(self, texts, first, second)
+        return similarities(self, texts, first, second, in_half)
 
     monkeypatch.setattr(Encoder, "similarities", counted)
     assert [model.predict([pair[::-1]])[0] for pair in PAIRS] == pytest.approx(in_run, abs=1e-5)
