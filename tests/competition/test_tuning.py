@@ -115,6 +115,18 @@ def test_other_weights_under_one_backbone_name_make_another_study(tmp_path):
     assert len(optuna.get_all_study_names(storage)) == 2
 
 
+def test_a_stored_transformer_study_keeps_its_name_unless_a_newer_setting_is_used(tmp_path):
+    storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path / 'study.db'}")
+    model = BASE_MODELS["transformer"].module
+
+    def name(**chosen):
+        target = Target("transformer", model.Settings(**chosen), model.search_space, None, 5, "")
+        return open_study(storage, target, 0, shared=False).study_name
+
+    assert name() == "transformer-8f094fca6ba4"  # as version 0.3.0 names it
+    assert name(frozen_share=0.5) != name()
+
+
 def test_an_easy_first_fold_does_not_save_a_trial():
     study = optuna.create_study(pruner=Pruner())
     for means in ([0.3, 0.5], [0.3, 0.5], [0.2, 0.6]):

@@ -209,6 +209,14 @@ def test_each_pair_is_in_one_batch_with_little_padding():
     assert tokens <= sum(len(batch) * widths.sum() for batch, widths in plan) < 1.3 * tokens
 
 
+def test_pairs_that_are_read_as_one_text_are_batched_by_their_total_length():
+    plan = Batcher(PAIRS, 250, "cpu").plan(32, by_total=True)
+    rows = torch.cat([batch for batch, _ in plan]).numpy()
+    totals = np.diff(PAIRS.offsets).clip(1, 250)[[PAIRS.first, PAIRS.second]].sum(axis=0)
+    assert sorted(rows) == list(range(len(PAIRS)))
+    assert totals[rows].tolist() == sorted(totals)
+
+
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16, None])
 @pytest.mark.slow
 def test_each_precision_of_the_cuda_path_trains(half, monkeypatch):

@@ -14,6 +14,7 @@ from sklearn import metrics
 
 from competition.features.language import is_english
 from competition.models.evaluation import thresholds
+from competition.models.neural import hardware
 from competition.models.pretrained import encoder
 from competition.models.pretrained.token_vectors import token_vectors
 from competition.models.stacking.boosters import Rows
@@ -57,6 +58,20 @@ def test_similarities_match_one_pair_at_a_time(tiny_encoder, monkeypatch, at_onc
     assert found == pytest.approx(np.array(expected), abs=1e-4)
     vectors = loaded.embed(pa.array(TEXTS))
     assert (vectors[first] * vectors[second]).sum(axis=1) == pytest.approx(found[:, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("overflows", [False, True])
+def test_half_precision_is_close_and_gives_way_on_overflow(tiny_encoder, monkeypatch, overflows):
+    monkeypatch.setattr(hardware, "half_type", lambda device: torch.float16)
+    loaded = encoder.Encoder(fetch_weights(tiny_encoder), "cpu")
+    if overflows:
+        loaded.network.encoder.layer[0].output.dense.bias.data[0] = 1e6
+    exact, halved = (
+        np.array([*loaded.similarities(pa.array(TEXTS), [0, 2], [1, 3], in_half).values()])
+        for in_half in (False, True)
+    )
+    assert halved == pytest.approx(exact, abs=1e-2)
+    assert (halved == exact).all() == overflows
 
 
 @pytest.mark.parametrize(

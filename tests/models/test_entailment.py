@@ -15,6 +15,7 @@ from competition.models.neural import hardware
 from competition.models.pretrained import backbone
 from competition.models.pretrained.entailment import Entailment
 from competition.models.stacking.gate import Gate, GateSettings, word_overlap
+from competition.settings import build_settings, preset_layer
 from tests.support import encode, fetch_weights, sample_rows
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "why do cats purr " * 10]
@@ -172,3 +173,18 @@ def test_the_gate_passes_its_range_and_both_extremes_of_overlap():
     gate = Gate(0.03, GateSettings(low=0.2, high=0.9, few_shared=0.25, most_shared=0.8))
     assert np.flatnonzero(gate.rows("gate", first_look, pairs)).tolist() == [1, 3, 5]
     assert np.flatnonzero(gate.rows("shortcut", first_look, pairs)).tolist() == [0, 1, 2, 3]
+
+
+def test_the_gate_can_pass_over_uncertain_pairs_that_share_little():
+    pairs, _ = encode([("a b c", "a b d"), ("a b", "c d"), ("a b c", "c b a")])
+    gate = Gate(0.03, GateSettings(low=0.15, high=0.8, least_shared=0.1, most_shared=0.8))
+    assert gate.rows("gate", logit([0.5, 0.5, 0.99]), pairs).tolist() == [True, False, True]
+    assert gate.rows("shortcut", logit([0.5, 0.5, 0.99]), pairs).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(("preset", "rows"), [("cpu", 64_000), ("overnight", 400_000)])
+def test_only_cpu_on_a_large_set_cuts_the_transformers_work(preset, rows):
+    settings = build_settings(preset_layer(preset, rows))
+    assert settings.gate.least_shared == settings.transformer.frozen_share == 0
+    assert settings.transformer.question_marks
+    assert not settings.transformer.bfloat16_on_cpu
