@@ -10,6 +10,7 @@ from competition.models.interface import Array, Pairs, Scorer, Weights
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import building
+from competition.models.neural.products import speed_up
 from competition.models.neural.training import Builder, Network, TrainingSettings
 
 TRAINING_BATCHES_A_CARD_SCORES = 32
@@ -31,6 +32,7 @@ def restore(
         for network, weights in zip(networks, fits, strict=True):
             state = {key: _like(one, weights[key]) for key, one in network.state_dict().items()}
             network.load_state_dict(state, assign=True)
+            speed_up(network)
         return [network.to(device).eval() for network in networks]
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from competition.models.interface import Array, Weights
 from competition.models.neural.hardware import explain_memory, with_half_precision
+from competition.models.neural.products import speed_up
 from competition.models.pretrained import backbone
 from competition.models.pretrained.hub import load_by_name
 from competition.models.pretrained.sentence_files import read_sentence_steps
@@ -26,6 +27,7 @@ class Running:
     def __init__(self, weights: Weights, device: str) -> None:
         self.weights, self.device = weights, device
         self.network = backbone.load_network(weights).eval().to(device)
+        speed_up(self.network)
         self.tokenizer = backbone.load_tokenizer(weights)
         self.window = int(weights["window"][0]) if "window" in weights else MAX_TOKENS
 
