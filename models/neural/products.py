@@ -28,7 +28,8 @@ class _OneDnnLinear(nn.Linear):
 def onednn_is_faster() -> bool:
     backends = torch.backends
     has_both = backends.mkl.is_available() and backends.mkldnn.is_available()
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older PyTorch has none
+    # An older PyTorch has no such function.
+    capabilities: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()
     is_intel = "Intel" in capabilities.get("cpu_name", "")
     return has_both and backends.cpu.get_cpu_capability() == "AVX512" and not is_intel
 
