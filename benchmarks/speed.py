@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.baseline import pairs_a_second
 from benchmarks.common import Row, parser, print_table, run_of
+from competition import Model
 from competition.models.base import attention, gru
 from competition.models.interface import Context
 from competition.models.neural.training import train
@@ -109,6 +111,17 @@ def startup(arguments: argparse.Namespace, baseline: float | None) -> Iterator[R
         yield min((timed(name, 1, start) for _ in range(3)), key=lambda row: float(str(row[1])))
 
 
+def products(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
+    """The starter's scoring, with its dense layers through MKL and through oneDNN."""
+    test = _last_test_pairs(arguments)
+    pairs = list(zip(test.question1[:1000].to_pylist(), test.question2.to_pylist(), strict=False))
+    for library, chosen in {"MKL": False, "oneDNN": True}.items():
+        with mock.patch("competition.models.neural.products.onednn_is_faster", return_value=chosen):
+            starter = Model.starter(device="cpu")
+            starter.predict(pairs[:50])  # loads the networks
+        yield timed(f"The starter through {library}", len(pairs), partial(starter.predict, pairs))
+
+
 def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """What the finished run in --out recorded."""
     metrics = json.loads((arguments.out / "metrics.json").read_bytes())
@@ -122,7 +135,8 @@ def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Ro
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (features, predict, networks, startup, stages)}
+    every = (features, predict, networks, startup, products, stages)
+    parts = {part.__name__: part for part in every}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     options.add_argument("--last", type=int, default=500_000, help="test pairs to time")
