@@ -106,10 +106,11 @@ class CrossEncoder(BaseModel):
     def fit(self, batch: Batch, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
         fits, logits = trainer.cross_validate(self, rows)
         if self.is_averaged:
+            first, *others = fits
             learned = [
-                key for key in fits[0] if any((fit[key] != fits[0][key]).any() for fit in fits)
+                key for key in first if any((fit[key] != first[key]).any() for fit in others)
             ]
-            fits = [fits[0] | {key: np.mean([fit[key] for fit in fits], axis=0) for key in learned}]
+            fits = [first | {key: np.mean([fit[key] for fit in fits], axis=0) for key in learned}]
         columns = self._with_gaps(logits, batch, rows)
         if rows.all():  # there are no gaps for the stack to learn about
             del columns[f"{self.name}_change"]

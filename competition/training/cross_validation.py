@@ -99,7 +99,9 @@ class FoldTrainer:
 
 def _sharing_arrays(weights: Weights, earlier_fits: list[Weights]) -> Weights:
     """Hold only once what is the same in every fit, such as a backbone's frozen layers."""
-    first = earlier_fits[0] if earlier_fits else weights
+    if not earlier_fits:
+        return weights
+    first = earlier_fits[0]
     return {
         key: first[key] if np.array_equal(first[key], array) else array
         for key, array in weights.items()
