@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from competition.models.neural.products import speed_up
+from competition.models.neural import products
 
 
 @pytest.mark.parametrize("rows", [0, 3, 500])  # the last is past `LEAST_WORK`
 @pytest.mark.parametrize("bias", [True, False])
-def test_a_layer_matches_numpy_and_can_still_learn(rows, bias):
+def test_a_layer_matches_numpy_and_can_still_learn(rows, bias, monkeypatch):
+    # Use oneDNN wherever PyTorch has it, and not only on the CPUs where it is faster.
+    monkeypatch.setattr(products, "onednn_is_faster", torch.backends.mkldnn.is_available)
     layer = torch.nn.Linear(96, 128, bias)
-    speed_up(layer)
+    products.speed_up(layer)
     values = np.random.default_rng(0).normal(size=(4, rows, 192)).astype(np.float32)
     inputs = torch.tensor(values).transpose(0, 1)[..., ::2]  # not contiguous
     expected = inputs.numpy() @ layer.weight.detach().numpy().T
