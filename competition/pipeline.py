@@ -20,7 +20,7 @@ from competition.training.text_model import TextModel, train_text_model
 # From docs/speed.md, for 354,078 training and 49,976 test pairs.
 TIME_ON_QUORA = {
     "quick": "takes about 4 minutes on two cores",
-    "cpu": "takes about 80 minutes on two cores",
+    "cpu": "takes about 40 minutes on two recent cores",
     "overnight": "takes about three and a half hours on two cores",
     "gpu": "has not been timed",
 }
