@@ -50,8 +50,9 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fi
 
 def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -> Scorer:
     # Row 0 of `coefficients` is for the buckets that no fit uses.
-    used = np.unique(np.concatenate([weights["buckets"] for weights in fits]))
     rows = np.zeros(BUCKETS, np.int32)
+    rows[np.concatenate([weights["buckets"] for weights in fits])] = 1
+    used = np.flatnonzero(rows)
     rows[used] = np.arange(1, len(used) + 1)
     coefficients = np.zeros((len(used) + 1, len(fits)), np.float32)
     for column, weights in enumerate(fits):
