@@ -1,6 +1,7 @@
 """The saved model in --out: agreement with its run, easy cases, and time for one pair."""
 
 import time
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -14,6 +15,13 @@ from competition.reading.pairs import read_pairs
 from competition.reading.sources import find_table
 
 PAIRS = 10_000
+
+
+def predict_under(model: Model, pairs: list[tuple[str, str]], **precision: Any) -> np.ndarray:
+    """Run every network under the CPU's autocast, which stands in for a GPU's."""
+    autocast = torch.autocast
+    with mock.patch("torch.autocast", lambda *_, **__: autocast("cpu", **precision)):
+        return model.predict(pairs)
 
 
 def main() -> None:
@@ -33,13 +41,12 @@ def main() -> None:
         started = time.perf_counter()
         model.predict([pair])
         seconds.append(time.perf_counter() - started)
-    # The CPU's autocast stands in for a GPU's.
-    autocast, gaps = torch.autocast, {}
-    for half in (torch.float16, torch.bfloat16):
-        with mock.patch("torch.autocast", lambda *_, half=half, **__: autocast("cpu", half)):
-            gaps[half] = abs(
-                model.predict(zip(first[:1000], second, strict=False)) - swapped[:1000]
-            )
+    some = list(zip(first[:1000], second, strict=False))
+    in_float32 = predict_under(model, some, enabled=False)
+    gaps = {
+        half: abs(predict_under(model, some, dtype=half) - in_float32)
+        for half in (torch.float16, torch.bfloat16)
+    }
     median, slow = 1000 * np.quantile(seconds, [0.5, 0.95])
     print_table(
         ["Measure", "Result"],
