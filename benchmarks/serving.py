@@ -1,6 +1,7 @@
 """The saved model in --out: agreement with its run, easy cases, and time for one pair."""
 
 import time
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -19,8 +20,8 @@ PAIRS = 10_000
 
 def predict_under(model: Model, pairs: list[tuple[str, str]], **precision: Any) -> np.ndarray:
     """Run every network under the CPU's autocast, which stands in for a GPU's."""
-    autocast = torch.autocast
-    with mock.patch("torch.autocast", lambda *_, **__: autocast("cpu", **precision)):
+    autocast = partial(torch.autocast, "cpu", **precision)
+    with mock.patch("torch.autocast", side_effect=lambda *_, **__: autocast()):
         return model.predict(pairs)
 
 
