@@ -12,7 +12,7 @@ from itertools import count
 import pytest
 
 from competition import Index, InputError, Model
-from competition.cli import app
+from competition.cli.search import index as index_verb
 from competition.runs import outputs
 from tests.support import ROOT, SAMPLE, contents, read_csv, run_options, sample_rows, write_csv
 
@@ -111,7 +111,7 @@ def test_writers_at_once_lose_no_batch(index, tmp_path):
     def add(number):
         rows = [["id", "question"], [number, f"Question {number}?"]]
         path = write_csv(tmp_path / f"{number}.csv", rows)
-        app(["index", str(path), "--add", "--output", str(index)], standalone_mode=False)
+        index_verb(path, output=index, add=True)  # Typer's parsing is not safe in threads
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(add, range(3)))
