@@ -1,4 +1,8 @@
-"""Runs jobs in worker processes on this machine."""
+"""Runs jobs in worker processes on this machine.
+
+Each worker has a pipe of its own, which closes when it dies. The standard library's pools share
+one, and wait for ever if a worker ends halfway through sending a result.
+"""
 
 import ctypes
 import math
@@ -11,23 +15,18 @@ import signal
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
-    wait,
-)
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
-from multiprocessing.connection import Connection
-from multiprocessing.context import SpawnContext, SpawnProcess
+from itertools import cycle, islice
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from multiprocessing.context import SpawnProcess
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import pyarrow as pa
 import torch
@@ -62,54 +61,114 @@ class Processes:
             yield from ThisProcess().map(function, shared, works, advance)
             return
         if works := list(works):
-            # Sent through the pipe that starts a worker, this would block if the worker died.
+            # A file is read as a stream. A pipe would hold the whole pickle in memory, at each end.
             with tempfile.TemporaryDirectory() as folder:
                 with Path(folder, "shared").open("wb") as file:
                     pickle.dump(shared, file, pickle.HIGHEST_PROTOCOL)
                 yield from self._map(function, Path(folder, "shared"), works, advance)
 
     def _map(
-        self, function: JobFunction, shared: Path, works: Iterable[Work], advance: Advance
+        self, function: JobFunction, shared: Path, works: list[Work], advance: Advance
     ) -> Generator[tuple[Work, Any]]:
         count = 2 * len(self.cards) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
+        setup = _WorkerSetup(function, _job_code(function), shared, max(self.threads // count, 1))
+        spawn = multiprocessing.get_context("spawn")
+        setups = [setup._replace(card=card, card_lock=spawn.Lock()) for card in self.cards]
         _return_freed_memory()
-        context = _Context()  # forking is unsafe beside OpenMP
-        lifeline, held_end = context.Pipe(duplex=False)
-        steps, started = context.SimpleQueue(), context.Value("i", 0)
-        card_locks = [(card, context.Lock()) for card in self.cards]
-        setup = _WorkerSetup(
-            shared, max(self.threads // count, 1), lifeline, steps, card_locks, started
-        )
-        pool = ProcessPoolExecutor(count, context, _start, (setup,))
-        running: dict[Future[Any], Work] = {}
-        waiting = iter(works)
-        try:
-            while True:
-                for work in islice(waiting, count + 1 - len(running)):
-                    running[_submit(pool, function, work)] = work
-                if not running:
-                    return
-                done, _ = wait(running, timeout=0.5, return_when=FIRST_COMPLETED)
-                while not steps.empty():
-                    advance(steps.get())
-                for future in done:
-                    yield running.pop(future), future.result()
-        except BrokenProcessPool as error:
-            raise InputError(
-                "A worker process failed to start or was killed, often for memory. Lower "
-                "--threads or chunk_rows; finished work is cached."
-            ) from error
-        finally:
-            held_end.close()
-            pool.shutdown(cancel_futures=True)
+        with ExitStack() as stack:
+            pipes = [
+                stack.enter_context(_worker(one))
+                for one in islice(cycle(setups or [setup]), min(count, len(works)))
+            ]
+            yield from _hand_out(works, pipes, advance)
 
 
-def _submit(pool: ProcessPoolExecutor, function: JobFunction, work: Work) -> Future[Any]:
-    """Submit from a thread that Ctrl-C cannot reach: a worker left half started would crash."""
-    with ThreadPoolExecutor(1) as sheltered:
-        return sheltered.submit(
-            lambda: pool.submit(_run_in_worker, function, _job_code(function), work)
-        ).result()
+class _WorkerSetup(NamedTuple):
+    function: JobFunction
+    parents_code: str  # a digest of the function's code, as the parent imported it
+    shared: Path  # a pickle of what all jobs share
+    threads: int
+    card: str | None = None
+    card_lock: Any = None
+
+
+class _Reply(NamedTuple):
+    kind: Literal["progress", "result", "error"]
+    content: Any
+
+
+def _hand_out(
+    works: list[Work], pipes: list[Connection], advance: Advance
+) -> Generator[tuple[Work, Any]]:
+    waiting = iter(works)
+    running: dict[Connection, Work] = {}
+
+    def send_next(pipe: Connection) -> None:
+        if work := next(waiting, None):
+            running[pipe] = work
+            with _reporting_a_lost_worker():
+                pipe.send(work)
+
+    for pipe in pipes:
+        send_next(pipe)
+    while running:
+        for pipe in cast(list[Connection], wait(list(running))):
+            with _reporting_a_lost_worker():
+                reply = pipe.recv()
+            if reply.kind == "error":
+                raise reply.content
+            if reply.kind == "progress":
+                advance(reply.content)
+            else:
+                finished = running.pop(pipe)
+                send_next(pipe)  # first, so that the worker is busy while its result is stored
+                yield finished, reply.content
+
+
+@contextmanager
+def _reporting_a_lost_worker() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError) as error:
+        raise InputError(
+            "A worker process failed to start or was killed, often for memory. Lower "
+            "--threads or chunk_rows; finished work is cached."
+        ) from error
+
+
+@contextmanager
+def _worker(setup: _WorkerSetup) -> Iterator[Connection]:
+    """Start a worker and yield the pipe to it. Afterwards kill it, whatever it is doing."""
+    pipe, workers_end = multiprocessing.Pipe()
+    # Forking is unsafe beside OpenMP. A daemon cannot keep the program from ending.
+    process = SpawnProcess(target=_serve, args=(setup, workers_end), daemon=True)
+    try:
+        # Ctrl-C cannot reach this thread: a worker left half started would crash.
+        with workers_end, ThreadPoolExecutor(1) as sheltered:
+            sheltered.submit(_start, process).result()
+        yield pipe
+    finally:
+        if process.pid:
+            process.kill()
+            process.join()
+        pipe.close()
+
+
+def _start(process: SpawnProcess) -> None:
+    # Ctrl-C is the parent's to handle. A worker inherits this thread's mask, for while it imports.
+    if hasattr(signal, "pthread_sigmask"):  # Windows has none
+        resource_tracker.ensure_running()  # left to `start`, this would clear the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    # A worker must not run the user's script again, which may have no `__main__` guard.
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    # A worker takes on this process's start method, and cannot find one like joblib's `loky`.
+    method = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("spawn", force=True)
+    try:
+        process.start()
+    finally:
+        multiprocessing.set_start_method(method, force=True)
+        sys.modules["__main__"] = script
 
 
 def _return_freed_memory() -> None:
@@ -126,73 +185,52 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 << 20)
 
 
-class _Process(SpawnProcess):
-    def start(self) -> None:
-        """Start without running the user's script again, which may have no `__main__` guard."""
-        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        # Ctrl-C is the parent's to handle, also while a worker is still importing.
-        mask = getattr(signal, "pthread_sigmask", lambda how, signals: None)  # Windows has none
-        earlier = mask(getattr(signal, "SIG_BLOCK", 0), {signal.SIGINT})
-        # A worker takes on this process's start method, and cannot find one like joblib's `loky`.
-        method = multiprocessing.get_start_method(allow_none=True)
-        multiprocessing.set_start_method("spawn", force=True)
-        try:
-            super().start()
-        finally:
-            multiprocessing.set_start_method(method, force=True)
-            mask(getattr(signal, "SIG_SETMASK", 0), earlier)
-            sys.modules["__main__"] = script
-
-
-class _Context(SpawnContext):
-    Process = _Process
-
-
-class _WorkerSetup(NamedTuple):
-    shared: Path  # a pickle of what all jobs share
-    threads: int
-    lifeline: Connection  # closes when the parent ends
-    steps: Any  # a queue of amounts of progress
-    card_locks: list[tuple[str, Any]]  # each card, and a lock on it
-    started: Any  # counts the processes that have started, to deal the cards out
-
-
-_setup: _WorkerSetup
-_shared: object
 _card_lock: Any = None
 
 
-def _start(setup: _WorkerSetup) -> None:
-    global _setup, _shared, _card_lock
+def _serve(setup: _WorkerSetup, pipe: Connection) -> None:
+    """A worker's life: answer each job that arrives, until the parent kills it or is gone."""
+    global _card_lock
 
-    def end_with_parent() -> None:
-        setup.lifeline.poll(None)  # returns when the parent closes its end, or is killed
+    def leave() -> None:
         shutil.rmtree(setup.shared.parent, ignore_errors=True)
         os._exit(0)
 
+    def leave_with_parent() -> None:
+        cast(SpawnProcess, multiprocessing.parent_process()).join()
+        leave()
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    _setup = setup
+    threading.Thread(target=leave_with_parent, daemon=True).start()
     _keep_freed_memory()
-    if setup.card_locks:
-        with setup.started.get_lock():
-            card, _card_lock = setup.card_locks[setup.started.value % len(setup.card_locks)]
-            setup.started.value += 1
-        os.environ["CUDA_VISIBLE_DEVICES"] = card  # CUDA reads this when it is first used
-    # The file is gone if the jobs ended before this worker was ready.
-    with suppress(FileNotFoundError), setup.shared.open("rb") as file:
-        _shared = pickle.load(file)
+    if setup.card is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = setup.card  # CUDA reads this when it is first used
+        _card_lock = setup.card_lock
+    with suppress(EOFError, OSError):  # the pipe and the file go when the parent is killed
+        with setup.shared.open("rb") as file:
+            shared = pickle.load(file)
+        while True:
+            pipe.send(_run_job(setup, shared, pipe.recv(), pipe))
+    leave()
+
+
+def _run_job(setup: _WorkerSetup, shared: object, work: Work, pipe: Connection) -> _Reply:
+    def advance(amount: float) -> None:
+        pipe.send(_Reply("progress", amount))
+
+    if _job_code(setup.function) != setup.parents_code:
+        changed = "The source changed during this run. Run again; finished work is cached."
+        return _Reply("error", InputError(changed))
+    try:
+        with thread_limit(setup.threads):
+            return _Reply("result", do_work(setup.function, shared, work, advance))
+    except Exception as error:
+        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+        return _Reply("error", error)
 
 
 def _job_code(function: JobFunction, read: ReadSource = imported_source) -> str:
     return code_digest(function.__module__, read=read) if source_file(function.__module__) else ""
-
-
-def _run_in_worker(function: JobFunction, parents_code: str, work: Work) -> Any:
-    if _job_code(function) != parents_code:
-        raise InputError("The source changed during this run. Run again; finished work is cached.")
-    with thread_limit(_setup.threads):
-        return do_work(function, _shared, work, _setup.steps.put)
 
 
 @contextmanager

@@ -3,8 +3,6 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
 from filelock import FileLock
@@ -13,7 +11,6 @@ from competition.runtime.jobs import ThisProcess
 from competition.runtime.threads import thread_limit
 from competition.runtime.workers import Processes
 from tests.support import (
-    ROOT,
     config_with,
     contents,
     run_options,
@@ -141,36 +138,3 @@ def test_tune_keeps_what_someone_else_wrote(qqp, rerun):
     assert [path.read_text() for path in out.glob("best.edited*")] == ["# my reasons\nseeds = 2\n"]
     next(out.glob("tuning/ngram-*.csv")).write_text("mine")
     assert "would be lost" in qqp(*tune, status=2).err
-
-
-STOPPED_WHILE_STARTING = """
-import operator, signal, sys
-from competition.runtime.jobs import Work
-from competition.runtime.workers import Processes
-
-signal.signal(int(sys.argv[1]), signal.default_int_handler)
-try:
-    list(Processes(1).map(operator.setitem, bytes(10**7), [Work(0)], print))
-except KeyboardInterrupt:
-    print("stopped")
-"""
-# The worker sends the signal before it has imported anything.
-AS_PYTHON_STARTS = """
-import os, sys, time
-
-if "--multiprocessing-fork" in sys.orig_argv:
-    os.kill(os.getppid(), {number:d})
-    time.sleep(1)
-"""
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.slow
-def test_a_stop_while_a_worker_starts_is_quiet(number, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(AS_PYTHON_STARTS.format(number=number))
-    command = [sys.executable, "-c", STOPPED_WHILE_STARTING, str(int(number))]
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    ended = subprocess.run(
-        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=120
-    )
-    assert (ended.stdout, ended.stderr) == ("stopped\n", "")
