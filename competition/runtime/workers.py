@@ -64,14 +64,14 @@ class Processes:
             # A file is read as a stream. A pipe would hold the whole pickle in memory, at each end.
             with tempfile.TemporaryDirectory() as folder:
                 with Path(folder, "shared").open("wb") as file:
-                    pickle.dump(shared, file, pickle.HIGHEST_PROTOCOL)
-                yield from self._map(function, Path(folder, "shared"), works, advance)
+                    pickle.dump((function, shared), file, pickle.HIGHEST_PROTOCOL)
+                yield from self._map(_job_code(function), Path(folder, "shared"), works, advance)
 
     def _map(
-        self, function: JobFunction, shared: Path, works: list[Work], advance: Advance
+        self, parents_code: str, shared: Path, works: list[Work], advance: Advance
     ) -> Generator[tuple[Work, Any]]:
         count = 2 * len(self.cards) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
-        setup = _WorkerSetup(function, _job_code(function), shared, max(self.threads // count, 1))
+        setup = _WorkerSetup(parents_code, shared, max(self.threads // count, 1))
         spawn = multiprocessing.get_context("spawn")
         setups = [setup._replace(card=card, card_lock=spawn.Lock()) for card in self.cards]
         _return_freed_memory()
@@ -84,9 +84,8 @@ class Processes:
 
 
 class _WorkerSetup(NamedTuple):
-    function: JobFunction
     parents_code: str  # a digest of the function's code, as the parent imported it
-    shared: Path  # a pickle of what all jobs share
+    shared: Path  # a pickle of the function and what all jobs share, read once the card is chosen
     threads: int
     card: str | None = None
     card_lock: Any = None
@@ -208,22 +207,25 @@ def _serve(setup: _WorkerSetup, pipe: Connection) -> None:
         _card_lock = setup.card_lock
     with suppress(EOFError, OSError):  # the pipe and the file go when the parent is killed
         with setup.shared.open("rb") as file:
-            shared = pickle.load(file)
+            function, shared = pickle.load(file)
         while True:
-            pipe.send(_run_job(setup, shared, pipe.recv(), pipe))
+            pipe.send(_run_job(setup, function, shared, pipe.recv(), pipe))
     leave()
 
 
-def _run_job(setup: _WorkerSetup, shared: object, work: Work, pipe: Connection) -> _Reply:
+def _run_job(
+    setup: _WorkerSetup, function: JobFunction, shared: object, work: Work, pipe: Connection
+) -> _Reply:
     def advance(amount: float) -> None:
         pipe.send(_Reply("progress", amount))
 
-    if _job_code(setup.function) != setup.parents_code:
-        changed = "The source changed during this run. Run again; finished work is cached."
-        return _Reply("error", InputError(changed))
     try:
+        if _job_code(function) != setup.parents_code:
+            raise InputError(
+                "The source changed during this run. Run again; finished work is cached."
+            )
         with thread_limit(setup.threads):
-            return _Reply("result", do_work(setup.function, shared, work, advance))
+            return _Reply("result", do_work(function, shared, work, advance))
     except Exception as error:
         error.add_note(f"In a worker process:\n{traceback.format_exc()}")
         return _Reply("error", error)

@@ -13,6 +13,11 @@ pytestmark = pytest.mark.slow
 JOBS = """
 import errno, os, signal, threading, time
 
+CARD_AT_IMPORT = os.environ.get("CUDA_VISIBLE_DEVICES")
+
+def card_at_import(shared, job, task):
+    return CARD_AT_IMPORT
+
 def half_then_full_disk(shared, job, task):
     task.on_progress(0.5)
     raise OSError(errno.ENOSPC, "No space left on device")
@@ -43,7 +48,7 @@ os.dup2(1, 2)  # so that the test sees any traceback, a worker's too
 faulthandler.dump_traceback_later(120, exit=True)
 
 def results(function, advance=lambda amount: None):
-    return Processes(1).map(function, None, [Work(0, cost=8), Work(1)], advance)
+    return Processes(1).map(function, bytes(10**7), [Work(0, cost=8), Work(1)], advance)
 """
 
 
@@ -62,6 +67,14 @@ except OSError as error:
     print(multiprocessing.active_children())
 """
     assert run(script) == f"4.0\n{errno.ENOSPC} True\n[]\n"
+
+
+def test_a_worker_has_its_card_before_it_imports_the_job(run):
+    script = """
+((_, card),) = Processes(1, ("3",)).map(jobs.card_at_import, None, [Work(0)], lambda amount: None)
+print(card)
+"""
+    assert run(script) == "3\n"
 
 
 def test_a_worker_killed_halfway_through_its_result_is_an_error(run):
