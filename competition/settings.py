@@ -33,6 +33,13 @@ Layer = dict[str, Any]
 FULL_ROWS = 200_000
 WORK_SETTINGS = ("folds", "epochs", "units", "rounds", "leaves", "depth")
 HIGHEST_BOOSTER_RATE = 0.2
+FOLLOW_THE_FILE = (
+    "shortcut",
+    "gate.",
+    "transformer.frozen_share",
+    "transformer.question_marks",
+    "transformer.bfloat16_on_cpu",
+)
 
 
 class CrossEncoderSection(transformer.Settings):
@@ -133,8 +140,11 @@ def chosen_settings(
     return layer
 
 
-def preset_layer(preset: str, training_rows: int) -> Layer:
-    """Return the preset's settings as the rules for smaller sets change them."""
+def preset_layer(preset: str, training_rows: int, file_rows: int | None = None) -> Layer:
+    """Return the preset's settings as the rules for smaller sets change them.
+
+    If the training rows are a sample of `file_rows`, only the sizes follow the sample.
+    """
     if preset not in PRESETS:
         raise InputError(f"Unknown preset {preset!r}. Choose among {', '.join(PRESETS)}.")
     full = flattened(build_settings(PRESETS[preset]).model_dump())
@@ -143,7 +153,8 @@ def preset_layer(preset: str, training_rows: int) -> Layer:
     for name in full:
         known = {rows: layer[name] for rows, layer in sizes.items() if name in layer}
         if len(known) > 1:
-            values[name] = _interpolated(known, training_rows)
+            follows_file = file_rows and name.startswith(FOLLOW_THE_FILE)
+            values[name] = _interpolated(known, (follows_file and file_rows) or training_rows)
     for name in [name for name in values if name.endswith(WORK_SETTINGS)]:
         if values[name] > full[name] and name.endswith("rounds"):  # fewer steps must be longer
             rate_name = name.removesuffix("rounds") + "learning_rate"

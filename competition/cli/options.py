@@ -17,7 +17,9 @@ Train = Annotated[Path | None, Option(help="The training pairs.")]
 Test = Annotated[Path | None, Option(help="The test pairs.")]
 Columns = Annotated[
     str | None,
-    Option(help="Column names: question1=A,question2=B,label=C,id=D; or question=A,group=B."),
+    Option(
+        help="Column names: question1=A,question2=B,label=C,id=D,fold=E; or question=A,group=B."
+    ),
 ]
 NoHeader = Annotated[
     bool, Option("--no-header", help="The first row is data, and --columns gives positions from 1.")
@@ -64,7 +66,7 @@ RetrievalMethod = Annotated[
 Retriever = Annotated[
     str | None, Option(help="A sentence encoder's name or folder.", show_default="the model's")
 ]
-Rows = Annotated[int | None, Option(min=1, help="Train on a seeded sample of this many.")]
+Rows = Annotated[int | None, Option(min=1, help="Train on a sample of this many connected pairs.")]
 
 
 @contextmanager

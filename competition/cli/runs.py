@@ -15,6 +15,7 @@ from competition.options import DEFAULT_OUT
 from competition.runtime.log import inform
 
 if TYPE_CHECKING:
+    from competition.runs.experiments import SharedRows
     from competition.runs.history import PastRun
 
 BAR_WIDTH = 10
@@ -67,36 +68,42 @@ def compare(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Show what differs between two runs, and whether the second is better."""
-    from competition.runs.experiments import differences, loss_changes
+    from competition.runs.experiments import differences, loss_changes, shared_rows
     from competition.runs.history import past_runs
 
     if len(names or ()) not in (0, 2):
         raise InputError("compare takes two runs' names, or none for the last two.")
     old, new = past_runs(out, names or [])
+    shared = shared_rows(old, new)
     if differing := differences(old, new):
         rows = [[key, *map(str, values)] for key, values in differing.items()]
         print_table(["differs", old.name, new.name], rows)
     else:
         print("Nothing differs in the settings, inputs or code.")
 
-    changes = loss_changes(old, new)
+    if any(shared.left_out):
+        print(
+            f"Comparing the {len(shared.labels):,} rows whose id and label agree. That left out "
+            f"{shared.left_out[0]:,} of {old.name}'s and {shared.left_out[1]:,} of {new.name}'s."
+        )
+    changes = loss_changes(old, new, shared)
     rows = [
         [model, f"{change.old_loss:.5f}", f"{change.new_loss:.5f}", str(change)]
         for model, change in changes.items()
     ]
     print_table(["CV log loss", old.name, new.name, "change"], rows)
     model = list(changes)[-1]
-    _print_where_changed(old, new, model)
+    _print_where_changed(old, new, shared, model)
     print(f"By {model}, {new.name} is {changes[model].verdict} {old.name}.")
     _name_leaks([old, new])
-    if differing.keys() & {"folds", "fold_grouping", "fold_seed"}:
+    if not shared.have_same_folds:
         print("Their folds differ, which changes the loss by itself.")
 
 
-def _print_where_changed(old: "PastRun", new: "PastRun", model: str) -> None:
+def _print_where_changed(old: "PastRun", new: "PastRun", shared: "SharedRows", model: str) -> None:
     from competition.runs.experiments import where_changed
 
-    slices, pairs = where_changed(old, new, model, CHANGES_SHOWN)
+    slices, pairs = where_changed(shared, model, CHANGES_SHOWN)
     if slices:
         rows = [[name, f"{size:,}", str(change)] for name, size, change in slices]
         print_table(

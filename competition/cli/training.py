@@ -79,12 +79,18 @@ def run(
 
 def _print_scores(scores: dict[str, dict[str, Any]]) -> None:
     headings, rows = ["model", "CV log loss", "CV accuracy"], []
+    at_prior = "log_loss_at_test_prior"
+    if at_prior in scores["text_stack"]:
+        headings += ["CV log loss at the test prior"]
     if "test" in scores["text_stack"]:
         headings += ["test log loss", "test accuracy"]
     for name, figures in scores.items():
-        parts = [figures, figures["test"]] if "test" in figures else [figures]
-        cells = (f"{one[key]:.4f}" for one in parts for key in ("log_loss", "accuracy"))
-        rows.append([name, *cells])
+        values = [figures["log_loss"], figures["accuracy"]]
+        if at_prior in figures:
+            values.append(figures[at_prior])
+        if "test" in figures:
+            values += [figures["test"]["log_loss"], figures["test"]["accuracy"]]
+        rows.append([name, *(f"{value:.4f}" for value in values)])
     print_table(headings, rows)
     submits = ", and final_stack writes the submission" if "final_stack" in scores else ""
     print(f"predict and search use text_stack{submits}.")

@@ -11,6 +11,7 @@ from competition.kaggle.inputs import Inputs
 from competition.kaggle.question_graph import KnownFeatures, QuestionGraph
 from competition.kaggle.shift import column_shifts, likely_leaks
 from competition.kaggle.test_pairs import TestPairs
+from competition.models.evaluation.folds import are_same_folds
 from competition.models.registry import BASE_MODELS
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
@@ -49,10 +50,11 @@ def final_stack_inputs(
     inputs: Inputs, test_table: PairTable, text: TextModel, compute: Compute
 ) -> FinalInputs:
     train, settings = inputs.train, inputs.recipe.settings
-    if inputs.extra.folds is not None and not np.array_equal(inputs.extra.folds, text.folds):
+    if inputs.extra.folds is not None and not are_same_folds(inputs.extra.folds, text.folds):
         raise InputError(
             "--extra: its `fold` column differs from this run's folds, so its predictions saw "
-            "held-out labels. Give both runs the same folds, fold_seed, fold_grouping and --rows."
+            "held-out labels. Give both runs the same folds, fold_seed, fold_grouping and --rows. "
+            "Or put that column in the training file, and follow it with --columns fold=fold."
         )
     prepared, rulings = text.inputs.dataset.preparation.table(test_table)
     test = TestPairs(prepared, text.inputs.sources, settings.chunk_rows, compute)

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from competition.errors import InputError
-from competition.features.arrays import is_among
+from competition.features.arrays import Array, is_among
 from competition.options import Options
 from competition.reading.extra import Extra, read_extra
-from competition.reading.groups import Grouped, read_training, sampled
+from competition.reading.groups import Grouped, read_training
 from competition.reading.layout import Reading, parse_columns
 from competition.reading.memory import Frame
-from competition.reading.pairs import PairTable, read_pairs
+from competition.reading.pairs import MOST_FOLDS, PairTable, read_pairs
 from competition.reading.questions import table_source
 from competition.reading.sources import NoTableError, Source, find_table
 from competition.reading.vector_sources import TRAIN, find_vectors, vectors_in
@@ -27,7 +27,9 @@ from competition.scoring.origin import SAMPLE, is_seen, question_hashes, seen_ha
 from competition.search.drawn_pairs import draw_pairs
 from competition.settings import build_settings, chosen_settings, merged
 from competition.sources.catalogue import require_free_names, require_known_names
+from competition.training.folds import warn_of_parted_copies
 from competition.training.recipe import Recipe, require_enough_pairs, settle_recipe
+from competition.training.sampling import sampled
 
 DEFAULT_DATA = Path("data")
 SAMPLE_NOTICE = (
@@ -105,15 +107,21 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
     if options.extra and not test_source:
         raise InputError("--extra joins the final stack, which needs test pairs. Pass --test.")
 
-    data = read_training(source, reading)
+    data = whole = read_training(source, reading)
     if options.rows:
-        data = sampled(data, options.rows, build_settings(chosen).fold_seed)
+        data = sampled(whole, options.rows, build_settings(chosen).fold_seed)
+    has_own_folds = isinstance(data, PairTable) and data.folds is not None
+    if isinstance(data, PairTable) and data.folds is not None:
+        chosen = chosen | {"folds": _count_folds(data.folds, source)}
+        warn_of_parted_copies(data)
     test = read_pairs(test_source, reading, "test") if test_source else None
     preset = options.preset or ("gpu" if "cuda" in (compute.device, options.device) else "cpu")
     vectors = find_vectors(options.vectors, options.data)
     recipe = settle_recipe(
-        data, len(test or ()), preset, chosen, vectors, int(options.seed), compute
+        data, len(test or ()), preset, chosen, vectors, int(options.seed), compute, whole
     )
+    if has_own_folds:
+        recipe = replace(recipe, fold_grouping="column")
 
     if isinstance(data, Grouped):
         train: PairTable = draw_pairs(
@@ -135,10 +143,21 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
                 [table_source(one, reading) for one in options.extra], train, test, reading
             )
         warn_of_repeats(train, test)
-        if recipe.settings.fold_grouping == "auto":
-            recipe = replace(recipe, fold_grouping=grouping_for(train, test))
+        if recipe.settings.fold_grouping == "auto" and not has_own_folds:
+            assert isinstance(whole, PairTable)
+            recipe = replace(recipe, fold_grouping=grouping_for(whole, test))
     require_known_names(recipe.settings.drop, list(extra.train), recipe.settings.cross_encoders)
     return Inputs(train, test, extra, recipe, is_sample, options)
+
+
+def _count_folds(folds: Array, source: object) -> int:
+    count = len(np.unique(folds))
+    if not 2 <= count <= MOST_FOLDS:
+        raise InputError(
+            f"{source}: the fold column has {count:,} different value(s), and must have from 2 to "
+            f"{MOST_FOLDS}."
+        )
+    return count
 
 
 def _test_source(options: Options, reading: Reading) -> Source | Frame | None:

@@ -67,7 +67,7 @@ def choose_correction(
     reason = (
         f"Prior correction for Kaggle's own test file: {how}. Its scored pairs are about "
         f"{prior.KAGGLE_TEST_RATE:.2%} duplicates against {training_rate:.2%} in training, "
-        "so the leaderboard's log loss and the cross-validated one are not comparable."
+        "so set the leaderboard's log loss beside the cross-validated one at that prior."
     )
     return Correction(shifts, prior.KAGGLE_TEST_RATE, reason)
 

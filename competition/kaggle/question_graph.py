@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from competition.features.arrays import Array, Columns, as_float32, hash_strings
-from competition.features.graph import known, predicted, structure, wording
+from competition.features.graph import direction, from_labels, predicted, structure, wording
 from competition.features.graph.graph import Graph
 from competition.models.evaluation.metrics import probability
 from competition.reading.pairs import PairTable
@@ -30,25 +30,26 @@ class QuestionGraph:
         self.weights = graph.edge_means(rows, probability(text_logits), 0).astype(np.float32)
         self.structure = structure.Structure(graph)
         self.predicted = predicted.Predicted(graph, self.weights)
+        self.direction = direction.Direction(graph)
         self.wording = wording.Wording(graph, pa.chunked_array(texts))
 
     def label_free_columns(self, rows: Array) -> Columns:
-        """Return every family but `known`."""
         columns = self.structure.compute(rows) | self.predicted.compute(rows)
-        return as_float32(columns | self.wording.compute(rows))
+        return as_float32(columns | self.wording.compute(rows) | self.direction.compute(rows))
 
     def for_test(self, test_rows: Array) -> Columns:
         rows = len(self.labels) + test_rows
-        return self.label_free_columns(rows) | as_float32(self._all_known.compute(rows))
+        return self.label_free_columns(rows) | self._from_all_labels.compute(rows)
 
     @cached_property
-    def _all_known(self) -> known.Known:
-        return known.Known(self.graph, self.weights, np.arange(len(self.labels)), self.labels)
+    def _from_all_labels(self) -> from_labels.FromLabels:
+        training_rows = np.arange(len(self.labels))
+        return from_labels.FromLabels(self.graph, self.weights, training_rows, self.labels)
 
 
 @dataclass(frozen=True)
 class KnownFeatures:
-    """The training rows' `known` family, which must not see the held-out fold's labels."""
+    """The training rows' features from labels, which must not see the held-out fold's."""
 
     graph: QuestionGraph
     folds: Array
@@ -57,9 +58,15 @@ class KnownFeatures:
     @property
     def cache_key(self) -> object:
         graph = self.graph
-        return code_digest(known.__name__), graph.graph, graph.weights, graph.labels, self.folds
+        return (
+            code_digest(from_labels.__name__),
+            graph.graph,
+            graph.weights,
+            graph.labels,
+            self.folds,
+        )
 
     def columns(self, held_out_fold: int | None) -> Columns:
         graph = self.graph
         arguments = graph.graph, graph.weights, graph.labels, self.folds, held_out_fold
-        return self.compute.cached("known", known.by_fold, *arguments)
+        return self.compute.cached("known", from_labels.by_fold, *arguments)

@@ -1,6 +1,6 @@
 """Training data: labelled pairs, or questions in groups that mean the same."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,8 @@ from scipy.sparse import csgraph
 from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.features.tokens import flags
-from competition.reading.layout import Layout, Reading
+from competition.reading.label_check import require_right_way_round
+from competition.reading.layout import DIFFERENT, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.pairs import UNLABELLED, PairTable, clean_questions, read_pairs
 from competition.reading.sources import Source
@@ -25,6 +26,7 @@ NO_GROUP = r"^(|-1(\.0)?|nan|null|n/a)$"  # clustering tools give their outliers
 class Grouped:
     questions: pa.Array  # distinct
     groups: Array  # numbered from 0
+    links: PairTable | None = None  # the duplicate pairs, if the groups were read from those
 
 
 def read_training(source: Source | Frame, reading: Reading) -> PairTable | Grouped:
@@ -38,24 +40,20 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
             warn(f"{source}: left out {blank:,} pair(s) with no label.")
             pairs = pairs.take(np.flatnonzero(pairs.labels != UNLABELLED))
         if not pairs.labels.all():
+            if DIFFERENT not in reading.columns:
+                require_right_way_round(pairs, source)
             return pairs
         inform(f"{source} has duplicates only, so they are read as links that form groups.")
         filled = both_filled(pairs)
         if not filled.all():
             warn(f"{source}: left out {(~filled).sum():,} link(s) to an empty question.")
-        grouped, _ = linked_groups(pairs.take(np.flatnonzero(filled)))
+        if pairs.folds is not None:
+            warn(f"{source}: its fold column is not followed, as groups get folds of their own.")
+        links = pairs.take(np.flatnonzero(filled))
+        grouped = replace(linked_groups(links)[0], links=links)
     if (np.bincount(grouped.groups) > 1).sum() < 2:
         raise InputError(f"{source}: training needs at least two groups of two or more questions.")
     return grouped
-
-
-def sampled(data: PairTable | Grouped, count: int, seed: int) -> PairTable | Grouped:
-    """At most `count` of the pairs or questions, in their order."""
-    size = len(data) if isinstance(data, PairTable) else len(data.groups)
-    rows = np.sort(np.random.default_rng(seed).permutation(size)[:count])
-    if isinstance(data, PairTable):
-        return data.take(rows)
-    return Grouped(data.questions.take(rows), np.unique(data.groups[rows], return_inverse=True)[1])
 
 
 def linked_groups(pairs: PairTable) -> tuple[Grouped, Array]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from competition.errors import InputError
@@ -22,8 +22,11 @@ USUAL_NAMES = {
     "label": ["isduplicate", "label", "labels", "duplicate", "quality", "target", "isparaphrase"],
     "question": ["question", "questions", "query", "text"],
     "group": [],  # has no usual name: --columns must give one
+    "fold": [],  # likewise
     "id": ["testid", "id", "pairid", "questionid", "qid", "queryid", "idx", "index"],
 }
+# `different=VALUE` stands among the columns' names, and says which label means "not a duplicate".
+DIFFERENT, DIFFERENT_VALUES = "different", ("0", "1", "-1")
 # If a file has several usual names for one of these parts, the earliest in the list wins.
 _RANKED = ("id", "question")
 
@@ -47,7 +50,11 @@ def parse_columns(option: ColumnNames) -> dict[str, str]:
     for part in parts:
         role, _, name = (text.strip() for text in part.partition("="))
         role = {"is_duplicate": "label", "test_id": "id"}.get(role, role)
-        if role not in USUAL_NAMES or not name:
+        if role == DIFFERENT and name not in DIFFERENT_VALUES:
+            raise InputError(
+                f"--columns: {part!r} must give the label of pairs that differ: 0, 1 or -1."
+            )
+        if role not in (*USUAL_NAMES, DIFFERENT) or not name:
             raise InputError(
                 f"--columns: cannot read {part!r}. Write it like "
                 "question1=NAME,question2=NAME,label=NAME,id=NAME."
@@ -68,6 +75,10 @@ class Reading:
     encoding: str = "utf-8"
     columns: dict[str, str] = field(default_factory=dict)
     header: bool = True  # without one, the columns are named 1, 2, 3...
+
+    def without(self, role: str) -> "Reading":
+        kept = {other: name for other, name in self.columns.items() if other != role}
+        return replace(self, columns=kept)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from competition.errors import InputError
 from competition.features.arrays import Array, combine_hashes, hash_strings, look_up
 from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, Block
-from competition.reading.layout import Layout, Reading
+from competition.reading.layout import DIFFERENT, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.sources import Source
 from competition.reading.tables import read_table
@@ -22,7 +22,9 @@ from competition.runtime.log import warn
 
 YES = r"^(1([.,]0*)?(e\+0+)?|true|yes|duplicate|accept)$"
 NO = r"^(0([.,]0*)?(e\+0+)?|false|no|no[nt][ _-]?duplicate|reject)$"
-BLANK = r"^(|-1([.,]0*)?|ignore)$"  # GLUE's unlabelled rows say -1, and Prodigy's say ignore
+BLANK = r"^(|ignore)$"  # Prodigy's unlabelled rows say ignore
+MINUS_ONE = r"^-1([.,]0*)?$"  # GLUE's unlabelled rows say this, and so do some sets' negatives
+MOST_FOLDS = 50
 UNLABELLED = -1
 # Normalising sorts each run of marks in quadratic time, so runs are cut as Unicode's annex 15 says.
 _MARK = r"[[\p{M}\uff9e\uff9f]--\u034f]"
@@ -35,13 +37,19 @@ class PairTable:
     question1: pa.Array
     question2: pa.Array
     labels: Array  # 0, 1 or UNLABELLED
+    folds: Array | None = None  # any numbers, if the pairs come with folds
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: Array) -> "PairTable":
-        texts = (column.take(rows) for column in (self.ids, self.question1, self.question2))
-        return PairTable(*texts, labels=self.labels[rows])  # type: ignore[misc]
+        return PairTable(
+            self.ids.take(rows),
+            self.question1.take(rows),
+            self.question2.take(rows),
+            self.labels[rows],
+            None if self.folds is None else self.folds[rows],
+        )
 
 
 def read_pairs(source: Source | Frame, reading: Reading, role: str = "new") -> PairTable:
@@ -61,11 +69,13 @@ def in_full_blocks(parts: Iterable[PairTable]) -> Iterator[PairTable]:
 
 
 def _joined(parts: list[PairTable]) -> PairTable:
+    folds = [part.folds for part in parts if part.folds is not None]
     return PairTable(
         pa.concat_arrays([part.ids for part in parts]),
         pa.concat_arrays([part.question1 for part in parts]),
         pa.concat_arrays([part.question2 for part in parts]),
         np.concatenate([part.labels for part in parts]),
+        np.concatenate(folds) if folds else None,
     )
 
 
@@ -77,43 +87,58 @@ def stream_pairs(
     A training file may have no torn rows. The labels of `new` pairs are not read.
     """
     questions, training = ("question1", "question2"), role == "train"
+    different = reading.columns.get(DIFFERENT)
+    reading = reading.without(DIFFERENT) if training else reading.without(DIFFERENT).without("fold")
     layout = {
-        "train": Layout((*questions, "label"), ("id",), reading, sheet="train"),
+        "train": Layout((*questions, "label"), ("id", "fold"), reading, sheet="train"),
         "labelled": Layout((*questions, "label"), ("id",), reading, sheet="test"),
         "test": Layout(questions, ("label", "id"), reading, may_lack=("label", "id"), sheet="test"),
         "new": Layout(questions, ("id",), reading, may_lack=(), sheet="test"),
     }[role]
     seen, count, repeats = _SeenIds(), 0, 0
+    labels_met: set[int] = set()
+    has_minus_one = False
     for block in read_table(source, layout, allow_fragments=not training):
         numbers = pa.array(np.arange(count, count + len(block.lines))).cast(pa.large_string())
         pairs = PairTable(
             block.columns.get("id", numbers),
             clean_questions(block.columns["question1"]),
             clean_questions(block.columns["question2"]),
-            read_labels(block, source),
+            read_labels(block, source, different),
+            _read_folds(block, source),
         )
+        if role in ("train", "labelled") and "label" in block.columns:
+            labels_met.update(np.unique(pairs.labels).tolist())
+            has_minus_one |= bool(_is_label(block, MINUS_ONE).any())
         if "id" in block.columns:
             pairs = pairs.take(seen.new_rows(pairs, block.lines, source))
         repeats += len(block.lines) - len(pairs)
         if role in ("train", "labelled"):
-            pairs = _with_negatives(pairs, block, count)
+            pairs = _with_negatives(pairs, block, count, source)
         count += len(pairs)
         if len(pairs):
             yield pairs
     if not count:
         raise InputError(f"{source}: the table has no rows of pairs.")
+    if has_minus_one and labels_met == {1, UNLABELLED} and different is None:
+        raise InputError(
+            f"{source}: the labels are 1 and -1, with no 0, so -1 has two readings. If it means "
+            "different, add different=-1 to --columns, or change it to 0. If it means unlabelled, "
+            "add different=0, or empty those cells."
+        )
     if repeats:
         warn(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
 
 
-def _with_negatives(pairs: PairTable, block: Block, first_id: int) -> PairTable:
+def _with_negatives(pairs: PairTable, block: Block, first_id: int, source: object) -> PairTable:
     """Add a pair of the anchor with each negative. A row's id then no longer names one pair."""
     negatives = [one for role, one in block.columns.items() if role.startswith("negative")]
     if not negatives:
         return pairs
     anchors, parts = clean_questions(block.columns["question1"]), [pairs]
+    folds = _read_folds(block, source)
     for texts in map(clean_questions, negatives):
-        others = PairTable(anchors, anchors, texts, np.zeros(len(texts), np.int8))
+        others = PairTable(anchors, anchors, texts, np.zeros(len(texts), np.int8), folds)
         parts.append(others.take(np.flatnonzero(flags(pc.not_equal(texts, "")))))
     joined = _joined(parts)
     return replace(joined, ids=pa.array(first_id + np.arange(len(joined))).cast(pa.large_string()))
@@ -128,12 +153,17 @@ def clean_questions(questions: pa.Array) -> pa.Array:
     return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
 
 
-def read_labels(block: Block, source: Source | Frame) -> Array:
+def read_labels(block: Block, source: Source | Frame, different: str | None = None) -> Array:
+    """`different` is the label that the user has given to pairs that differ, if it is not 0."""
     if "label" not in block.columns:
         return np.full(len(block.lines), 1 if "positive" in block.columns else UNLABELLED, np.int8)
-    cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))
-    yes, no = (flags(pc.match_substring_regex(cells, pattern)) for pattern in (YES, NO))
-    unlabelled = flags(pc.match_substring_regex(cells, BLANK))
+    yes, no, unlabelled = (_is_label(block, pattern) for pattern in (YES, NO, BLANK))
+    if different == "1":
+        yes, no = no, yes
+    if different == "-1":
+        no = no | _is_label(block, MINUS_ONE)
+    else:
+        unlabelled = unlabelled | _is_label(block, MINUS_ONE)
     for row in np.flatnonzero(~(yes | no | unlabelled))[:1]:
         value = block.columns["label"][row].as_py()[:40]
         raise InputError(
@@ -141,6 +171,28 @@ def read_labels(block: Block, source: Source | Frame) -> Array:
             "true/false, yes/no, duplicate/not duplicate or accept/reject."
         )
     return np.where(unlabelled, UNLABELLED, yes).astype(np.int8)
+
+
+def _is_label(block: Block, pattern: str) -> Array:
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))
+    return flags(pc.match_substring_regex(cells, pattern))
+
+
+def _read_folds(block: Block, source: object) -> Array | None:
+    """A fold is a whole number, or a name such as `A`. A name gets a number past any fold's own."""
+    if "fold" not in block.columns:
+        return None
+    cells = pc.utf8_trim_whitespace(block.columns["fold"])
+    is_missing = flags(pc.match_substring_regex(cells, f"^$|{MINUS_ONE}"))
+    if is_missing.any():
+        raise InputError(
+            f"{source}, line {block.lines[is_missing][0]}: this pair has no fold. Give every pair "
+            "one, other than -1."
+        )
+    cells = pc.replace_substring_regex(cells, r"^(\d+)[.,]0*$", r"\1")  # a float column's
+    is_number = pc.match_substring_regex(cells, r"^\d{1,9}$")
+    numbers = pc.if_else(is_number, cells, pa.scalar("0", cells.type)).cast(pa.uint64()).to_numpy()
+    return np.where(flags(is_number), numbers, hash_strings(cells) | np.uint64(2**63))
 
 
 class _SeenIds:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.special import logit
 
 from competition.errors import InputError
+from competition.models.evaluation.folds import are_same_folds
 from competition.models.evaluation.metrics import log_loss, loss_change, probability, row_losses
 from competition.models.interface import Array
 from competition.models.stacking.blend import held_out_blend, mixing_weights
@@ -40,12 +42,60 @@ class Change(NamedTuple):
         return f"{self.change:+.5f} ± {self.error:.5f}"
 
 
-def loss_changes(old: PastRun, new: PastRun) -> dict[str, Change]:
-    labels = old.table("oof.parquet")["is_duplicate"].to_numpy()
-    return {
-        model: Change.between(
-            old.logits("oof.parquet", model), new.logits("oof.parquet", model), labels
+class SharedRows(NamedTuple):
+    """The training rows that two runs have in common: each run's own table of them, in step."""
+
+    old: pd.DataFrame
+    new: pd.DataFrame
+    texts: pd.DataFrame  # their questions, with no columns if neither run kept them
+    slicings: pd.DataFrame
+    left_out: tuple[int, int]  # of the old run's rows, and of the new one's
+
+    @property
+    def labels(self) -> Array:
+        return self.new["is_duplicate"].to_numpy()
+
+    def logits(self, model: str) -> tuple[Array, Array]:
+        return logit(self.old[model].to_numpy()), logit(self.new[model].to_numpy())
+
+    @property
+    def have_same_folds(self) -> bool:
+        return are_same_folds(self.old["fold"].to_numpy(), self.new["fold"].to_numpy())
+
+
+def shared_rows(old: PastRun, new: PastRun) -> SharedRows:
+    """Match the rows whose id and label agree, and whose questions do if both runs kept those."""
+    tables = [run.table("oof.parquet") for run in (old, new)]
+    kept = [run.pairs() for run in (old, new)]
+    keys = [
+        table[["id", "is_duplicate"]].astype({"id": str}).reset_index(names="row")
+        for table in tables
+    ]
+    matched = keys[0].merge(keys[1], on=["id", "is_duplicate"])
+    rows = matched[["row_x", "row_y"]].to_numpy().T
+    if kept[0] and kept[1]:  # ids that only number the rows may stand for other pairs
+        before, after = kept[0][0].iloc[rows[0]].to_numpy(), kept[1][0].iloc[rows[1]].to_numpy()
+        rows = rows[:, (before == after).all(axis=1) | (before == after[:, ::-1]).all(axis=1)]
+    if rows.shape[1] < 2:
+        raise InputError(
+            f"{old.name} and {new.name} have different training rows, with no id, label and "
+            "questions in common, so their predictions do not line up."
         )
+
+    def aligned(table: pd.DataFrame, side: int) -> pd.DataFrame:
+        return table.iloc[rows[side]].reset_index(drop=True)
+
+    texts = slicings = pd.DataFrame(index=range(rows.shape[1]))
+    for side, pairs in enumerate(kept):
+        if pairs:
+            texts, slicings = aligned(pairs[0], side), aligned(pairs[1], side)
+    left_out = len(tables[0]) - rows.shape[1], len(tables[1]) - rows.shape[1]
+    return SharedRows(aligned(tables[0], 0), aligned(tables[1], 1), texts, slicings, left_out)
+
+
+def loss_changes(old: PastRun, new: PastRun, shared: SharedRows) -> dict[str, Change]:
+    return {
+        model: Change.between(*shared.logits(model), shared.labels)
         for model in old.metrics["models"]
         if model in new.metrics["models"]
     }
@@ -56,11 +106,10 @@ class WhereChanged(NamedTuple):
     pairs: pd.DataFrame  # those that gained most, and then those that lost most
 
 
-def where_changed(old: PastRun, new: PastRun, model: str, count: int) -> WhereChanged:
-    rows = old.table("oof.parquet")[["id", "is_duplicate"]]
-    labels = rows["is_duplicate"].to_numpy()
-    before, after = (run.logits("oof.parquet", model) for run in (old, new))
-    texts, slicings = new.pairs() or old.pairs() or (pd.DataFrame(), pd.DataFrame())
+def where_changed(shared: SharedRows, model: str, count: int) -> WhereChanged:
+    rows, labels = shared.new[["id", "is_duplicate"]], shared.labels
+    before, after = shared.logits(model)
+    texts, slicings = shared.texts, shared.slicings
     slices = [
         (
             f"{title}: {name}",
@@ -105,6 +154,7 @@ def _described(run: PastRun) -> dict[str, object]:
         else "",
         "words and vectors": metrics["inputs"]["lexicon"]["digest"][:6],
         "pretrained weights": metrics["inputs"].get("pretrained", "")[:6],
+        "training rows": metrics["inputs"]["train"]["digest"][:6],
         "test pairs": (metrics["inputs"]["test"] or {}).get("digest", "")[:6],
         "test rate": (metrics["prior"] or {}).get("test_rate"),
         "code": metrics["versions"]["code"][:6],
@@ -122,6 +172,7 @@ def blend_runs(runs: list[PastRun]) -> Blend:
     for run in runs:
         if not run.metrics["inputs"]["test"]:
             raise InputError(f"{run.name} had no test pairs, so it has nothing to blend.")
+    require_same(runs, "train")
     require_same(runs, "test")
     rows = runs[0].table("oof.parquet")
     labels = rows["is_duplicate"].to_numpy()

@@ -87,7 +87,7 @@ class PastRun:
 
 
 def past_runs(out: Path, names: list[str]) -> list[PastRun]:
-    """The named runs, or with no names the last two. All must have the same training rows."""
+    """The named runs, or with no names the last two."""
     runs = {}
     for path in (out / "history").glob("*/metrics.json"):
         try:
@@ -104,7 +104,6 @@ def past_runs(out: Path, names: list[str]) -> list[PastRun]:
         raise InputError(
             f"{out}: this needs two runs from its history/. Check --out and the names."
         )
-    require_same(chosen, "train")
     return chosen
 
 

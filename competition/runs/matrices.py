@@ -24,9 +24,9 @@ from competition.training.booster_fit import StackData
 from competition.training.text_model import train_text_model
 
 OUT_OF_FOLD = "Out of fold: cross-validate on the `fold` column"
+BY_FOLD = "Hides the row's own fold only: while fold K is held out, use known_fold_K.parquet"
 LABEL_USE = dict.fromkeys([*BASE_MODELS, "text_stack", "predicted"], OUT_OF_FOLD) | {
-    "known": "Hides the row's own fold only: while fold K is held out, use known_fold_K.parquet",
-    "extra": "As you made it",
+    "extra": "As you made it"
 }
 
 
@@ -60,7 +60,7 @@ def write_matrices(run: Path, output: Path, threads: int | None) -> None:
         final = inputs.test and final_stack_inputs(inputs, inputs.test, text, compute)
         data = final.stack_data if final else text.stack.data
         _write(output / "train.parquet", iter([training_matrix(inputs.train, data)]))
-        known = [feature.name for feature in data.features if feature.family == "known"]
+        known = [name for name in data.names if name not in data.fixed_columns]
         for fold in data.fold_numbers if known else ():
             table = training_matrix(inputs.train, data, fold).select(["id", *known])
             _write(output / f"known_fold_{fold}.parquet", iter([table]))
@@ -68,6 +68,7 @@ def write_matrices(run: Path, output: Path, threads: int | None) -> None:
             _write(output / "test.parquet", test_matrix(final))
     columns = pd.DataFrame(data.features, columns=["feature", "family", "meaning"])
     columns["made_from_labels"] = columns["family"].map(LABEL_USE).fillna("No")
+    columns.loc[columns["feature"].isin(known), "made_from_labels"] = BY_FOLD
     columns.map(as_spreadsheet_text).to_csv(output / "columns.csv", index=False)
     inform(
         f"Wrote {len(columns)} features to {output}. columns.csv says which were made from labels: "

@@ -11,11 +11,12 @@ from competition.kaggle.inputs import Inputs
 from competition.kaggle.prior import Correction
 from competition.models.evaluation.metrics import cross_validated, measure, probability
 from competition.models.interface import Array
+from competition.models.stacking.prior import log_loss_at_rate
 from competition.reading.pairs import UNLABELLED, PairTable
 from competition.runs.baselines import Judgement, judged
 from competition.scoring.model import Model
 from competition.scoring.model_files import Scores
-from competition.scoring.origin import Origin, are_quoras, seen_hashes, training_digest
+from competition.scoring.origin import Origin, seen_hashes, training_digest
 from competition.scoring.scores_file import typed_ids
 from competition.scoring.search_profile import SearchProfile
 from competition.search.drawn_pairs import DrawnPairs
@@ -52,7 +53,11 @@ class Outcome:
         train = self.inputs.train
         seen = seen_hashes(train, whole_questions=isinstance(train, DrawnPairs))
         origin = Origin(
-            "sample" if self.inputs.is_sample else "quora" if are_quoras(seen) else "own",
+            "sample"
+            if self.inputs.is_sample
+            else "quora"
+            if self.inputs.recipe.is_quoras
+            else "own",
             from_starter=bool(self.inputs.recipe.start),
             seen=seen,
             rows=training_digest(train),
@@ -98,6 +103,10 @@ class Outcome:
             for name, logits in self.out_of_fold.items()
         }
         if self.submission:
+            if test_rate := self.submission.correction.test_rate:
+                for name, logits in self.out_of_fold.items():
+                    loss = log_loss_at_rate(self.inputs.train.labels, logits, test_rate)
+                    scores[name]["log_loss_at_test_prior"] = loss
             labels = self.submission.test.labels
             known = labels != UNLABELLED
             for name, logits in self.submission.logits.items() if known.any() else ():

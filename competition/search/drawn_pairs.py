@@ -33,9 +33,8 @@ MIN_FOLD_MEMBERS = 3  # a group too small to give each fold this many stays whol
 GROUPS_FOR_EACH_WHOLE = 7  # one in this many large groups also stays whole
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DrawnPairs(PairTable):
-    folds: Array
     grouped: Grouped
     question_folds: Array
 

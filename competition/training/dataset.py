@@ -8,14 +8,13 @@ import pyarrow as pa
 from competition.features.arrays import Array
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
-from competition.models.evaluation.folds import grouped_folds, stratified_folds
 from competition.models.interface import Pairs
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.runtime.log import inform
 from competition.scoring.preparation import Preparation, Rulings
 from competition.search.drawn_pairs import DrawnPairs
 from competition.sources.source import model_pairs
+from competition.training.folds import training_folds
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
 
@@ -36,6 +35,7 @@ class Dataset:
 
 
 def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset:
+    folds = training_folds(train, recipe)
     preparation = recipe.preparation.suited_to(train)
     prepared, rulings = preparation.table(train)
     questions = pa.concat_arrays([prepared.question1, prepared.question2]).unique()
@@ -53,25 +53,12 @@ def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset
         lexicon=lexicon,
         pairs=model_pairs(corpus, lexicon),
         labels=np.append(train.labels, easy_labels),
-        folds=np.append(_assign_folds(train, corpus, recipe), easy_folds).astype(np.int8),
+        folds=np.append(folds, easy_folds).astype(np.int8),
         labelled_count=len(train),
         vectors_origin=vectors_origin,
         preparation=preparation,
         rulings=rulings,
     )
-
-
-def _assign_folds(train: PairTable, corpus: Corpus, recipe: Recipe) -> Array:
-    count, seed = recipe.settings.folds, recipe.settings.fold_seed
-    if isinstance(train, DrawnPairs):
-        return train.folds
-    if recipe.fold_grouping == "rows":
-        return stratified_folds(train.labels, count, seed)
-    inform("Pairs that share a question are kept in one fold.")
-    if recipe.preparation.cleans:  # one question may have lost other sentences in each of its pairs
-        corpus = Corpus.of(*map(recipe.preparation.cleaned, (train.question1, train.question2)))
-    first, second = corpus.first[: len(train)], corpus.second[: len(train)]
-    return grouped_folds(first, second, train.labels, count, seed)
 
 
 def easy_pairs(questions: int, pairs: int, seed: int) -> tuple[Array, Array, Array]:

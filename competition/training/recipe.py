@@ -17,6 +17,7 @@ from competition.runtime.compute import Compute
 from competition.runtime.log import inform, warn
 from competition.scoring.encoders import AUTO, NONE, choose_encoder, warn_if_it_has_seen_quora
 from competition.scoring.model_files import Parts
+from competition.scoring.origin import are_quoras, seen_hashes
 from competition.scoring.preparation import Preparation
 from competition.scoring.starter import starter_parts
 from competition.search.drawn_pairs import MIN_FOLD_MEMBERS, PAIRS_A_QUESTION
@@ -54,6 +55,7 @@ class Recipe:
     sources: Sequence[ColumnSource]  # not yet fitted
     word_encoder: Pretrained | None  # provides token vectors for the networks
     retriever: Pretrained | None
+    is_quoras: bool  # the training file is Quora's, or a part of it
 
 
 def settle_recipe(
@@ -64,27 +66,35 @@ def settle_recipe(
     vectors: Source | None,
     seed: int,
     compute: Compute,
+    whole: PairTable | Grouped | None = None,
 ) -> Recipe:
-    """Lay the user's `chosen` settings over the preset, as it suits this data."""
-    if isinstance(data, Grouped):
-        questions, rows = data.questions, PAIRS_A_QUESTION * len(data.questions)
+    """Lay the user's `chosen` settings over the preset, as it suits this data.
+
+    If `data` is a sample of a `whole` file, only the sizes of the networks and trees follow it.
+    """
+    whole = whole or data
+    if isinstance(whole, Grouped):
+        questions = whole.questions
         # We draw the pairs from the groups, so their graph says nothing about any other pairs.
         fixed: Layer = {"graph": False, "fold_grouping": "questions"}
     else:
-        questions = pa.concat_arrays([data.question1, data.question2]).unique()
-        rows, fixed = len(data), {}
+        questions = pa.concat_arrays([whole.question1, whole.question2]).unique()
+        fixed = {}
+    pairs = whole.links if isinstance(whole, Grouped) else whole
+    is_quoras = pairs is not None and are_quoras(seen_hashes(pairs))
     # The training data decides the model. A test file matters only where it would take hours.
     on_gpu = "cuda" in (compute.device, compute.worker_device)
     is_small = len(questions) <= QUESTIONS_A_CPU_ENCODES
-    is_test_long = test_rows > TEST_PAIRS_A_CPU_READS and not on_gpu
+    is_test_long = test_rows > TEST_PAIRS_A_CPU_READS
 
-    usual = preset_layer(preset, rows)
-    start = _starter(build_settings(usual, chosen), questions, is_small, is_test_long)
-    usual = _suited(usual, chosen, data, bool(start), is_small and not is_test_long)
+    usual = preset_layer(preset, _pair_count(data), _pair_count(whole))
+    start = _starter(build_settings(usual, chosen), questions, is_small, is_test_long, is_quoras)
+    usual["folds"] = min(build_settings(usual).folds, _most_folds(data))
+    usual = _suited(usual, chosen, whole, bool(start), is_small and not is_test_long)
     settings, backbones = _backbones(build_settings(usual, chosen, fixed), "models" in chosen)
 
     makes_features = settings.always_encode or settings.encoder != AUTO
-    makes_features |= (is_small or on_gpu) and not is_test_long
+    makes_features |= on_gpu or (is_small and not is_test_long)
     if not makes_features:
         count = len(questions) + 2 * test_rows
         inform(
@@ -126,6 +136,7 @@ def settle_recipe(
         sources=[source for kind in SOURCES.values() for source in kind.planned(plan)],
         word_encoder=encoder if gives_vectors else None,
         retriever=retriever,
+        is_quoras=is_quoras,
     )
 
 
@@ -134,7 +145,7 @@ def _suited(
 ) -> Layer:
     """Return the preset's layer with the folds, base models and gate that suit this data."""
     preset, has_groups = build_settings(layer), isinstance(data, Grouped)
-    layer = layer | {"folds": min(preset.folds, _most_folds(data))}
+    layer = dict(layer)
     if with_starter and is_small:
         layer = merged(layer, WITH_STARTER["small_set"])
         sooner = layer["transformer_min_rows"]
@@ -153,6 +164,10 @@ def _suited(
     return layer
 
 
+def _pair_count(data: PairTable | Grouped) -> int:
+    return len(data) if isinstance(data, PairTable) else PAIRS_A_QUESTION * len(data.questions)
+
+
 def _most_folds(data: PairTable | Grouped) -> int:
     """Each fold needs a few pairs of both labels, or two groups."""
     if isinstance(data, Grouped):
@@ -164,11 +179,17 @@ def _most_folds(data: PairTable | Grouped) -> int:
 
 
 def _starter(
-    settings: Settings, questions: pa.Array, is_small: bool, is_test_long: bool
+    settings: Settings, questions: pa.Array, is_small: bool, is_test_long: bool, is_quoras: bool
 ) -> Parts | None:
     named = settings.starter is True
     by_default = settings.starter == AUTO and settings.encoder == AUTO and is_small
     if not (named or (by_default and is_english(questions))):
+        return None
+    if is_quoras and not named:
+        inform(
+            "These are Quora's pairs, so the starter is left out: its encoder has seen their "
+            "labels. To use it all the same, set starter = true in --config."
+        )
         return None
     if is_test_long and not named:
         warn(
@@ -183,10 +204,9 @@ def _starter(
             raise
         warn(f"Going on without the starter, so scores will be poorer. {error}")
         return None
-    inform(
-        "Starting from the starter model. Its encoder has seen Quora's labels, which "
-        "flatters scores on Quora's pairs."
-    )
+    inform("Starting from the starter model.")
+    if is_quoras:
+        warn("The starter's encoder has seen Quora's labels, so it flatters the scores on them.")
     return starter
 
 

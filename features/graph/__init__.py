@@ -1,5 +1,11 @@
 """Features of the question graph: which questions were paired with which."""
 
-from competition.features.graph import known, predicted, structure, wording
+from competition.features.graph import direction, known, predicted, structure, wording
 
-FAMILIES = {"structure": structure, "predicted": predicted, "wording": wording, "known": known}
+FAMILIES = {
+    "structure": structure,
+    "predicted": predicted,
+    "wording": wording,
+    "known": known,
+    "direction": direction,
+}

@@ -1,5 +1,7 @@
 """Questions as nodes and pairs as edges."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -11,6 +13,7 @@ class Graph:
     """A simple graph: a repeated pair is one edge, and a question beside itself is none.
 
     Nodes are numbered by the hash of their text, so nothing depends on the order of the rows.
+    Each row's `first` node is the one with the lower number, whichever question stood first.
     """
 
     def __init__(self, first_hashes: Array, second_hashes: Array) -> None:
@@ -19,7 +22,9 @@ class Graph:
             mentions, return_index=True, return_inverse=True
         )
         self.size = len(hashes)
-        self.first, self.second = np.sort(nodes.astype(np.int32).reshape(2, -1), axis=0)
+        as_given = nodes.astype(np.int32).reshape(2, -1)
+        self.first, self.second = np.sort(as_given, axis=0)
+        self.is_swapped = as_given[0] > as_given[1]
         distinct = self.first != self.second
         keys, edges = np.unique(self.key(self.first, self.second)[distinct], return_inverse=True)
         self.edge_of_pair = np.full(len(distinct), -1, np.int32)
@@ -34,7 +39,25 @@ class Graph:
     @property
     def cache_key(self) -> list[Array]:
         """All that the graph is made from."""
-        return [self.first, self.second]
+        return [self.first, self.second, self.is_swapped]
+
+    def as_given(self, rows: Array) -> Array:
+        """Return the nodes of these rows' question1 and question2, [2, row]."""
+        ends = np.array([self.first[rows], self.second[rows]])
+        return np.where(self.is_swapped[rows], ends[::-1], ends)
+
+    def edges_among(self, rows: Array) -> Array:
+        """Return a mask of the edges that these rows hold."""
+        edges = self.edge_of_pair[rows]
+        is_held = np.zeros(self.ends.shape[1], bool)
+        is_held[edges[edges >= 0]] = True
+        return is_held
+
+    @cached_property
+    def lower_first_share(self) -> Array:
+        """For each edge: 1 if its lower node stands first, 0 if second, and 0.5 if both occur."""
+        forwards = self.edges_among(~self.is_swapped).astype(np.float32)
+        return np.asarray(forwards / (forwards + self.edges_among(self.is_swapped)))
 
     def key(self, one: Array, other: Array) -> Array:
         """One number for each unordered pair of nodes."""

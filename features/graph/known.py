@@ -1,4 +1,4 @@
-"""Known: what other pairs' labels say about a pair. These leak unless computed by fold."""
+"""Known: what other pairs' labels say about a pair. `from_labels` keeps it from leaking."""
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class Known:
 
     def __init__(self, graph: Graph, weights: Array, visible: Array, labels: Array) -> None:
         self.graph = graph
+        # Copies of a pair count once. A pair that has both labels counts once under each.
+        keys = graph.key(graph.first[visible], graph.second[visible])
+        visible = visible[np.unique(2 * keys + labels[visible], return_index=True)[1]]
         labels = labels[visible]
         ends = np.array([graph.first[visible], graph.second[visible]])
         self.cluster = cluster = graph.components(ends[:, labels == 1])
@@ -68,23 +71,6 @@ class Known:
             **graph.sides("known_rejections", self.rejections, rows),
             **{f"known_{name}": values for name, values in self.informed.compute(rows).items()},
         }
-
-
-def by_fold(
-    graph: Graph, weights: Array, labels: Array, folds: Array, outer_fold: int | None
-) -> Columns:
-    """Features of the training rows, which come first in the graph.
-
-    A row sees neither its own fold's labels nor the outer fold's. Hiding only its own label
-    is not enough: on a hub, the duplicate rate would then fall as the label rises.
-    """
-    columns = {name: np.empty(len(labels), np.float32) for name in MEANINGS}
-    for fold in np.unique(folds):
-        visible = np.flatnonzero((folds != fold) & (folds != outer_fold))
-        rows = np.flatnonzero(folds == fold)
-        for name, values in Known(graph, weights, visible, labels).compute(rows).items():
-            columns[name][rows] = values
-    return columns
 
 
 def _duplicate_rates(ends: Array, labels: Array, size: int) -> Array:

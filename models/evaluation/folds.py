@@ -1,6 +1,8 @@
-"""The one set of folds that every level shares."""
+"""The one set of folds that every level shares.
 
-from typing import Any
+Pairs are put in *groups*, and each group goes to one fold. Questions come as hashes of their texts,
+[2, pair], and a group is named by a hash too. So the order of the rows never matters.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -9,46 +11,106 @@ from scipy.sparse import csgraph
 from competition.models.compiled import compiled
 from competition.models.interface import Array
 
-MAX_GROUP_SHARE = 0.25  # of one fold's rows, or of its rows of either class
+# With this many pairs of each label, chance balances the folds, so the labels have no say in them.
+FEWEST_PAIRS_UNSTRATIFIED = 2000
+MAX_GROUP_SHARE = 0.25  # of one fold. A larger group of connected pairs is split
+LARGE_GROUP_SHARE = 0.01  # of one fold. A larger group is too large to be placed by chance
 
 
-def stratified_folds(labels: Array, count: int, seed: int) -> Array:
-    return _deal(np.arange(len(labels)), labels, count, seed)
+def assign_folds(
+    questions: Array, labels: Array, by_question: bool, count: int, seed: int
+) -> Array:
+    """Return each pair's fold. Copies of a pair, in either order, always share one.
 
-
-def grouped_folds(first: Array, second: Array, labels: Array, count: int, seed: int) -> Array:
-    """Stratified folds that keep pairs with a question in common together.
-
-    A connected group too large to balance is split by each pair's busier question, and what
-    is still too large goes row by row.
+    With `by_question`, so do pairs that have a question in common.
     """
-    degree = np.bincount(np.concatenate([first, second]))
-    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), (len(degree),) * 2)
-    groups = csgraph.connected_components(links, directed=False)[1][first].astype(np.int64)
-    busier = np.where(degree[first] >= degree[second], first, second)
-    for finer in (busier, np.arange(len(labels))):
-        too_large: Any = (_class_shares(groups, labels) > MAX_GROUP_SHARE / count).any(axis=1)
-        groups = np.where(too_large[groups], groups.max() + 1 + finer, groups)
-    return _deal(groups, labels, count, seed)
+    _, first_copies, pair_of_row = np.unique(
+        pair_keys(questions), return_index=True, return_inverse=True
+    )
+    # From here on each pair stands once, as a duplicate if any of its copies says so.
+    questions = np.sort(questions[:, first_copies], axis=0)
+    labels = (np.bincount(pair_of_row, labels) > 0).astype(np.int64)
+    is_stratified = np.bincount(labels, minlength=2).min() < FEWEST_PAIRS_UNSTRATIFIED
+    strata = labels if is_stratified else np.zeros_like(labels)
+
+    keys = _connected_groups(questions, strata, count) if by_question else pair_keys(questions)
+    lots, groups = np.unique(shuffled_keys(keys, seed), return_inverse=True)
+    if is_stratified:
+        folds = _deal(_shares(groups, strata), np.bincount(groups), count)
+    else:
+        folds = _draw(lots, np.bincount(groups), count)
+    return np.asarray(folds[groups][pair_of_row])
 
 
-def _class_shares(groups: Array, labels: Array) -> Array:
-    """Each group's share of each class, [group, class]."""
-    counts = np.bincount(2 * groups + labels, minlength=2 * (groups.max() + 1)).reshape(-1, 2)
-    return np.asarray(counts / counts.sum(axis=0))
+def pair_keys(questions: Array) -> Array:
+    """Hash each pair, the same in either order."""
+    lower, higher = np.sort(questions, axis=0)
+    return np.asarray(shuffled_keys(lower, 0) + higher)
 
 
-def _deal(groups: Array, labels: Array, count: int, seed: int) -> Array:
-    shares = _class_shares(groups, labels)
-    shuffled = np.random.default_rng(seed).permutation(len(shares))
-    largest_first = shuffled[np.argsort(-np.bincount(groups)[shuffled], kind="stable")]
-    return _fill_emptiest(shares, largest_first, count)[groups]
+def shuffled_keys(keys: Array, seed: int) -> Array:
+    """Give each key a random number that depends on it and the seed alone, by SplitMix64."""
+    mixed = keys + np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
+
+
+def count_parted(groups: Array, folds: Array) -> int:
+    """Count the groups whose rows lie in more than one fold."""
+    order = np.lexsort((folds, groups))
+    groups, folds = groups[order], folds[order]
+    is_parted = (groups[1:] == groups[:-1]) & (folds[1:] != folds[:-1])
+    return len(np.unique(groups[1:][is_parted]))
+
+
+def are_same_folds(one: Array, other: Array) -> bool:
+    """Do they split the rows alike, whatever numbers they give the folds?"""
+    return count_parted(one, other) == count_parted(other, one) == 0
+
+
+def _connected_groups(questions: Array, strata: Array, count: int) -> Array:
+    """Return a key for each pair's connected component.
+
+    A component too large to balance is split by each pair's busier question, and what is still
+    too large goes pair by pair.
+    """
+    hashes, nodes = np.unique(questions, return_inverse=True)
+    first, second = nodes.reshape(2, -1)
+    links = sparse.coo_array((np.ones(len(first), bool), (first, second)), (len(hashes),) * 2)
+    components = csgraph.connected_components(links, directed=False)[1]
+    lowest_nodes = np.unique(components, return_index=True)[1]
+    keys = hashes[lowest_nodes][components[first]]
+
+    degree = np.bincount(nodes.ravel())
+    busier = hashes[np.where(degree[first] >= degree[second], first, second)]
+    for finer_keys in (busier, pair_keys(questions)):
+        groups = np.unique(keys, return_inverse=True)[1]
+        is_too_large = _shares(groups, strata).max(axis=1) > MAX_GROUP_SHARE / count
+        keys = np.where(is_too_large[groups], finer_keys, keys)
+    return np.asarray(keys)
+
+
+def _shares(groups: Array, strata: Array) -> Array:
+    """Return each group's share of each stratum's pairs, [group, stratum]."""
+    counts = np.bincount(2 * groups + strata, minlength=2 * (groups.max() + 1)).reshape(-1, 2)
+    return np.asarray(counts / counts.sum(axis=0).clip(min=1))
+
+
+def _draw(lots: Array, sizes: Array, count: int) -> Array:
+    """Let each group's own lot choose its fold, so that a change elsewhere does not move it."""
+    folds = (lots % np.uint64(count)).astype(np.int8)
+    large = np.flatnonzero(sizes > max(LARGE_GROUP_SHARE * sizes.sum() / count, 1))
+    folds[large] = _deal(sizes[large, None].astype(np.float64), sizes[large], count)
+    return folds
 
 
 @compiled
-def _fill_emptiest(shares: Array, order: Array, count: int) -> Array:
-    folds, filled = np.empty(len(shares), np.int8), np.zeros((count, 2))
-    for group in order:
-        folds[group] = np.argmin(filled[:, 0] * shares[group, 0] + filled[:, 1] * shares[group, 1])
+def _deal(shares: Array, sizes: Array, count: int) -> Array:
+    """Give each group, largest first, to the fold that has least of the group's strata."""
+    folds = np.empty(len(shares), np.int8)
+    filled = np.zeros((count, shares.shape[1]))
+    for group in np.argsort(-sizes, kind="mergesort"):
+        folds[group] = np.argmin((filled * shares[group]).sum(axis=1))
         filled[folds[group]] += shares[group]
     return folds

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
+from competition.models.evaluation.metrics import row_losses
 from competition.models.interface import Array
 
 KAGGLE_TEST_RATE = 0.1743
@@ -19,6 +20,13 @@ KAGGLE_STRATA = np.array(
 
 def shift(training_rate: float, test_rate: float) -> float:
     return float(logit(test_rate) - logit(training_rate))
+
+
+def log_loss_at_rate(labels: Array, logits: Array, test_rate: float) -> float:
+    """Return the corrected logits' loss, with the rows weighted to that share of duplicates."""
+    losses = row_losses(labels, logits + shift(float(labels.mean()), test_rate))
+    on_duplicates, on_others = losses[labels == 1].mean(), losses[labels == 0].mean()
+    return float(test_rate * on_duplicates + (1 - test_rate) * on_others)
 
 
 def strata(clique: Array, component_size: Array) -> Array:

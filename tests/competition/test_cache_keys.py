@@ -40,9 +40,9 @@ def edit(monkeypatch):
         "import competition.models.evaluation.folds",
         "import competition.models.evaluation.folds as folds",
         "from competition.models.evaluation import folds",
-        "from competition.models.evaluation.folds import grouped_folds",
+        "from competition.models.evaluation.folds import assign_folds",
         "from ..evaluation import folds",
-        "def later():\n    from ...models.evaluation.folds import grouped_folds",
+        "def later():\n    from ...models.evaluation.folds import assign_folds",
     ],
 )
 def test_every_form_of_import_is_followed(edit, statement):

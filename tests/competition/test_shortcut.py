@@ -79,7 +79,7 @@ def test_folds_that_share_a_transformer_never_see_their_own_labels(
         config_with(tmp_path, *costly(tiny_encoder), 'fold_grouping = "rows"'),
     )
     folds = np.arange(len(table)) % 3
-    monkeypatch.setattr(dataset, "stratified_folds", lambda *_: folds)
+    monkeypatch.setattr(dataset, "training_folds", lambda *_: folds)
 
     def fold_two(flipped):
         flips = table.assign(is_duplicate=table["is_duplicate"] ^ (folds == flipped))

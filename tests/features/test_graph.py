@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from competition.features.graph import known, wording
+from competition.features.graph import direction, from_labels, known, wording
 from competition.features.graph.graph import Graph
 from competition.features.graph.predicted import Predicted
 from competition.features.graph.structure import Structure
@@ -143,14 +143,14 @@ def test_known_on_a_worked_example():
 
 
 @pytest.mark.parametrize("outer", [0, 2, None])
-def test_known_features_see_neither_their_own_fold_nor_the_outer_one(outer):
+def test_features_from_labels_see_neither_their_own_fold_nor_the_outer_one(outer):
     rng = np.random.default_rng(0)
     graph = graph_of(rng.zipf(1.5, (400, 2)) % 40)  # hubs, repeats and self pairs
     weights = rng.random(graph.ends.shape[1])
     labels, folds = rng.integers(2, size=350), rng.integers(4, size=350)
-    before = known.by_fold(graph, weights, labels, folds, outer)
+    before = from_labels.by_fold(graph, weights, labels, folds, outer)
     for flipped in range(4):
-        after = known.by_fold(graph, weights, labels ^ (folds == flipped), folds, outer)
+        after = from_labels.by_fold(graph, weights, labels ^ (folds == flipped), folds, outer)
         for fold in range(4):
             unchanged = all(
                 np.array_equal(before[name][folds == fold], after[name][folds == fold])
@@ -178,3 +178,44 @@ def test_a_hub_and_a_dense_cluster():
     assert (columns["common_neighbours"][-1], columns["clique"][-1]) == (148, 64)
     assert columns["adamic_adar"][-1] == pytest.approx(148 / math.log(149))
     assert columns["paths_sum"][-1] == 37
+
+
+@given(edge_lists)
+def test_direction_matches_a_plain_count(edges):
+    graph, rows = graph_of(edges), np.arange(len(edges))
+    labels, visible = rows % 2, rows[rows % 3 > 0]
+    columns = direction.Direction(graph).compute(rows)
+    columns |= direction.KnownDirection(graph, visible, labels).compute(rows)
+    assert columns.keys() == direction.MEANINGS.keys()
+    counted = {
+        "": rows,
+        "_duplicates": visible[labels[visible] == 1],
+        "_rejections": visible[labels[visible] == 0],
+    }
+
+    def share_first(node, partner):
+        orders = [(node, partner) in edges, (partner, node) in edges]
+        return orders[0] / sum(orders)
+
+    def partners(node, among):
+        return {end for row in among if node in edges[row] for end in edges[row]} - {node}
+
+    for row, (u, v) in enumerate(edges):
+        assert columns["degree_difference"][row] == len(partners(u, rows)) - len(partners(v, rows))
+        for suffix, among in counted.items():
+            for question, node, mate in (("question1", u, v), ("question2", v, u)):
+                shares = [share_first(node, one) for one in partners(node, among) - {mate}]
+                assert columns[f"{question}_first{suffix}"][row] == sum(shares)
+                assert columns[f"{question}_second{suffix}"][row] == len(shares) - sum(shares)
+
+
+def test_copies_of_a_pair_count_once():
+    rng = np.random.default_rng(0)
+    edges = np.unique(np.sort(rng.zipf(1.5, (300, 2)) % 40, axis=1), axis=0)
+    labels, folds = rng.integers(2, size=len(edges)), rng.integers(4, size=len(edges))
+    weights = rng.random(graph_of(edges).ends.shape[1])
+    once = from_labels.by_fold(graph_of(edges), weights, labels, folds, 0)
+    rows = np.append(np.arange(len(edges)), rng.integers(len(edges), size=200))
+    copied = from_labels.by_fold(graph_of(edges[rows]), weights, labels[rows], folds[rows], 0)
+    for name, values in once.items():
+        assert copied[name] == pytest.approx(values[rows]), name

@@ -3,7 +3,6 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from competition.models.evaluation.folds import grouped_folds, stratified_folds
 from competition.models.evaluation.metrics import log_loss, measure, probability
 from competition.models.stacking import prior
 from competition.models.stacking.blend import mixing_weights
@@ -28,21 +27,6 @@ def test_metrics_match_scikit_learn():
 def test_probabilities_stay_away_from_0_and_1():
     low, high = probability(np.array([-1e9, 1e9], np.float32))
     assert 0 < low < high < 1
-
-
-def test_stratified_folds_share_each_class_evenly():
-    labels = (np.arange(1003) < 370).astype(int)
-    folds = stratified_folds(labels, 5, seed=0)
-    assert all(np.ptp(np.bincount(folds[labels == label])) <= 1 for label in (0, 1))
-    assert not np.array_equal(folds, stratified_folds(labels, 5, seed=1))
-
-
-def test_grouped_folds_keep_small_groups_whole_and_split_a_hub():
-    first = np.append(np.repeat(np.arange(1, 201), 3), np.zeros(400, int))
-    labels = np.random.default_rng(0).integers(2, size=1000)
-    folds = grouped_folds(first, 1000 + np.arange(1000), labels, 5, seed=0)
-    assert not np.ptp(folds[:600].reshape(200, 3), axis=1).any()
-    assert all(np.ptp(np.bincount(folds[labels == label])) <= 2 for label in (0, 1))
 
 
 def test_blend_weights_recover_a_known_mix():
