@@ -29,8 +29,7 @@ def rounds(path: Path, model: Model, cache: Path) -> Row:
             seconds, found = time.perf_counter() - started, rows["group"].to_numpy()
             precision = (truth[:, None] == truth)[np.triu(found[:, None] == found, 1)]
             row.append(
-                f"{pair_f1(found, truth):.2f}, {precision.sum() / max(len(precision), 1):.2f}, "
-                f"{rows.attrs['threshold']:.2f}"
+                f"{pair_f1(found, truth):.2f}, {precision.sum() / max(len(precision), 1):.2f}"
             )
             pairs = pd.read_csv(review, keep_default_na=False)
             one, other = (pairs[side].map(truth_of) for side in ("question1", "question2"))
@@ -43,7 +42,7 @@ def main() -> None:
     options.add_argument("lists", type=Path, nargs="+")
     options.add_argument("--cache", type=Path, default=Path(".cache"))
     arguments, model = options.parse_args(), Model.starter()
-    print("Each cell is F1 over pairs, precision and the threshold.\n")
+    print("Each cell is F1 over pairs, and precision.\n")
     print_table(
         ["List", "No answers", "100 answers", "200 answers", "Seconds for the last round"],
         (rounds(path, model, arguments.cache) for path in arguments.lists),

@@ -91,6 +91,18 @@ def no_labels(bench: Bench) -> Iterator[Row]:
         yield [f"Starter: `dedupe` F1 on {path.stem}", *scores]
 
 
+def blind_spots(bench: Bench) -> Iterator[Row]:
+    """How many model-labelled pairs of each kind `dedupe` merges. None was used in the fit."""
+    table = pd.read_csv(Path(__file__).with_name("blind_spots.csv"))
+    for kind, pairs in table.groupby("kind"):
+        lists = pairs[["question1", "question2"]].to_numpy().tolist()
+        merged = [
+            sum(len(set(bench.groups(model, texts))) == 1 for texts in lists)
+            for model in (bench.starter, None)
+        ]
+        yield [f"Starter: merged among {len(pairs)} pairs of the kind '{kind}'", *merged]
+
+
 def speed(bench: Bench) -> Iterator[Row]:
     pairs = as_frame(labelled(find_table(bench.sets / "quora", "train")))
     texts = pd.unique(pairs[["question1", "question2"]].to_numpy().ravel())[:10_000].tolist()
@@ -155,7 +167,7 @@ def all_groups(bench: Bench) -> Iterator[Row]:
 
 
 def main() -> None:
-    every = (no_labels, speed, few_pairs, few_groups, all_pairs, all_groups)
+    every = (no_labels, blind_spots, speed, few_pairs, few_groups, all_pairs, all_groups)
     parts = {part.__name__: part for part in every}
     options = parser(__doc__)
     options.add_argument("--sets", type=Path, required=True)

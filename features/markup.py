@@ -13,7 +13,7 @@ _ONE_ELEMENT = re.compile(r"<(b|i|u|em|strong)>[^<> ]*+ [^<>]*+</\1>", re.I)
 _TAG = re.compile(r"<(/?)([a-z][\w:]{0,20})(?:\s[^<>]{0,2000})?/?>", re.I)
 _NEED_NO_END_TAG = {"br", "hr", "img", "meta", "link", "p", "li", "td", "tr", "body", "html"}
 _BLOCKS = "p, div, br, hr, li, tr, td, th, pre, blockquote, h1, h2, h3, h4, h5, h6"
-_UNSEEN_OR_QUOTED = "head, style, .gmail_quote, .gmail_signature, blockquote[type=cite]"
+_UNSEEN = "head, style"
 # A tag or an entity with a space on each side may be what the question is about.
 _LINE_BREAK = re.compile(r"(?<=[.,!?>])\s?<br ?/?>|(?<=\w)<br ?/?>", re.I)
 _ENTITY = re.compile(r"(?<=\w)&#?\w{2,8};|&#?\w{2,8};(?=\w)")
@@ -26,13 +26,15 @@ def without_markup(text: str) -> str:
         text = _LINE_BREAK.sub("\n", text)
         return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     page = LexborHTMLParser(text)
-    for node in page.css(_UNSEEN_OR_QUOTED)[::-1]:
+    for node in page.css(_UNSEEN)[::-1]:
         node.decompose()
     for node in page.css(_BLOCKS):
         node.insert_before("\n")
         node.insert_after("\n")
     for node in page.css("sup"):
         node.insert_before("^")
+    for node in page.css("input[value]"):
+        node.insert_after(f" {node.attributes['value'] or ''} ")
     # Two questions may differ only in the picture or the link that they ask about.
     for node in page.css("img[src], a[href]"):
         address = (node.attributes.get("src") or node.attributes.get("href") or "").rstrip("/")

@@ -17,6 +17,7 @@ from competition.features.tokens import flags
 
 LONG_SENTENCE = 250  # characters; a longer one is split into clauses
 FEWEST_WORDS = 3  # a shorter piece, such as "Python vs.", may be no sentence
+FORM_LINE = r"^(#{1,6} |_.*_$|\*\*.*\*\*:?$)"  # a Markdown form's heading or placeholder
 
 
 def canonical(texts: pa.Array) -> pa.Array:
@@ -34,10 +35,10 @@ def sentences(texts: pa.Array) -> tuple[pa.Array, Array]:
     return lists.flatten(), lists.offsets.to_numpy()
 
 
-def joined(pieces: pa.Array, counts: Array) -> pa.Array:
+def joined(pieces: pa.Array, counts: Array, gap: str) -> pa.Array:
     """Make texts of consecutive pieces, with this many in each."""
     lists = pa.LargeListArray.from_arrays(offsets_of(counts), pieces)
-    return pc.binary_join(lists, pa.scalar(" ", pieces.type))
+    return pc.binary_join(lists, pa.scalar(gap, pieces.type))
 
 
 def copy_keys(texts: pa.Array) -> Array:
@@ -62,6 +63,7 @@ def without_shared_sentences(
     pieces, offsets = _pieces(texts)
     keys, counts = copy_keys(pieces), np.diff(offsets)
     is_sentence = pc.count_substring(pieces, " ").to_numpy() >= FEWEST_WORDS - 1
+    is_sentence |= flags(pc.match_substring_regex(pieces, FORM_LINE))
     ends, parts = np.array([first, second], np.int64), [texts]
     pairs = np.flatnonzero((counts[ends] > 1).all(axis=0) & (first != second))
     for block in blocks_of_pairs(pairs, counts[ends[:, pairs]].sum()):
@@ -72,12 +74,13 @@ def without_shared_sentences(
         for side, (places, bounds, is_shared) in enumerate(sides):
             kept = ~(is_shared & is_sentence[places]) & np.repeat(is_cut, np.diff(bounds))
             ends[side, block[is_cut]] = sum(map(len, parts)) + np.arange(is_cut.sum())
-            parts.append(joined(pieces.take(places[kept]), row_sums(kept, bounds)[is_cut]))
+            parts.append(joined(pieces.take(places[kept]), row_sums(kept, bounds)[is_cut], "\n"))
     return pa.concat_arrays(parts), ends[0], ends[1]
 
 
 def _pieces(texts: pa.Array) -> tuple[pa.Array, Array]:
-    whole, offsets = sentences(texts)
+    # A form's first heading shares a line with the title that was joined to it.
+    whole, offsets = sentences(pc.replace_substring_regex(texts, r" (#{2,6} )", "\n\\1"))
     marked = pc.replace_substring_regex(whole, r"([,;:]) | (and|but|so|because) ", "\\1\n\\2 ")
     is_long = flags(pc.greater(pc.utf8_length(whole), LONG_SENTENCE))
     clauses = pc.split_pattern(pc.if_else(is_long, marked, whole), "\n")

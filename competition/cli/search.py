@@ -35,13 +35,16 @@ def dedupe(
     output: CsvOutput = None,
     threshold: Annotated[
         float | None,
-        Option(help="Raise it for smaller, surer groups.", show_default="0.5, or by your answers"),
+        Option(help="Raise it for smaller, surer groups.", show_default="0.5, and your answers"),
     ] = None,
     review: Annotated[
         Path | None, Option(help="A .csv file of your answers, which gets new pairs to answer.")
     ] = None,
     against: Annotated[
         Path | None, Option(help="Drop only the rows that this other list or index has.")
+    ] = None,
+    same: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Merge only rows that agree in it.")
     ] = None,
     report: Annotated[Path | None, Option(help="An .html page of the groups to write.")] = None,
     retrieval: RetrievalMethod = "auto",
@@ -67,14 +70,17 @@ def dedupe(
     if output:
         require_output_file(output, ".csv", questions, review, against)
     if review:
-        require_output_file(review, ".csv", questions)
+        require_output_file(review, ".csv", questions, against)
     with prepared(threads, encoding, columns, no_header) as reading:
         table = read_questions(Source(questions), reading, keep_others=True, keep_renamed=True)
         old: Any = against
         if against and against.is_dir():
             old = Index.load(against, device=device)
         elif against:
-            old = Collection(read_questions(Source(against), reading), against)
+            old = Collection(
+                read_questions(Source(against), reading, keep_others=True, keep_renamed=True),
+                against,
+            )
         is_long = against or len(table) > DEDUPED_WORTH_A_CACHE
         rows = grouping.dedupe(
             Collection(table, questions),
@@ -84,6 +90,7 @@ def dedupe(
             encoding=encoding,
             against=old,
             report=report,
+            same=same,
             retrieval=retrieval,
             retriever=retriever,
             cache=cache

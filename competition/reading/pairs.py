@@ -22,7 +22,7 @@ from competition.runtime.log import warn
 
 YES = r"^(1([.,]0*)?(e\+0+)?|true|yes|duplicate|accept)$"
 NO = r"^(0([.,]0*)?(e\+0+)?|false|no|no[nt][ _-]?duplicate|reject)$"
-BLANK = r"^(|ignore)$"  # Prodigy's unlabelled rows say ignore
+BLANK = r"^(|\?|skip|ignore)$"  # an unsure reviewer says ? or skip, and Prodigy says ignore
 MINUS_ONE = r"^-1([.,]0*)?$"  # GLUE's unlabelled rows say this, and so do some sets' negatives
 MOST_FOLDS = 50
 UNLABELLED = -1
@@ -53,7 +53,7 @@ class PairTable:
 
 
 def read_pairs(source: Source | Frame, reading: Reading, role: str = "new") -> PairTable:
-    return _joined(list(stream_pairs(source, reading, role)))
+    return joined_pairs(list(stream_pairs(source, reading, role)))
 
 
 def in_full_blocks(parts: Iterable[PairTable]) -> Iterator[PairTable]:
@@ -62,13 +62,13 @@ def in_full_blocks(parts: Iterable[PairTable]) -> Iterator[PairTable]:
     for part in parts:
         waiting.append(part)
         if sum(map(len, waiting)) > 0.9 * BLOCK_ROWS:  # a full one may have lost some repeats
-            yield _joined(waiting)
+            yield joined_pairs(waiting)
             waiting = []
     if waiting:
-        yield _joined(waiting)
+        yield joined_pairs(waiting)
 
 
-def _joined(parts: list[PairTable]) -> PairTable:
+def joined_pairs(parts: list[PairTable]) -> PairTable:
     folds = [part.folds for part in parts if part.folds is not None]
     return PairTable(
         pa.concat_arrays([part.ids for part in parts]),
@@ -140,7 +140,7 @@ def _with_negatives(pairs: PairTable, block: Block, first_id: int, source: objec
     for texts in map(clean_questions, negatives):
         others = PairTable(anchors, anchors, texts, np.zeros(len(texts), np.int8), folds)
         parts.append(others.take(np.flatnonzero(flags(pc.not_equal(texts, "")))))
-    joined = _joined(parts)
+    joined = joined_pairs(parts)
     return replace(joined, ids=pa.array(first_id + np.arange(len(joined))).cast(pa.large_string()))
 
 

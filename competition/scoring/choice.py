@@ -23,7 +23,7 @@ ModelChoice = Model | str | PathLike[str] | None
 
 
 def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = False) -> Model:
-    """By default: `submissions/model`, or the starter if that is missing or the sample's.
+    """By default: `submissions/model`, or the starter if that is missing, the sample's or worse.
 
     `for_list` passes over a model of Quora's pairs too, as it is poor on a user's own subject.
     """
@@ -36,6 +36,12 @@ def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = F
         if for_list and data == "quora":
             inform(f"{folder} learned from Quora's pairs. To use it here, pass --model {folder}.")
         use_starter = is_missing or data == "sample" or (for_list and data == "quora")
+        if not use_starter and _lost_to_a_baseline(DEFAULT_OUT):
+            inform(
+                f"{folder} did not beat its baselines, such as the starter. To use it all the "
+                f"same, pass --model {folder}."
+            )
+            use_starter = True
     else:
         use_starter = is_missing and str(given) == STARTER
     if use_starter:
@@ -44,6 +50,18 @@ def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = F
     model = Model.load(folder, device=device)
     inform(f"Using the model in {folder}.")
     return model
+
+
+def _lost_to_a_baseline(out: Path) -> bool:
+    """Did the run that trained `model/` find it no better than the starter, or than guessing?"""
+    metrics = parsed_json(read_committed(out, "metrics.json"))
+    model = parsed_json(read_committed(out / "model", "model.json"))
+    try:
+        loss = model["scores"]["text_stack"]["log_loss"]
+        is_the_runs = loss == metrics["models"]["text_stack"]["log_loss"]
+        return is_the_runs and any(one["log_loss"] <= loss for one in metrics["baselines"].values())
+    except (KeyError, TypeError):  # no run trained it, or one that had no baselines
+        return False
 
 
 def model_for_language(model: Model, cleaned: pa.Array) -> Model:

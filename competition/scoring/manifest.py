@@ -20,7 +20,7 @@ from competition.runtime.folders import (
 )
 from competition.runtime.log import inform
 
-FORMAT = 4
+FORMAT = 5
 WEIGHTS = ".safetensors"
 
 Files = dict[str, bytes]  # each file's content, by its path within the folder

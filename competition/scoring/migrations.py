@@ -1,11 +1,11 @@
-"""Describes a model of formats 1 to 3 as format 4 would. Its files and its scores stay."""
+"""Describes a model of formats 1 to 3 as formats 4 and 5 do. Its files and its scores stay."""
 
 from typing import Any
 
 from competition.runtime.array_files import from_safetensors, to_safetensors
 from competition.scoring.manifest import Files
 from competition.scoring.preparation import english_words
-from competition.sources.starter import INPUTS
+from competition.sources.starter import COSINE, ENTAILMENT_INPUTS
 
 Manifest = dict[str, Any]
 SEEN = "seen.safetensors"
@@ -18,7 +18,7 @@ def upgraded(old: Manifest, files: Files) -> tuple[Manifest, Files]:
     """
     if old["format"] >= 4:
         return old, files
-    is_starter, known_words = old["inputs"] == INPUTS, None
+    is_starter, known_words = old["inputs"] == [COSINE, *ENTAILMENT_INPUTS], None
     if is_starter:  # it has always kept other languages apart
         words = english_words(*(from_safetensors(files[name]) for name in STARTERS_FILES))
         files = files | {"english-words": to_safetensors({"values": words})}

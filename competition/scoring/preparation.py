@@ -41,6 +41,12 @@ class Rulings(NamedTuple):
     def is_apart(self) -> Array:
         return np.any([np.zeros_like(self.is_copy), *self.apart_by.values()], axis=0)
 
+    @property
+    def rule_numbers(self) -> Array:
+        """For each pair, the place in `RULES` of the first rule that parts it, from 1; else 0."""
+        never = np.zeros_like(self.is_copy)
+        return np.argmax([never, *(self.apart_by.get(rule, never) for rule in RULES)], axis=0)
+
     def applied(self, logits: Array) -> Array:
         logits = np.where(self.is_apart, logits.clip(max=APART_LOGIT), logits)
         return np.where(self.is_copy, COPY_LOGIT, logits)
@@ -53,6 +59,11 @@ class Prepared(NamedTuple):
     first: Array
     second: Array
     rulings: Rulings
+
+    def take(self, rows: Array) -> "Prepared":
+        apart_by = {rule: is_apart[rows] for rule, is_apart in self.rulings.apart_by.items()}
+        rulings = Rulings(self.rulings.is_copy[rows], apart_by)
+        return Prepared(self.texts, self.first[rows], self.second[rows], rulings)
 
 
 @dataclass(frozen=True)

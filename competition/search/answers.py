@@ -1,36 +1,23 @@
 """A user's answers are facts: pairs marked 1 end in one group, and pairs marked 0 never do."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
+from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import csgraph
 
 from competition.features.arrays import Array
-from competition.reading.pairs import UNLABELLED
 from competition.runtime.log import warn
+from competition.search.matching import Answers
 
-CONTRADICTIONS_NAMED = 10
+LINES_NAMED = 10
+LARGE_GROUP_ROWS = 5
 
-
-class Answers(NamedTuple):
-    """Pairs of a list's distinct questions. One that has left the list is numbered after them."""
-
-    first: Array
-    second: Array
-    labels: Array
-    lines: Array  # in the review file
-
-    @classmethod
-    def about(cls, questions: pa.Array, review: pd.DataFrame) -> "Answers":
-        rows = review[review["label"] != UNLABELLED]
-        texts = pa.array([*rows["question1"], *rows["question2"]], questions.type)
-        places = pc.index_in(texts, pa.concat_arrays([questions, texts])).to_numpy()
-        first, second = places.reshape(2, -1).astype(np.int64)
-        return cls(first, second, rows["label"].to_numpy(int), rows["line"].to_numpy(int))
+# Gives the logits of questions beside others, and minus infinity where they may not merge.
+Scorer = Callable[[Array, Array], Array]
 
 
 class Groups:
@@ -53,6 +40,13 @@ class Groups:
         others, root = self._apart[self.root(one)].items(), self.root(other)
         return next((line for question, line in others if self.root(question) == root), None)
 
+    def are_apart(self, first: Array, second: Array) -> Array:
+        """Does an answer stand between each pair? Only questions in a set are looked at."""
+        found = np.zeros(len(first), bool)
+        for place in np.flatnonzero(np.isin(first, list(self._sets))).tolist():
+            found[place] = self.objection(int(first[place]), int(second[place])) is not None
+        return found
+
     def join(self, one: int, other: int) -> None:
         roots = self.root(one), self.root(other)
         apart = self._apart.pop(roots[0], {}) | self._apart.pop(roots[1], {})
@@ -65,7 +59,8 @@ def answered_groups(answers: Answers, source: object) -> Groups:
 
     The contradictions are named if there is a `source` to name.
     """
-    groups, rows = Groups(), list(zip(*(column.tolist() for column in answers), strict=True))
+    groups = Groups()
+    rows = list(zip(*(column.tolist() for column in answers), strict=True))
     problems = []
     for one, other, label, line in rows:
         if not label and one == other:
@@ -80,32 +75,86 @@ def answered_groups(answers: Answers, source: object) -> Groups:
     if problems and source:
         warn(
             f"{source}: {len(problems)} answer(s) contradict others, and are not followed: "
-            f"{'; '.join(problems[:CONTRADICTIONS_NAMED])}."
+            f"{'; '.join(problems[:LINES_NAMED])}."
         )
     return groups
 
 
-def kept_with_answers(
-    copy_of: Array, kept: Array, logits: Array, answers: Answers, groups: Groups
-) -> Array:
-    """Return the question kept for each question, once the answers have split and joined groups.
+def split_by_answers(copy_of: Array, kept: Array, answers: Answers, score: Scorer) -> Array:
+    """Return `kept` after the answers of 0 have split its groups.
 
-    By the model alone, each question is a copy of `copy_of` and is dropped for `kept`, beside which
-    it has these `logits`. Those merges are made again, surest first, unless an answer objects.
+    A question that an answer sends away starts a group of its own. The old group's other questions
+    then go with whichever is more like them: that question, or the one that was kept.
     """
-    own, named = np.arange(len(kept)), np.append(answers.first, answers.second)
-    touched = np.flatnonzero(np.isin(kept, kept[named[named < len(kept)]]))
-    is_copy = copy_of[touched] != touched
-    for question in touched[np.lexsort((-logits[touched], ~is_copy))].tolist():
-        # A copy that an answer parts from its like does not join them by way of the kept question.
-        target = int(kept[question] if copy_of[question] == question else copy_of[question])
-        if groups.objection(question, target) is None:
-            groups.join(question, target)
-
-    # Each group keeps the question that the model alone would have dropped most others for.
-    followers = np.bincount(kept, minlength=len(kept)) + (copy_of == own) / 2
-    roots = [groups.root(question) for question in touched.tolist()]
+    own = np.arange(len(kept))
+    groups = answered_groups(answers, source=None)
+    refused = _merge_again(copy_of, kept, answers, groups, score)
     result = kept.copy()
-    heads = pd.Series(followers[touched], touched).groupby(np.array(roots, int))
-    result[touched] = heads.transform("idxmax").to_numpy(int)
+    result[refused] = refused
+    is_free = (copy_of == own) & (result != own)
+    for head in refused[copy_of[refused] == refused].tolist():
+        members = np.flatnonzero(is_free & (kept == kept[head]))
+        to_head = score(members, np.full_like(members, head))
+        result[members[to_head > score(members, result[members])]] = head
+    return result[np.where(result == own, own, copy_of)]
+
+
+def join_by_answers(
+    copy_of: Array, kept: Array, answers: Answers, groups: Groups, score: Scorer
+) -> Array:
+    """Return `kept` after the answers of 1 have joined its groups, and join `groups` likewise."""
+    _merge_again(copy_of, kept, answers, groups, score)
+    touched = _touched(kept, answers)
+    # Each group keeps the question that the model alone would have dropped most others for.
+    followers = np.bincount(kept, minlength=len(kept)) + (copy_of == np.arange(len(kept))) / 2
+    roots = np.array([groups.root(question) for question in touched.tolist()], int)
+    result = kept.copy()
+    result[touched] = pd.Series(followers[touched], touched).groupby(roots).transform("idxmax")
     return result
+
+
+def _touched(kept: Array, answers: Answers) -> Array:
+    """Return every question of the groups that an answer names."""
+    named = np.append(answers.first, answers.second)
+    return np.flatnonzero(np.isin(kept, kept[named[named < len(kept)]]))
+
+
+def _merge_again(
+    copy_of: Array, kept: Array, answers: Answers, groups: Groups, score: Scorer
+) -> Array:
+    """Make the model's merges in `groups`, surest first. Return the questions that a 0 refused."""
+    touched = _touched(kept, answers)
+    members = touched[kept[touched] != touched]
+    is_copy = copy_of[members] != members
+    # If the user marked two copies as different, do not reunite them through their group.
+    targets = np.where(is_copy, copy_of[members], kept[members])
+    refused = []
+    for place in np.lexsort((-score(members, targets), ~is_copy)).tolist():
+        member, target = int(members[place]), int(targets[place])
+        if groups.objection(member, target) is None:
+            groups.join(member, target)
+        else:
+            refused.append(member)
+    return np.array(refused, int)
+
+
+def name_large_joins(kept: Array, row_counts: Array, answers: Answers, source: object) -> None:
+    """Name each 1 that alone joins two large groups, as a slip there would lose many rows."""
+    ones = answers.take(answers.labels == 1)
+    nodes, ends = np.unique([kept[ones.first], kept[ones.second]], return_inverse=True)
+    ends, sizes = ends.reshape(2, -1), np.bincount(kept, row_counts)[nodes]
+    joins = []
+    for answer, line in enumerate(ones.lines.tolist()):
+        others = np.delete(ends, answer, axis=1)
+        links = sparse.coo_array((np.ones(others.shape[1]), tuple(others)), (len(nodes),) * 2)
+        components = csgraph.connected_components(links, directed=False)[1]
+        sides = components[ends[:, answer]]
+        smaller, larger = np.sort(np.bincount(components, sizes)[sides])
+        if sides[0] != sides[1] and smaller >= LARGE_GROUP_ROWS:
+            joins.append((smaller, f"line {line} ({smaller:.0f} and {larger:.0f} rows)"))
+    if joins:
+        joins.sort(key=lambda join: -join[0])
+        warn(
+            f"{source}: in {len(joins)} place(s) a single 1 joins two large groups. Check the "
+            f"largest: {'; '.join(text for _, text in joins[:LINES_NAMED])}."
+        )

@@ -41,4 +41,4 @@ class Boilerplate:
         counts = row_sums(kept, offsets)
         removed = row_sums(pc.utf8_length(pieces).to_numpy() * ~kept, offsets)
         changed = (counts > 0) & (removed > self.fewest_characters)
-        return pc.if_else(changed, joined(pieces.filter(kept), counts), texts)
+        return pc.if_else(changed, joined(pieces.filter(kept), counts, " "), texts)

@@ -52,9 +52,10 @@ class Candidates(NamedTuple):
 
         found, best = self._replace(signals=self.signals | {"logit": logits}), self.supported
         if model.sources.are_slow:
-            logits[best] = scores.quick(*ends)[0]
+            prepared = model.preparation.pairs(texts, *ends)
+            logits[best] = model.logits(prepared, scores.known, gate_shut=True)
             best = best & (found.ranked(weights).argsort(axis=1) < shortlist)
-        logits[best] = scores.exact(*ends[:, best[self.supported]])[0]
+        logits[best] = scores.shown(*ends[:, best[self.supported]])
         return found._replace(supported=best)
 
     def ranked(self, weights: dict[str, float]) -> Array:

@@ -42,6 +42,8 @@ class Dense:
     device: str
     vectors: Array
     graph: Any = None  # USearch's. Without one, search is exact
+    # The vectors are of texts that an older index cleaned more. They retrieve, but score nothing.
+    is_stale: bool = False
 
     @classmethod
     def of(cls, retriever: Pretrained, questions: pa.Array, device: str, cache: Cache) -> "Dense":
@@ -77,8 +79,9 @@ class Dense:
         return graph | {"vectors.npy": to_npy(self.vectors.astype(np.float16))}
 
     @staticmethod
-    def from_files(files: Files, network: Pretrained, device: str) -> "Dense":
-        dense = Dense(network, device, from_npy(files["vectors.npy"]).astype(np.float32))
+    def from_files(files: Files, network: Pretrained, device: str, is_stale: bool) -> "Dense":
+        vectors = from_npy(files["vectors.npy"]).astype(np.float32)
+        dense = Dense(network, device, vectors, is_stale=is_stale)
         network.running(Encoder, device)  # built now, so that threads share it
         if "graph.usearch" not in files:
             return dense
@@ -87,7 +90,7 @@ class Dense:
         return replace(dense, graph=Index.restore(files["graph.usearch"]))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Dense.from_files, (self.to_files(), self.network, self.device)
+        return Dense.from_files, (self.to_files(), self.network, self.device, self.is_stale)
 
     def embed(self, queries: pa.Array) -> Array:
         return encode(self.network, queries, self.device, Cache(None))

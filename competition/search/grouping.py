@@ -7,61 +7,81 @@ from competition.features.arrays import Array
 from competition.features.details import Details, find_details
 from competition.features.sentences import copy_keys
 from competition.models.evaluation.metrics import probability
-from competition.search.links import ScoredLinks, groups_at
+from competition.search.judge import Judge
+from competition.search.linkage import Links
+from competition.search.links import ScoredLinks, groups_at, judged_pairs
 from competition.search.pair_scores import PairScores
 
 # Questions that fail their check are grouped again, at most this many times.
 ROUNDS = 4
-# A link between copies gets this logit, so that they merge at any threshold.
-CERTAIN_LOGIT = 1000.0
+# A link between copies gets this score, so that they merge at any threshold.
+CERTAIN_SCORE = 1000.0
 
 
 class Grouping:
-    def __init__(self, scores: PairScores, links: ScoredLinks, weights: dict[str, float]) -> None:
-        self.scores, self.weights, self.keys = scores, weights, copy_keys(scores.texts)
-        is_copy = self.keys[links.first] == self.keys[links.second]  # whatever the model says
-        self.links = links._replace(logits=np.where(is_copy, CERTAIN_LOGIT, links.logits))
+    def __init__(self, scores: PairScores, links: ScoredLinks, judge: Judge) -> None:
+        self.scores, self.links, self.judge = scores, links, judge
+        self.keys = copy_keys(scores.texts) + scores.partitions
         self.own = np.arange(len(scores.texts))
+        is_copy = self.keys[links.first] == self.keys[links.second]  # whatever the model says
+        self.link_scores = np.where(is_copy, CERTAIN_SCORE, judge.scores(links))
+        # A link counts for a question's claim to be kept, and its probability breaks ties.
+        chances = np.where(is_copy, 1, probability(links.logits))
+        self.link_strengths = (is_copy | judge.accepts(links)) + chances / 10
         self.details: Details | None = None
         if "details" not in scores.model.preparation.overruled:
             self.details = find_details(scores.retrieved)
 
-    def kept_at(self, cut: float) -> Array:
+    def kept(self) -> Array:
         """For each question, return the one kept in its place, which may be itself."""
-        kept, links, has_failed = self.own, self.links, np.zeros(len(self.own), bool)
+        links, judge = self.links, self.judge
+        kept = self.own
+        has_failed = np.zeros(len(kept), bool)
+        is_open = np.ones(len(links.first), bool)
         for _ in range(ROUNDS):
-            groups = groups_at(len(kept), links, self.scores.dense, self.weights, cut)
-            proposed = np.where(kept == self.own, _most_typical(groups, links, cut), kept)
-            kept = self._checked(proposed, cut)
+            scored = Links(links.first[is_open], links.second[is_open], self.link_scores[is_open])
+            groups = groups_at(
+                len(kept), scored, self.scores.dense, judge.weights, judge.threshold_logit
+            )
+            typical = _most_typical(groups, scored, self.link_strengths[is_open])
+            proposed = np.where(kept == self.own, typical, kept)
+            kept = self._checked(proposed)
             failed = kept != proposed
             has_failed |= failed
             if not failed.any():
                 break
-            links = links.take(failed[links.first] & failed[links.second])
-        return self._checked(self._rehomed(has_failed, kept, cut), cut)
+            is_open &= failed[links.first] & failed[links.second]
+        return self._checked(self._rehomed(has_failed, kept))
 
-    def _checked(self, kept: Array, cut: float) -> Array:
-        """Send away each question whose own score beside the kept one is under the cut."""
-        members = np.flatnonzero(kept != self.own)
-        logits, is_apart = self.scores.exact(members, kept[members])
-        passes = (logits >= cut) & ~is_apart
+    def accepts(self, members: Array, heads: Array) -> Array:
+        """May each of these questions be dropped for its head?"""
+        passes = self.judge.accepts(judged_pairs(self.scores, members, heads))
         if self.details:
-            passes &= ~self.details.differ(members, kept[members])
+            passes &= ~self.details.differ(members, heads)
+        return np.asarray(passes | (self.keys[members] == self.keys[heads]))
+
+    def _checked(self, kept: Array) -> Array:
+        """Send away each question that may not be dropped for the kept one."""
+        members = np.flatnonzero(kept != self.own)
+        passes = self.accepts(members, kept[members])
+        if self.details:
             # Otherwise "Where is my order?" could gather many orders in one group.
             fullest = _most_detailed(members[passes], kept, self.details)
-            passes &= ~self.details.differ(members, fullest[kept[members]])
-        passes |= self.keys[members] == self.keys[kept[members]]
+            is_copy = self.keys[members] == self.keys[kept[members]]
+            passes &= is_copy | ~self.details.differ(members, fullest[kept[members]])
         checked = self.own.copy()
         checked[members[passes]] = kept[members[passes]]
         return checked
 
-    def _rehomed(self, has_failed: Array, kept: Array, cut: float) -> Array:
+    def _rehomed(self, has_failed: Array, kept: Array) -> Array:
         """A question that failed and is alone joins the kept one to which it links best."""
-        sizes, scores = np.bincount(kept, minlength=len(kept)), self.links.scores(self.weights)
-        ends = np.array([self.links.first, self.links.second])
-        (loners, heads), scores = np.hstack([ends, ends[::-1]]), np.tile(scores, 2)
+        sizes = np.bincount(kept, minlength=len(kept))
+        loners = np.append(self.links.first, self.links.second)
+        heads = np.append(self.links.second, self.links.first)
+        scores = np.tile(self.link_scores, 2)
+        is_strong = scores >= self.judge.threshold_logit
         fitting = np.flatnonzero(
-            has_failed[loners] & (sizes[loners] == 1) & (sizes[heads] > 1) & (scores >= cut)
+            has_failed[loners] & (sizes[loners] == 1) & (sizes[heads] > 1) & is_strong
         )
         fitting = fitting[np.argsort(-scores[fitting], kind="stable")]
         best = fitting[np.unique(loners[fitting], return_index=True)[1]]
@@ -70,14 +90,11 @@ class Grouping:
         return joined
 
 
-def _most_typical(groups: Array, links: ScoredLinks, cut: float) -> Array:
+def _most_typical(groups: Array, links: Links, strengths: Array) -> Array:
     """For each question, return the one of its group that most others can be dropped for."""
     inside = groups[links.first] == groups[links.second]
     ends = np.append(links.first[inside], links.second[inside])
-    logits = links.logits[inside]
-    strength = np.bincount(
-        ends, np.tile((logits >= cut) + probability(logits) / 10, 2), len(groups)
-    )
+    strength = np.bincount(ends, np.tile(strengths[inside], 2), len(groups))
     return pd.Series(strength.round(5)).groupby(groups).transform("idxmax").to_numpy(int)
 
 

@@ -168,7 +168,9 @@ class Index:
         cleaned = preparation.cleaned(_questions(collection))
         boilerplate = Boilerplate.learn(cleaned)
         texts, dense = boilerplate.strip(cleaned), old.retrievers.dense
-        if dense:
+        if dense and dense.is_stale:
+            dense = Dense.of(dense.network, texts, dense.device, cache).with_graph()
+        elif dense:
             old_texts = old.boilerplate.strip(preparation.cleaned(_questions(old.collection)))
             places = pc.index_in(texts, old_texts).fill_null(-1).to_numpy()
             vectors = dense.vectors[places]

@@ -49,6 +49,7 @@ def index_files(contents: Contents) -> Files:
         "weights": weights,
         "boilerplate_characters": boilerplate.fewest_characters,
         "retriever": retriever and retriever.name,
+        "stale_vectors": bool(retrievers.dense and retrievers.dense.is_stale),
     }
     return with_manifest("index", description, files) | within("model", model.to_files())
 
@@ -59,7 +60,8 @@ def read_index(files: Files, folder: Path, device: str) -> Contents:
     retriever = model.search_profile.retriever if manifest.get("retriever") else None
     if OWN_RETRIEVER in files:
         retriever = Pretrained(manifest["retriever"], from_safetensors(files[OWN_RETRIEVER]))
-    dense = retriever and Dense.from_files(files, retriever, model.device)
+    is_stale = manifest.get("stale_vectors", model.preparation.cleans)  # absent before format 5
+    dense = retriever and Dense.from_files(files, retriever, model.device, is_stale)
     bm25 = Bm25.from_files(files_under("bm25", files)) if "bm25/stems.npy" in files else None
     weights = manifest.get("weights", FORMAT_1_WEIGHTS)
     boilerplate = Boilerplate()

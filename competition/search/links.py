@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from competition.features.arrays import Array
-from competition.runtime.log import progress
+from competition.runtime.log import Advance, progress
 from competition.search.bm25 import Bm25
 from competition.search.candidates import Retrievers
 from competition.search.dense import Dense
@@ -43,20 +43,49 @@ class ScoredLinks(NamedTuple):
         return np.where(self.is_apart, APART_SCORE, mixed + weights["constant"])
 
 
-def scored_links(scores: PairScores) -> ScoredLinks:
-    """Pair each question with its nearest others, and score the best of those pairs."""
+def judged_pairs(scores: PairScores, first: Array, second: Array) -> ScoredLinks:
+    logits, is_apart = scores.exact(first, second)
+    return ScoredLinks(first, second, logits, scores.closeness(first, second), is_apart)
+
+
+def neighbour_pairs(scores: PairScores) -> Array:
+    """Pair each question with its nearest others, and return those pairs as [2, pair]."""
     count, dense = len(scores.texts), scores.dense
-    ends = np.sort(_neighbours(scores.retrieved, dense), axis=0)
-    first, second = np.divmod(np.unique((ends[0] * count + ends[1])[ends[0] != ends[1]]), count)
+    with progress("finding candidates", count) as advance:
+        found = [_neighbours(scores.retrieved, dense, advance)]
+    # Copies in other partitions may crowd out a question's neighbours in its own.
+    for rows in pd.Series(scores.partitions).groupby(scores.partitions).indices.values():
+        if 1 < len(rows) < count:
+            inside = dense and dense.with_vectors(dense.vectors[rows]).with_graph()
+            found.append(rows[_neighbours(scores.retrieved.take(rows), inside)])
+    return _distinct(np.hstack(found), count)
+
+
+def _distinct(pairs: Array, count: int) -> Array:
+    lower, higher = np.sort(pairs, axis=0)
+    return np.array(np.divmod(np.unique((lower * count + higher)[lower != higher]), count))
+
+
+def scored_links(scores: PairScores, neighbours: Array, with_bm25: bool = False) -> ScoredLinks:
+    """Score the `neighbours` that are close enough, and in one partition.
+
+    `with_bm25` adds the neighbours by shared words, however far apart the encoder puts them.
+    """
+    count = len(scores.texts)
+    if scores.dense:
+        neighbours = neighbours[:, scores.closeness(*neighbours) >= MIN_CLOSENESS]
+        if with_bm25:
+            by_words = _neighbours(scores.retrieved, dense=None)
+            neighbours = _distinct(np.hstack([neighbours, by_words]), count)
+    first, second = neighbours[:, np.equal(*scores.partitions[neighbours])]
     # Neighbours side by side share a block, in which each question is read once.
     graph = sparse.csr_array((np.ones(len(first), bool), (first, second)), (count, count))
     order = np.argsort(np.argsort(csgraph.reverse_cuthill_mckee(graph))[first], kind="stable")
     first, second = first[order], second[order]
     if scores.model.sources.are_slow and len(first) > FEW_LINKS:
         logits, is_apart = _shortlisted(first, second, scores)
-    else:
-        logits, is_apart = scores.exact(first, second)
-    return ScoredLinks(first, second, logits, scores.closeness(first, second), is_apart)
+        return ScoredLinks(first, second, logits, scores.closeness(first, second), is_apart)
+    return judged_pairs(scores, first, second)
 
 
 def _shortlisted(first: Array, second: Array, scores: PairScores) -> tuple[Array, Array]:
@@ -82,26 +111,29 @@ def _among_best(first: Array, second: Array, logits: Array) -> Array:
     return np.asarray((ranks.to_numpy() <= SHORTLIST).reshape(2, -1).any(axis=0))
 
 
-def _neighbours(questions: pa.Array, dense: Dense | None) -> Array:
+def _neighbours(
+    questions: pa.Array, dense: Dense | None, advance: Advance = lambda amount: None
+) -> Array:
     """Return pairs as [2, pair]. Each question is among its own neighbours."""
     retrievers, parts = Retrievers(None if dense else Bm25.build(questions), dense), []
-    with progress("finding candidates", len(questions)) as advance:
-        for start in range(0, len(questions), QUERIES_AT_ONCE):
-            rows = slice(start, start + QUERIES_AT_ONCE)
-            found = retrievers.find(
-                questions[rows], NEIGHBOURS + 1, dense.vectors[rows] if dense else None
-            )
-            near = found.signals["cosine"] >= MIN_CLOSENESS if dense else found.supported
-            parts.append([start + np.nonzero(near)[0], found.rows[near]])
-            advance(len(near))
+    for start in range(0, len(questions), QUERIES_AT_ONCE):
+        rows = slice(start, start + QUERIES_AT_ONCE)
+        vectors = dense.vectors[rows] if dense else None
+        found = retrievers.find(questions[rows], NEIGHBOURS + 1, vectors)
+        parts.append([start + np.nonzero(found.supported)[0], found.rows[found.supported]])
+        advance(len(found.rows))
     return np.hstack(parts)
 
 
 def groups_at(
-    count: int, links: ScoredLinks, dense: Dense | None, weights: dict[str, float], cut: float
+    count: int,
+    scored: Links,
+    dense: Dense | None,
+    weights: dict[str, float],
+    threshold_logit: float,
 ) -> Array:
-    scored = Links(links.first, links.second, links.scores(weights))
+    """Group by links whose scores are on the grouping scale that these `weights` give."""
     if not dense:
-        return link_groups(count, scored, cut, None, 0)
+        return link_groups(count, scored, threshold_logit, None, 0)
     slope = max(weights["cosine"], MIN_SLOPE) / (1 - dense.encoder.unrelated_cosine)
-    return link_groups(count, scored, cut, dense.vectors, slope)
+    return link_groups(count, scored, threshold_logit, dense.vectors, slope)

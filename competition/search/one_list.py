@@ -1,141 +1,174 @@
-"""Groups one list's distinct questions, by the model and by the user's answers."""
+"""Groups one list's entries, by the model and by the user's answers."""
 
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import expit
 
 from competition.features.arrays import Array, hash_strings
 from competition.features.sentences import copy_keys
-from competition.reading.pairs import UNLABELLED
 from competition.runtime.cache import Cache
-from competition.runtime.log import inform, warn
+from competition.runtime.log import inform
 from competition.scoring.choice import model_for_language
 from competition.scoring.model import Model
 from competition.scoring.search_profile import Method
-from competition.search.answers import Answers, answered_groups, kept_with_answers
+from competition.search import long_numbers
+from competition.search.answers import (
+    Groups,
+    answered_groups,
+    join_by_answers,
+    name_large_joins,
+    split_by_answers,
+)
 from competition.search.asking import possible_joins, possible_splits, worth_asking
 from competition.search.boilerplate import Boilerplate
 from competition.search.dense import Dense
+from competition.search.entries import Entries
 from competition.search.grouping import Grouping
-from competition.search.links import ScoredLinks, scored_links
+from competition.search.judge import Judge
+from competition.search.links import judged_pairs, neighbour_pairs, scored_links
+from competition.search.matching import match_answers
+from competition.search.near_misses import causes, nearest_misses
 from competition.search.pair_scores import PairScores
-from competition.search.review import OPEN_PAIRS, extend_review, read_review
-from competition.search.threshold import CUTS, supported_cut
-
-ONLY_COPIES = float(CUTS.max())  # a cut above any score of the model for other languages
-
-
-class Verdicts(NamedTuple):
-    """What becomes of each distinct question."""
-
-    groups: Array  # any numbers, from 0
-    matches: pa.Array  # the question kept for its group; null if an old list has none
-    logits: Array  # beside that one
-    merged_by: Array  # copy, model or answer
-    cut: float
-
-
-def default_cut(model: Model) -> float:
-    return ONLY_COPIES if model.origin.data == "multilingual" else 0.0
+from competition.search.review import OPEN_PAIRS, Review
+from competition.search.verdicts import Verdicts
 
 
 class OneList:
-    """Questions that clean to the same text share one *node*, which is what gets scored."""
+    """Entries that are read as the same text share one *node*, which is what gets scored."""
 
     def __init__(
         self,
-        questions: pa.Array,
-        rows: Array,
+        entries: Entries,
         model: Model,
         method: Method,
         retriever: str | None,
+        threshold: float | None,
+        review: Review,
         cache: Cache,
     ) -> None:
-        """`rows` counts the rows that hold each question."""
-        self.questions, self.rows = questions, rows
-        encoded = model.preparation.cleaned(questions).dictionary_encode()
-        # Nodes are ordered by their own hashes, so that wrapping changes no group.
-        order = np.argsort(hash_strings(encoded.dictionary))
-        texts, self.node_of = encoded.dictionary.take(order), order.argsort()[encoded.indices]
-        self.leaders = np.unique(self.node_of, return_index=True)[1]  # a question for each node
+        self.entries, self.review = entries, review
+        self.cleaned = model.preparation.cleaned(entries.questions)
+        model = model_for_language(model, self.cleaned.unique())
+        self.answers = match_answers(entries, review.read(), review.path).given
+        listed = self.answers.within(len(entries.questions))
+        learns = threshold is None and len(listed.labels) > 0
 
-        self.model = model = model_for_language(model, texts)
-        retrieved = Boilerplate.learn(texts).strip(texts)
-        network = model.search_profile.choose(method, retriever, texts, for_groups=True)
-        dense = network and Dense.of(network, retrieved, model.device, cache).with_graph()
-        self.scores = PairScores(model, texts, retrieved, dense, cache)
-        self.links, self.weights = scored_links(self.scores), model.search_profile.grouping(network)
-
-    def verdicts(self, review: pd.DataFrame, cut: float | None, source: object) -> Verdicts:
-        answers, node_of = Answers.about(self.questions, review), self.node_of
-        is_listed = np.maximum(answers.first, answers.second) < len(node_of)
-        if not is_listed.all():
-            warn(
-                f"{source}: {(~is_listed).sum():,} answer(s), the first on line "
-                f"{answers.lines[~is_listed][0]}, name a question that this list lacks. If a "
-                "spreadsheet has changed its text, restore that."
-            )
-        if cut is None:
-            cut = self._cut_from(Answers(*(column[is_listed] for column in answers)))
-        kept_nodes = Grouping(self.scores, self.links, self.weights).kept_at(cut)
-        self._by_model = by_model = self.leaders[kept_nodes][node_of]
-        members = np.flatnonzero(kept_nodes[node_of] != node_of)
-        self._logits = np.full(len(node_of), np.inf)
-        self._logits[members] = self.scores.exact(node_of[members], node_of[by_model[members]])[0]
-        groups = answered_groups(answers, source)
-        self._kept = kept = kept_with_answers(
-            self.leaders[node_of], by_model, self._logits, answers, groups
+        texts = self.cleaned
+        if learns and long_numbers.are_ignored(
+            PairScores(model, texts, texts, None, cache), listed.first, listed.second, listed.labels
+        ):
+            inform("Your answers show that numbers of five digits or more do not matter here.")
+            texts = long_numbers.without_long_numbers(texts)
+        # Nodes are ordered by their own hashes, so that a greeting changes no group.
+        keys = hash_strings(texts) + entries.partitions
+        _, self.leaders, self.node_of = np.unique(keys, return_index=True, return_inverse=True)
+        self.scores = _pair_scores(
+            model,
+            texts.take(self.leaders),
+            entries.partitions[self.leaders],
+            method,
+            retriever,
+            cache,
         )
+        self.neighbours = neighbour_pairs(self.scores)
+        links = scored_links(self.scores, self.neighbours, with_bm25=method == "both")
+
+        network = self.scores.dense.network if self.scores.dense else None
+        judge = self.untaught = Judge.of(model, model.search_profile.grouping(network), threshold)
+        if learns:
+            ends = self.node_of[listed.first], self.node_of[listed.second]
+            judge = judge.taught_by(judged_pairs(self.scores, *ends), listed.labels)
+        judge.announce(len(listed.labels))
+        self.grouping = Grouping(self.scores, links, judge)
+
+    def verdicts(self) -> Verdicts:
+        answers, copy_of = self.answers, self.leaders[self.node_of]
+        by_model = self.leaders[self.grouping.kept()][self.node_of]
+        self._split = split = split_by_answers(copy_of, by_model, answers, self._merge_logits)
+        groups = answered_groups(answers, self.review.path)
+        self._kept = kept = join_by_answers(copy_of, split, answers, groups, self._merge_logits)
+        listed = answers.within(len(kept))
+        followed = listed.take(kept[listed.first] == kept[listed.second])
+        name_large_joins(split, self.entries.row_counts, followed, self.review.path)
 
         # A question that is kept has a logit beside itself only if several rows hold it.
-        logits, keys = np.zeros(len(kept)), copy_keys(self.scores.texts)[node_of]
-        shown = np.flatnonzero((kept != np.arange(len(kept))) | (self.rows > 1))
-        logits[shown] = self.scores.exact(node_of[shown], node_of[kept[shown]])[0]
-        merged_by = np.select([keys == keys[kept], kept == by_model], ["copy", "model"], "answer")
-        return Verdicts(kept, self.questions.take(kept), logits, merged_by, cut)
+        shown = np.flatnonzero((kept != np.arange(len(kept))) | (self.entries.row_counts > 1))
+        logits = np.zeros(len(kept))
+        logits[shown] = self.scores.of_other_texts(self.cleaned).shown(shown, kept[shown])
+        return Verdicts(
+            self.entries.questions,
+            kept,
+            logits,
+            self._merged_by(kept, split),
+            *self._near_misses(kept, groups),
+            self.untaught.threshold_logit,
+        )
 
-    def ask(self, path: Path, encoding: str) -> None:
-        """Add the pairs that teach most to the review file, as it stands now."""
-        review, kept = read_review(path, encoding), self._kept
-        # An open pair may yet be answered with 1, and then settle others.
-        hoped = review.assign(label=review["label"].replace(UNLABELLED, 1))
-        answered = answered_groups(Answers.about(self.questions, hoped), source=None)
-        sizes, scores = np.bincount(kept, self.rows, len(kept)), self.links.scores(self.weights)
-        joins = possible_joins(kept[self.leaders], sizes, self.links, scores, self.scores.dense)
-        is_dropped_by_model = (kept == self._by_model) & (kept != np.arange(len(kept)))
+    def ask(self) -> None:
+        """Add the pairs that teach most to the review file."""
+        kept, links = self._kept, self.grouping.links
+        sizes = np.bincount(kept, self.entries.row_counts, len(kept))
+        scores = self.grouping.judge.scores(links)
+        joins = possible_joins(kept[self.leaders], sizes, links, scores, self.scores.dense)
+        is_dropped_by_model = (kept == self._split) & (kept != np.arange(len(kept)))
         members = self.leaders[is_dropped_by_model[self.leaders]]
-        splits = possible_splits(members, kept[members], sizes, self._logits[members])
-        chosen = islice(worth_asking(joins, splits, answered), OPEN_PAIRS)
-        extend_review(
-            path, encoding, [tuple(self.questions.take(pair).to_pylist()) for pair in chosen]
-        )
+        logits = self._merge_logits(members, kept[members])
+        splits = possible_splits(members, kept[members], sizes, logits)
 
-    def _cut_from(self, answers: Answers) -> float:
-        first, second, count = (
-            self.node_of[answers.first],
-            self.node_of[answers.second],
-            len(answers.labels),
+        def new_pairs(rows: pd.DataFrame) -> pd.DataFrame:
+            pairs = worth_asking(joins, splits, match_answers(self.entries, rows, source=None))
+            return self.entries.for_review(list(islice(pairs, OPEN_PAIRS)))
+
+        self.review.top_up(new_pairs)
+
+    def _merge_logits(self, members: Array, heads: Array) -> Array:
+        ends = self.node_of[members], self.node_of[heads]
+        return np.where(self.grouping.accepts(*ends), self.scores.exact(*ends)[0], -np.inf)
+
+    def _merged_by(self, kept: Array, split: Array) -> Array:
+        keys = copy_keys(self.cleaned)
+        merged_by = np.select([keys == keys[kept], kept == split], ["copy", "model"], "answer")
+        if not self.grouping.judge.regression:
+            return merged_by
+        # A merge is `learned` if the model would not have made it without the answers.
+        rows = np.flatnonzero(merged_by == "model")
+        pairs = judged_pairs(self.scores, self.node_of[rows], self.node_of[kept[rows]])
+        is_apart = self.scores.of_other_texts(self.cleaned).rules(rows, kept[rows]) != ""
+        merged_by = merged_by.astype(object)
+        merged_by[rows[is_apart | ~self.untaught.merges(pairs)]] = "learned"
+        return merged_by
+
+    def _near_misses(self, kept: Array, groups: Groups) -> tuple[Array, Array]:
+        """For each kept entry, return the nearest entry of another group, and what parted them."""
+        nodes = np.arange(len(self.leaders))  # an answer may have parted the entries of one node
+        first, second = np.hstack([self.neighbours, self.neighbours[::-1], [nodes, nodes]])
+        heads = np.flatnonzero(kept == np.arange(len(kept)))
+        pairs = pd.DataFrame({"node": self.node_of[heads], "head": heads}).merge(
+            pd.DataFrame({"node": first, "other": self.leaders[second]})
         )
-        logits, is_apart = self.scores.exact(first, second)
-        answered = ScoredLinks(
-            first, second, logits, self.scores.closeness(first, second), is_apart
-        )
-        start = default_cut(self.model)
-        cut = supported_cut(answered, answers.labels, self.links, self.weights, start)
-        if cut == ONLY_COPIES == start:
-            reason = "Answer some pairs with --review, and they set the threshold."
-            if count:
-                reason = f"Your {count:,} answers hold, but support no threshold yet."
-            warn(
-                "In this language, only answers can say which probabilities to trust, so the "
-                f"model merges only copies. {reason}"
-            )
-        elif count:
-            moved = "set the threshold to" if cut != start else "leave the threshold at"
-            inform(f"Your {count:,} answers {moved} {expit(cut):.3g}.")
-        return cut
+        pairs = pairs[kept[pairs["other"]] != pairs["head"]]
+        heads, others = pairs[["head", "other"]].to_numpy().T
+        best = nearest_misses(self.scores, self.node_of[heads], self.node_of[others], heads)
+        heads, others = heads[best], others[best]
+
+        similar, apart_by = np.full(len(kept), -1), np.full(len(kept), "", object)
+        similar[heads] = others
+        ends = self.node_of[heads], self.node_of[others]
+        apart_by[heads] = causes(self.scores, *ends, groups.are_apart(heads, others))
+        return similar, apart_by
+
+
+def _pair_scores(
+    model: Model,
+    texts: pa.Array,
+    partitions: Array,
+    method: Method,
+    retriever: str | None,
+    cache: Cache,
+) -> PairScores:
+    retrieved = Boilerplate.learn(texts).strip(texts)
+    network = model.search_profile.choose(method, retriever, texts, for_groups=True)
+    dense = network and Dense.of(network, retrieved, model.device, cache).with_graph()
+    return PairScores(model, texts, retrieved, dense, cache, partitions)

@@ -17,8 +17,8 @@ from competition.search.boilerplate import Boilerplate
 from competition.search.candidates import Candidates, Retrievers
 from competition.search.dense import Dense
 from competition.search.drawn_pairs import MIN_FOLD_MEMBERS
-from competition.search.linkage import pair_f1
-from competition.search.links import groups_at, scored_links
+from competition.search.linkage import Links, pair_f1
+from competition.search.links import groups_at, neighbour_pairs, scored_links
 from competition.search.pair_scores import PairScores
 from competition.sources.encoder import EncoderFeatures
 
@@ -96,7 +96,8 @@ def grouping_weights(known: KnownAnswers, dense: Dense | None) -> dict[str, floa
     groups = known.grouped.groups[rows]
     dense = dense and dense.with_vectors(dense.vectors[rows])
     texts = known.grouped.questions.take(rows)
-    links = scored_links(PairScores(known.model, texts, texts, dense))
+    pair_scores = PairScores(known.model, texts, texts, dense)
+    links = scored_links(pair_scores, neighbour_pairs(pair_scores))
     same, weights = groups[links.first] == groups[links.second], USUAL_WEIGHTS["grouping"]
     if same.sum() < FEWEST_PAIRS:
         return None
@@ -107,7 +108,8 @@ def grouping_weights(known: KnownAnswers, dense: Dense | None) -> dict[str, floa
         fitted = LogisticRegression().fit(np.c_[links.logits, 10 * links.closeness], same)
         values = np.append(fitted.coef_[0] * [1, 10], fitted.intercept_).round(3).tolist()
         weights = dict(zip(weights, values, strict=True))
-    scores = [pair_f1(groups_at(len(rows), links, dense, weights, cut), groups) for cut in CUTS]
+    scored = Links(links.first, links.second, links.scores(weights))
+    scores = [pair_f1(groups_at(len(rows), scored, dense, weights, cut), groups) for cut in CUTS]
     good_cuts = CUTS[np.array(scores) >= max(scores) - 0.01]
     # A real list has many more subjects to confuse than a few groups do, so err on the strict side.
     best = good_cuts.max() + FEW_QUESTIONS_MARGIN if few else np.median(good_cuts)

@@ -1,10 +1,11 @@
 """The one set of folds that every level shares.
 
 Pairs are put in *groups*, and each group goes to one fold. Questions come as hashes of their texts,
-[2, pair], and a group is named by a hash too. So the order of the rows never matters.
+[2, pair], and a group is named by a hash too.
 """
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -34,10 +35,13 @@ def assign_folds(
     strata = labels if is_stratified else np.zeros_like(labels)
 
     keys = _connected_groups(questions, strata, count) if by_question else pair_keys(questions)
-    lots, groups = np.unique(shuffled_keys(keys, seed), return_inverse=True)
     if is_stratified:
+        groups = pd.factorize(keys[pair_of_row])[0][first_copies]  # in the order of the rows
+        shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)
+        groups = np.argsort(shuffled)[groups]
         folds = _deal(_shares(groups, strata), np.bincount(groups), count)
     else:
+        lots, groups = np.unique(shuffled_keys(keys, seed), return_inverse=True)
         folds = _draw(lots, np.bincount(groups), count)
     return np.asarray(folds[groups][pair_of_row])
 

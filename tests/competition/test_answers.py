@@ -1,4 +1,4 @@
-"""Answers are facts, they set the threshold, and the next questions teach something new."""
+"""Answers are facts, they teach the list, and the next questions teach something new."""
 
 import json
 
@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from competition import Index, InputError, Model, dedupe
 from competition.scoring import starter
+from competition.search.judge import Judge
 from competition.search.links import ScoredLinks
-from competition.search.threshold import supported_cut
 from tests.support import in_browser, read_csv, sample_rows, write_csv
 
 HEADER = ["question1", "question2", "is_duplicate"]
@@ -80,23 +80,18 @@ def test_no_new_pair_follows_from_earlier_answers_and_a_round_reads_only_new_pai
     assert all(gates), "only quick scores, with the gate shut, may be computed again"
 
 
-@pytest.mark.parametrize(("even_logit", "direction"), [(-4, -1), (0.5, 0), (4, 1)])
-def test_the_threshold_moves_towards_the_users_own(even_logit, direction):
+@pytest.mark.parametrize("even_logit", [-4, 4])
+def test_answers_teach_the_judge_the_users_own_standard(even_logit):
     """The answered pairs are the closest, and closeness counts, so their plain rate misleads."""
     rng, rows = np.random.default_rng(0), np.arange(3000)
     logits, closeness = rng.uniform(-7, 7, 3000), rng.uniform(0.6, 1, 3000)
     labels = rng.random(3000) < expit(logits - even_logit + 10 * (closeness - 0.8))
-    links, asked = (
-        ScoredLinks(rows, rows, logits, closeness, rows < 0),
-        rows[closeness > 0.85][:150],
-    )
-    weights = {"logit": 1, "cosine": 0, "constant": 0}
-    cut = supported_cut(links.take(asked), labels[asked], links, weights, 0.0)
-    assert np.sign(cut) == direction
-    assert abs(cut) <= abs(even_logit)
-    from_closed = supported_cut(links.take(asked), labels[asked], links, weights, 6.0)
-    assert even_logit <= from_closed <= max(even_logit, -2) + 2
-    assert supported_cut(links.take(asked[:5]), labels[asked[:5]], links, weights, 0.0) == 0
+    links = ScoredLinks(rows, rows, logits, closeness, is_apart=rows % 50 == 0)
+    untaught, asked = Judge({"logit": 1, "cosine": 0, "constant": 0}, 0.0), rows[closeness > 0.85]
+    merged = untaught.taught_by(links.take(asked[:150]), labels[asked[:150]]).merges(links)
+    assert (merged != labels).mean() < 0.7 * (untaught.merges(links) != labels).mean()
+    assert not merged[links.is_apart].any()
+    assert untaught.taught_by(links.take(asked[:5]), labels[asked[:5]]) == untaught
 
 
 @pytest.mark.parametrize("old", ["old.csv", "index"])
@@ -146,12 +141,16 @@ def test_search_without_reranking_never_asks_the_model(tiny_starter, monkeypatch
 @pytest.mark.slow
 def test_the_page_of_groups_in_a_browser(tiny_starter, tmp_path):
     hostile = "Is </script><img src=x onerror=\"document.title='hit'\"> safe?"
-    dedupe([hostile] * 2 + [FEW[0]] * 3 + [FEW[7]], report="groups.html")
+    dedupe([hostile] * 2 + [FEW[0]] * 3 + FEW[4:6], report="groups.html")
     script = """
-        const shown = () => [...document.querySelectorAll("section:not([hidden]) h2")];
-        const before = shown().map(one => one.textContent), box = document.getElementById("filter");
+        const shown = () => [...document.querySelectorAll("section:not([hidden])")].map(
+            one => one.querySelector("td.text").textContent);
+        const before = shown(), box = document.getElementById("words");
         box.value = "SAFE onerror";
-        box.dispatchEvent(new Event("input"));
-        return [before, shown().map(one => one.textContent), document.images.length];
+        box.dispatchEvent(new Event("input", {bubbles: true}));
+        return [before, shown(), document.images.length];
     """
-    assert in_browser(tmp_path / "groups.html", script) == [[FEW[0], hostile], [hostile], 0]
+    before, after, images = in_browser(tmp_path / "groups.html", script)
+    assert before[:2] == [FEW[0], hostile]
+    assert set(FEW[4:6]) <= set(before)
+    assert (set(after), images) == ({hostile}, 0)

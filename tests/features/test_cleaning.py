@@ -25,19 +25,12 @@ def texts(*given):
         "Where’s the “ﬁrst”\u00a0ofﬁce?",
         "<div><p style='margin:0'>Where&#39;s the &quot;first&quot; <b>office</b>?</p></div>",
         "Hello,<br>{}<br>Thanks",
-        "{}\n\nOn 4 May 2024 at 10:02, Al <al@example.org> wrote:\n> We moved.\n> Sorry!",
-        "On 4 May 2024, Al wrote:\n> We moved.\n\n{}",
-        "{}\n-----Original Message-----\nWe moved to number 12.",
         "17. {}",
+        "117. {}",
         "Q4: {}",
-        "Re: [Ticket #77] {}",
-        "Case 20931 - {}",
-        "[2024-05-04 10:02] {}",
-        "4 May 2024 10:02 {}",
-        "Hi there, I'm Omar Haddad. {} Thanks in advance!",
-        "Dear support team,\nI hope you are well. {}\n\nKind regards,\nLi Wei\nHead of IT, Acme",
+        "Hi there, {} Thanks in advance!",
+        "Dear support team,\nI hope you are well. {}\n\nKind regards,\nLi Wei",
         "{} Any help would be much appreciated. Cheers, Jo",
-        "{}\n\nSent from my phone",
     ],
 )
 def test_wrapping_is_removed(wrapped):
@@ -63,18 +56,57 @@ def test_wrapping_is_removed(wrapped):
         "I have a booking. Is it in the morning?",
         ">>> print(1)\nWhy is this slow?",
         "Support S3 access points",
-        "Hello! Please help. Thanks.",
+        "Thanks.",
         "Any update on this?\nOn 4 May 2024, Al wrote:\n> Your parcel is lost.",
         "Is x² even?",
+        "Hey Jude, who wrote it?",
+        "How do I sort a list? - Python",
+        "I am Jain, can I drink tea?",
+        "[2025-12-24] Are you open?",
+        "2024. What happened?",
+        "Fwd: Lunch",
+        "It is late. Please check the email.",
+        "Can you take this?\nOn 4 May 2024, Al wrote:\n> I was charged twice.",
     ],
 )
 def test_what_only_looks_like_wrapping_stays(text):
     assert clean(texts(text)).to_pylist() == [text]
 
 
-@pytest.mark.parametrize("last_line", ["Can I get a new one?", "Order 5521", "P.S. It Is Red"])
-def test_what_follows_a_sign_off_stays_unless_it_is_a_signature(last_line):
+@pytest.mark.parametrize("last_line", ["Can I get a new one?", "Order 5521", "NullPointerException"])
+def test_what_follows_a_sign_off_stays_unless_it_is_a_name_alone(last_line):
     assert clean(texts(f"It failed.\nThanks\n{last_line}"))[0].as_py().endswith(last_line)
+
+
+def test_a_mails_quoted_text_stays():
+    mail = '<div>See below</div><div class="gmail_quote"><blockquote>It broke.</blockquote></div>'
+    assert clean(texts(mail)).to_pylist() == ["See below\nIt broke."]
+
+
+# Each frame has a place for a word that may be all that tells two questions apart.
+FRAMES = [
+    *("Hey {}, who wrote it?", "Dear {},\nis it open?", "Hi, I am {}. Can I vote?"),
+    *("My name is {}. How is it said?", "{} here, how long does it take?", "[{}] Are you open?"),
+    *("Is it open? - {}", "It fails.\n--\n{}", "Is it open?\nRegards,\nAnn\n{} office"),
+    *("Yours?\nOn 4 May 2024, Al wrote:\n> {}", "See\n-----Original Message-----\n{}"),
+    *("From: {}\nDate: today\nSubject: hi\nIs it open?", "[Ticket {}] Is it open?", "Re: {}"),
+    *("It is slow. Sent from my {}", "It is late. Please check the {}.", "Thanks for the {}. Why?"),
+    '<p>Why?</p><div class="gmail_quote"><blockquote type="cite">{}</blockquote></div>',
+]
+contents = st.sampled_from(
+    ["Jude", "Joe", "Texas", "#4821", "#9377", "2025-12-24", "email", "week"]
+)
+empty_openings = st.sampled_from(["", "Hi, ", "Good morning. ", "3. ", "Dear team,\n"])
+empty_closings = st.sampled_from(["", "\nThanks, Ann", "\nPlease help.", "\nRegards,\nBo Li"])
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+@given(st.lists(st.tuples(empty_openings, contents, empty_closings), min_size=2, max_size=8))
+def test_texts_that_differ_in_more_than_what_is_empty_are_never_copies(frame, parts):
+    wrapped = [opening + frame.format(content) + closing for opening, content, closing in parts]
+    content_of_key = {}
+    for key, (_, content, _) in zip(copy_keys(clean(texts(*wrapped))), parts, strict=True):
+        assert content_of_key.setdefault(key, content) == content
 
 
 def test_pictures_and_links_keep_two_pages_apart():
@@ -130,6 +162,8 @@ def test_copies_differ_only_in_what_cannot_matter():
     [
         (["It is torn. Can I go?", "It is wet. Can I go?"], ["It is torn.", "It is wet."]),
         (["It is torn. I am sad.", "It is torn."], None),
+        (["Slow ### Log\n_None_\nA wait.", "Gone ### Log\n_None_\nA gap."],
+         ["Slow\nA wait.", "Gone\nA gap."]),
         (["Tea vs. coffee", "Tea vs. cocoa"], None),
         (["we came by car and " * 15 + end for end in ("it broke", "it ran")],
          ["and it broke", "and it ran"]),
@@ -141,7 +175,7 @@ def test_shared_sentences_go_only_where_each_text_has_its_own(pair, read):
 
 
 def test_short_titles_are_told_apart_by_language():
-    known = word_hashes("los angeles to las vegas bus cafe menu de la what does mean".split())
+    known = word_hashes("los angeles to las vegas bus cafe menu de la what does mean login".split())
     foreign = ["Desbloquear", "Konto sperren", "Mot de passe oublié", "ลืมรหัสผ่าน", "如何退款"]
     english = [
         "Los Angeles to Las Vegas bus",
@@ -149,7 +183,9 @@ def test_short_titles_are_told_apart_by_language():
         "What does 你好 mean?",
         "",
         "[JDK11] JavaDoc",
+        "Klarna login",
+        "Zoho Alipay login",
     ]
-    assert looks_foreign(texts(*foreign, *english), known).tolist() == [True] * 5 + [False] * 5
+    assert looks_foreign(texts(*foreign, *english), known).tolist() == [True] * 5 + [False] * 7
     assert not is_english(texts("Bloquear tarjeta", "Cambiar contraseña", "Cancelar pedido"))
     assert is_english(texts("Password reset", "Cancel order", "Kubernetes pod restart"))
