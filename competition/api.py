@@ -1,6 +1,5 @@
 """Training from Python. The arguments mean what the command line's options do."""
 
-import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from os import PathLike
@@ -23,6 +22,7 @@ from competition.reading.vector_sources import find_vectors
 from competition.runs.analysis import mistakes
 from competition.runs.matrices import test_matrix, training_matrix
 from competition.runs.outcome import Outcome
+from competition.runtime.scratch import Scratch
 from competition.scoring.model import Device, Model
 from competition.scoring.scores_file import typed_ids
 from competition.training.feature_file import plain_lexicon
@@ -112,7 +112,7 @@ def run(
     device: Device = "auto",
     threads: int | None = None,
     cache: File | None = None,
-    extra: tuple[Any, Any] | None = None,
+    extra: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
     test_prior: str | float = "auto",
     rows: int | None = None,
     out: File | None = None,
@@ -122,15 +122,24 @@ def run(
     arguments: dict[str, Any] = dict(locals())
     if train is None:
         raise InputError("run takes a table or a file of labelled pairs.")
-    scratch = tempfile.TemporaryDirectory()  # the test pairs' columns must wait somewhere
+    if name is not None and out is None:
+        raise InputError("name is a run's name in the history/ of `out`. Pass `out` too.")
+    scratch = Scratch()  # the test pairs' columns must wait somewhere
     arguments |= {"cache": Path(cache or scratch.name), "out": Path(out or "")}
-    arguments["test_prior"] = str(test_prior)
+    arguments |= {"test_prior": str(test_prior), "extra": _flat_extra(extra)}
     options = Options(**arguments)
     if out is not None:
         return RunResult(run_pipeline(options), device, scratch)
     check_prior(options.test_prior)
     with open_run(options) as (inputs, compute):
         return RunResult(run_stages(inputs, options.test_prior, compute), device, scratch)
+
+
+def _flat_extra(extra: Any) -> list[Any] | None:
+    """Take one training and one test table, or a list of such tuples."""
+    if extra and all(isinstance(one, tuple) for one in extra):
+        return [table for tables in extra for table in tables]
+    return extra and list(extra)
 
 
 def pair_features(

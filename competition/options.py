@@ -1,6 +1,6 @@
 """What the user asked of a run, before anything is read. `training.recipe` settles the rest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,7 +18,7 @@ class Options:
     no_header: bool = False
     encoding: str = "utf-8"
     vectors: str | PathLike[str] | None = None
-    extra: tuple[Any, Any] | None = None
+    extra: Sequence[Any] | None = None  # a training and a test table, and then any further two
     preset: str | None = None
     config: str | PathLike[str] | Mapping[str, Any] | None = None
     models: str | Iterable[str] | None = None

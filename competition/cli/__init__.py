@@ -14,6 +14,7 @@ from competition import __version__
 from competition.cli import runs, scoring, search, training
 from competition.cli.terminal import showing_log
 from competition.errors import InputError
+from competition.runtime.scratch import remove_abandoned
 
 app = typer.Typer(
     help="Find duplicate questions. With no verb, `run` trains and writes a submission.",
@@ -55,7 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = ["run", *arguments]
     try:
         with showing_log(), _stopping_cleanly():
-            app(arguments)
+            remove_abandoned()
+            app(_with_extra_repeated(arguments))
     except InputError as error:
         _fail(str(error))
     except OSError as error:
@@ -65,6 +67,18 @@ def main(arguments: list[str] | None = None) -> None:
                 f"{place}the disk is full. Free some space and run again; finished work is cached."
             )
         _fail(f"{place}{error.strerror or error}.")
+
+
+def _with_extra_repeated(arguments: list[str]) -> list[str]:
+    """Typer cannot repeat an option of two values, so give each value an `--extra` of its own."""
+    repeated = []
+    for place, argument in enumerate(arguments):
+        two_before, before = ["", "", *arguments][place : place + 2]
+        is_second = two_before == "--extra" or before.startswith("--extra=")
+        if is_second and not argument.startswith("-"):
+            repeated.append("--extra")
+        repeated.append(argument)
+    return repeated
 
 
 @contextmanager

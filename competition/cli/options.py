@@ -27,8 +27,10 @@ NoHeader = Annotated[
 Encoding = Annotated[str, Option(help="Encoding of text files.")]
 Vectors = Annotated[str | None, Option(help="A vectors file, a gensim-data name, or 'train'.")]
 Extra = Annotated[
-    tuple[Path, Path] | None,
-    Option(metavar="TRAIN_FILE TEST_FILE", help="Your own feature columns, joined by id."),
+    list[Path] | None,
+    Option(
+        metavar="TRAIN_FILE TEST_FILE", help="Your own feature columns, joined by id. Repeatable."
+    ),
 ]
 Preset = Annotated[
     Literal["quick", "cpu", "overnight", "gpu"] | None,

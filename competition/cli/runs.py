@@ -154,7 +154,12 @@ def blend(
     best = min(changes, key=lambda name: changes[name].old_loss)
     rows.append(["blend", "", f"{changes[best].new_loss:.5f}"])
     print_table(["run", "weight", "CV log loss"], rows)
-    print(f"The blend is {changes[best].verdict} {best}: {changes[best]}.")
+    if mixed.weights.max() > 0.9995:
+        print(
+            f"{runs[mixed.weights.argmax()].name} takes all the weight, so the blend is that run."
+        )
+    else:
+        print(f"The blend is {changes[best].verdict} {best}: {changes[best]}.")
     _name_leaks(runs)
     inform(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
     inform(f"Wrote {output}.")

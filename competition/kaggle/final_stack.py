@@ -50,7 +50,7 @@ def final_stack_inputs(
     inputs: Inputs, test_table: PairTable, text: TextModel, compute: Compute
 ) -> FinalInputs:
     train, settings = inputs.train, inputs.recipe.settings
-    if inputs.extra.folds is not None and not are_same_folds(inputs.extra.folds, text.folds):
+    if not all(are_same_folds(folds, text.folds) for _, folds in inputs.extra.from_runs.values()):
         raise InputError(
             "--extra: its `fold` column differs from this run's folds, so its predictions saw "
             "held-out labels. Give both runs the same folds, fold_seed, fold_grouping and --rows. "
@@ -91,7 +91,8 @@ def final_stack_inputs(
     )
     # Another run's base models are out of fold by construction. A weak one still shifts far, as
     # averaging its fold models narrows its spread.
-    trusted = [*BASE_MODELS, *settings.cross_encoders] if inputs.extra.folds is not None else ()
+    models = [*BASE_MODELS, *settings.cross_encoders]
+    trusted = [name for name, (model, _) in inputs.extra.from_runs.items() if model in models]
     suspects = [
         name
         for name, given_name in zip(extra_names, inputs.extra.train, strict=True)

@@ -95,7 +95,10 @@ def open_run(options: Options) -> Iterator[tuple[Inputs, Compute]]:
 
 def _read_inputs(options: Options, compute: Compute) -> Inputs:
     chosen, is_sample = chosen_settings(options.config, options.models), options.data == SAMPLE
+    has_card = "cuda" in (compute.device, options.device)
+    preset = options.preset or ("gpu" if has_card else "cpu")
     if is_sample and options.train is None:  # it must run with no network
+        preset = options.preset or "cpu"
         chosen = merged({"encoder": NONE, "retriever": {"backbone": NONE}}, chosen)
     require_free_names(build_settings(chosen).cross_encoders)
     reading = Reading(options.encoding, parse_columns(options.columns), not options.no_header)
@@ -115,7 +118,6 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
         chosen = chosen | {"folds": _count_folds(data.folds, source)}
         warn_of_parted_copies(data)
     test = read_pairs(test_source, reading, "test") if test_source else None
-    preset = options.preset or ("gpu" if "cuda" in (compute.device, options.device) else "cpu")
     vectors = find_vectors(options.vectors, options.data)
     recipe = settle_recipe(
         data, len(test or ()), preset, chosen, vectors, int(options.seed), compute, whole

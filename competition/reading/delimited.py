@@ -8,6 +8,7 @@ import importlib.util
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,6 +21,12 @@ from competition.features.arrays import offsets_of, row_sums
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Block, block_of_rows
 from competition.reading.layout import HEADER_SEARCH_ROWS, NONE, Layout, Row
 from competition.reading.sources import Source
+from competition.reading.study_files import (
+    Directives,
+    read_directives,
+    refuse_aiken,
+    with_blank_lines,
+)
 from competition.reading.text import read_lines
 from competition.runtime.log import warn
 
@@ -27,8 +34,6 @@ SEPARATORS = ",;\t|"
 # Text never holds this character, so as a separator it leaves each line whole.
 WHOLE_LINE = "\x1f"
 _WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t]*+)(?:\t|$))*+\n?')
-# Anki puts these above an export's rows. Any other line that starts with # may be a question.
-_DIRECTIVE = re.compile(r"#(separator|html|tags|columns|notetype|deck|if matches|\w+ column):")
 
 
 def _private_csv_module() -> Any:
@@ -50,18 +55,27 @@ class Header(NamedTuple):
 
 
 def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
+    encoding = layout.reading.encoding
+    with closing(read_lines(source, encoding)) as all_lines:
+        directives = read_directives(all_lines, source)
+
     def lines(skip: int) -> Iterator[str]:
-        with closing(read_lines(source, layout.reading.encoding)) as all_lines:
-            yield from islice(_with_directives_blank(all_lines), skip, None)
+        with closing(read_lines(source, encoding)) as all_lines:
+            yield from islice(with_blank_lines(all_lines, directives.lines), skip, None)
 
     top = list(islice(lines(0), HEADER_SEARCH_ROWS))
     if not any(map(str.strip, lines(0))):
         raise InputError(f"{source}: the file is empty.")
-    header = (find_header if layout.reading.header else _no_header)(top, source, layout)
-    if len(layout.required) == 1 and source.suffix in (".txt", ""):
-        header = _as_list(top, header, source, layout) or header
-    elif layout.required == ("question",) and not layout.is_header(header.names):
-        _require_even_rows(top, header, source)
+    if layout.required == ("question",):
+        refuse_aiken(top, source)
+    if directives.separator or directives.columns:
+        header, layout = _directed(top, directives, layout)
+    else:
+        header = (find_header if layout.reading.header else _no_header)(top, source, layout)
+        if len(layout.required) == 1 and source.suffix in (".txt", ""):
+            header = _as_list(top, header, source, layout) or header
+        elif layout.required == ("question",) and not layout.is_header(header.names):
+            _require_even_rows(top, header, source)
     is_list = header.separator == WHOLE_LINE
     places = (
         {layout.required[0]: 0} if is_list else layout.locate(header.names, source, is_a_row=True)
@@ -96,13 +110,32 @@ def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
         yield block
 
 
-def _with_directives_blank(lines: Iterator[str]) -> Iterator[str]:
-    for line in lines:
-        if not _DIRECTIVE.match(line):
-            yield line
-            break
-        yield "\n"
-    yield from lines
+def _directed(top: list[str], directives: Directives, layout: Layout) -> tuple[Header, Layout]:
+    """Follow Anki's `#separator` and `#columns`. By default the first field is the question."""
+    reading = layout.reading
+    mark = directives.separator or max("\t" + SEPARATORS, key=(directives.columns or "").count)
+    first_row: Row = []
+    with suppress(csv.Error):
+        first_row = next(filter(any, _reader(top, mark, strict=False)), [])
+    if directives.columns:
+        names = _split(directives.columns, mark)
+        header = Header(mark, directives.lines, [*names, *[""] * (len(first_row) - len(names))])
+    elif reading.header and layout.is_header(first_row):
+        header = Header(mark, 1 + [bool(line.strip()) for line in top].index(True), first_row)
+    else:
+        header = Header(mark, directives.lines, ["\0"] * len(first_row))
+        reading = replace(reading, header=False)
+
+    numbers = [str(place + 1) for place in range(len(header.names))]
+    names = header.names if reading.header else numbers
+    if layout.required == ("question",) and not layout.is_header(names):
+        fields = [
+            name
+            for name, number in zip(names, numbers, strict=True)
+            if number not in directives.special_columns
+        ]
+        reading = replace(reading, columns={"question": (fields or ["1"])[0]} | reading.columns)
+    return header, replace(layout, reading=reading)
 
 
 def _reader(lines: Any, separator: str, quoted: bool = True, strict: bool = True) -> Any:

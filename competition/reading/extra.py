@@ -22,13 +22,33 @@ _SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan", "null": "nan", 
 class Extra(NamedTuple):
     train: Columns
     test: Columns  # the same names, in the same order
-    folds: Array | None = None  # if the training columns are another run's `oof.parquet`
+    # For each column that came with a `fold` column, as in another run's `oof.parquet`: the name
+    # that it had there, and those folds.
+    from_runs: dict[str, tuple[str, Array]] = {}
 
 
 def read_extra(
     sources: list[Source | Frame], train: PairTable, test: PairTable, reading: Reading
 ) -> Extra:
-    """Read the training and test files of `--extra`."""
+    """Read each training and test file of `--extra`. A name that is taken gets a number."""
+    if len(sources) % 2:
+        raise InputError("--extra takes two files each time: TRAIN_FILE and TEST_FILE.")
+    extra = Extra({}, {}, {})
+    for start in range(0, len(sources), 2):
+        trained, tested, folds = _read_two(sources[start : start + 2], train, test, reading)
+        for given_name in trained:
+            name = given_name
+            while name in extra.train:
+                name += f"_{start // 2 + 1}"
+            extra.train[name], extra.test[name] = trained[given_name], tested[given_name]
+            if folds is not None:
+                extra.from_runs[name] = given_name, folds
+    return extra
+
+
+def _read_two(
+    sources: list[Source | Frame], train: PairTable, test: PairTable, reading: Reading
+) -> tuple[Columns, Columns, Array | None]:
     both = [_joined(*one, reading.encoding) for one in zip(sources, (train, test), strict=True)]
     folds = both[0].pop("fold", None)
     if folds is not None:  # a run's own predictions come with its folds and the labels
@@ -42,7 +62,7 @@ def read_extra(
     for name in names:
         if np.array_equal(both[0][name], train.labels):
             raise InputError(f"{sources[0]}: the column {name!r} is the label itself. Remove it.")
-    return Extra(both[0], {name: both[1][name] for name in names}, folds)
+    return both[0], both[1], folds
 
 
 def _joined(source: Source | Frame, pairs: PairTable, encoding: str) -> Columns:

@@ -40,7 +40,7 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
             warn(f"{source}: left out {blank:,} pair(s) with no label.")
             pairs = pairs.take(np.flatnonzero(pairs.labels != UNLABELLED))
         if not pairs.labels.all():
-            if DIFFERENT not in reading.columns:
+            if pairs.has_label_column and DIFFERENT not in reading.columns:
                 require_right_way_round(pairs, source)
             return pairs
         inform(f"{source} has duplicates only, so they are read as links that form groups.")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.reading.block import TEXT, Block, cell_text, column_text
 from competition.reading.layout import Layout
-from competition.reading.nested import nested_text
+from competition.reading.nested import NestedText
 from competition.reading.records import holds_nested_pairs, record_blocks
 
 
@@ -89,7 +89,10 @@ def _texts(column: pd.Series, is_question: bool, source: Frame) -> pa.Array:
             column.dtype.pyarrow_dtype
         )
         if is_question and (column.dtype == object or is_nested):
-            return pa.array(map(nested_text, column), TEXT)
+            nested_text = NestedText()
+            texts = pa.array(map(nested_text, column), TEXT)
+            nested_text.report(source)
+            return texts
         # Objects may be numbers among texts, and categories may be of any type.
         if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype | pd.SparseDtype):
             return pa.array(map(cell_text, column), TEXT)

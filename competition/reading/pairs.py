@@ -38,6 +38,7 @@ class PairTable:
     question2: pa.Array
     labels: Array  # 0, 1 or UNLABELLED
     folds: Array | None = None  # any numbers, if the pairs come with folds
+    has_label_column: bool = True  # false where columns such as `positive` imply the labels
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -49,6 +50,7 @@ class PairTable:
             self.question2.take(rows),
             self.labels[rows],
             None if self.folds is None else self.folds[rows],
+            self.has_label_column,
         )
 
 
@@ -76,6 +78,7 @@ def joined_pairs(parts: list[PairTable]) -> PairTable:
         pa.concat_arrays([part.question2 for part in parts]),
         np.concatenate([part.labels for part in parts]),
         np.concatenate(folds) if folds else None,
+        parts[0].has_label_column,
     )
 
 
@@ -106,8 +109,9 @@ def stream_pairs(
             clean_questions(block.columns["question2"]),
             read_labels(block, source, different),
             _read_folds(block, source),
+            "label" in block.columns,
         )
-        if role in ("train", "labelled") and "label" in block.columns:
+        if role in ("train", "labelled") and pairs.has_label_column:
             labels_met.update(np.unique(pairs.labels).tolist())
             has_minus_one |= bool(_is_label(block, MINUS_ONE).any())
         if "id" in block.columns:

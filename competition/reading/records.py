@@ -1,7 +1,8 @@
 """JSON: one object a line, an array of objects or texts, perhaps under a key, or columns."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -11,13 +12,15 @@ import pyarrow as pa
 
 from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, TEXT, Block, cell_text
-from competition.reading.layout import OTHER, Layout
-from competition.reading.nested import NESTED, flattened, nested_text
+from competition.reading.layout import OTHER, Layout, plain
+from competition.reading.nested import NESTED, NestedText, flattened
 from competition.reading.sources import Source
 from competition.reading.text import read_lines, read_text
 
 # A column with one of these names may hold both questions.
 PAIR_NAMES = {"questions", "sentences", "texts", "pair", "set"}
+# Where records have more keys than this between them, the rare ones share one column, as JSON.
+MOST_COLUMNS, RARE_SHARE, RARE_KEYS = 100, 0.05, "other_fields"
 
 
 class _Number(str):
@@ -35,37 +38,32 @@ def record_blocks(
     records: Iterator[tuple[int, Any]], layout: Layout, source: object
 ) -> Iterator[Block]:
     """Read dicts, each given with its line."""
-    places: dict[tuple[str, ...], dict[str, int]] = {}
-    roles, first_line = list[str](), 0
+    places: dict[tuple[str, ...], dict[str, int]] = {}  # of the parts, for each set of keys
+    roles: list[str] = []
+    own_columns: set[str] = set()  # the keys that have a column each
+    first_line, nested_text = 0, NestedText()
     while batch := list(islice(records, BLOCK_ROWS)):
+        flat = [_flat_record(record, line, layout, places, source) for line, record in batch]
+        own_columns |= _keys_worth_a_column(flat, own_columns, layout)
         rows = []
-        for line, record in batch:
-            if isinstance(record, str) and len(layout.required) == 1:
-                record = {
-                    layout.reading.columns.get(layout.required[0], layout.required[0]): record
-                }
-            if not isinstance(record, dict):
-                raise InputError(f"{source}, line {line}: not a JSON object, as each row must be.")
-            if "question2" in layout.required:
-                record = _with_pair_unpacked(record)
-            # Dotted names are for those who ask for one, and for the message when no column fits.
-            is_known = tuple(record) in places
-            if names_a_path(layout) or not (is_known or layout.is_header([*map(str, record)])):
-                record = flattened(record)
+        for (line, _), record in zip(batch, flat, strict=True):
+            record = _with_rare_keys_gathered(record, own_columns)
             keys, values = tuple(map(str, record)), list(record.values())
             if keys not in places:
                 places[keys] = layout.locate(keys, f"{source}, line {line}")
-                roles, first_line = roles or list(places[keys]), first_line or line
-                for late in [one for one in places[keys] if one not in roles and one[0] != OTHER]:
+                added = [role for role in places[keys] if role not in roles]
+                late = [role for role in added if role[0] != OTHER]
+                if late and first_line:
                     raise InputError(
-                        f"{source}, line {first_line}: no {late}, though line {line} has one. Give "
-                        "every record the same keys."
+                        f"{source}, line {first_line}: no {late[0]}, though line {line} has one. "
+                        "Give every record the same keys."
                     )
-                roles += [one for one in places[keys] if one not in roles]
+                roles += added
+                first_line = first_line or line
             rows.append(
                 {
-                    role: _text(values[n], role, layout, source, line)
-                    for role, n in places[keys].items()
+                    role: _text(values[place], role, layout, nested_text, source, line)
+                    for role, place in places[keys].items()
                 }
             )
         try:
@@ -75,6 +73,59 @@ def record_blocks(
                 f"{source}, from line {batch[0][0]}: an escape stands for half a character."
             ) from error
         yield Block(columns, np.array([line for line, _ in batch]))
+    nested_text.report(source)
+
+
+def _flat_record(
+    record: Any, line: int, layout: Layout, known_keys: Container[tuple[str, ...]], source: object
+) -> dict[str, Any]:
+    if isinstance(record, str) and len(layout.required) == 1:
+        record = {layout.reading.columns.get(layout.required[0], layout.required[0]): record}
+    if not isinstance(record, dict):
+        raise InputError(f"{source}, line {line}: not a JSON object, as each row must be.")
+    if "question2" in layout.required:
+        record = _with_pair_unpacked(record)
+    # Dotted names are for those who ask for one, and for the message when no column fits.
+    if not names_a_path(layout) and (tuple(record) in known_keys or _is_header(record, layout)):
+        return record
+    record = flattened(record)
+    for path in _named_columns(layout):
+        for parent in [key for key in record if path.startswith(f"{key}.")]:
+            if record[parent] in (None, {}):  # then so is every field within it
+                record[path] = None
+    return record
+
+
+def _is_header(record: dict[str, Any], layout: Layout) -> bool:
+    return layout.is_header([*map(str, record)])
+
+
+def _named_columns(layout: Layout) -> list[str]:
+    return [part for name in layout.reading.columns.values() for part in name.split("+")]
+
+
+def _keys_worth_a_column(records: list[dict[str, Any]], have: set[str], layout: Layout) -> set[str]:
+    counts = Counter(key for record in records for key in record)
+    if len(have | counts.keys()) <= MOST_COLUMNS:
+        return set(counts)
+    named = set(map(plain, _named_columns(layout)))
+    return {
+        key
+        for key, count in counts.items()
+        if count > max(RARE_SHARE * len(records), 1)
+        or plain(str(key)) in named
+        or layout.fit([str(key)])
+    }
+
+
+def _with_rare_keys_gathered(record: dict[str, Any], own_columns: set[str]) -> dict[str, Any]:
+    if own_columns.issuperset(record):
+        return record
+    rare = {key: value for key, value in record.items() if key not in own_columns}
+    usual = {key: value for key, value in record.items() if key in own_columns}
+    if RARE_KEYS in usual:
+        rare[RARE_KEYS] = usual[RARE_KEYS]
+    return usual | {RARE_KEYS: json.dumps(rare, ensure_ascii=False, default=str)}
 
 
 def _with_pair_unpacked(record: dict[str, Any]) -> dict[str, Any]:
@@ -120,8 +171,7 @@ def _rows_within(document: dict[str, Any], layout: Layout, source: Source) -> li
     """Find the rows in a file that is one object: a list under some key, or columns, or itself."""
     flat = flattened(document)
     lists = {path: one for path, one in flat.items() if isinstance(one, list) and one}
-    if layout.is_header([path for path, one in flat.items() if not isinstance(one, NESTED)]):
-        return [document]
+    own_keys = [path for path, one in flat.items() if not isinstance(one, NESTED)]
 
     def fits(path: str) -> bool:
         first = lists[path][0]
@@ -129,6 +179,10 @@ def _rows_within(document: dict[str, Any], layout: Layout, source: Source) -> li
             return layout.is_header([*first, *flattened(_with_pair_unpacked(first))])
         return isinstance(first, str) and layout.is_header([path.rpartition(".")[2]])
 
+    if layout.is_header(own_keys):
+        lists = {path: one for path, one in lists.items() if isinstance(one[0], dict) or fits(path)}
+        if _is_one_record(own_keys, lists, layout, source):
+            return [document]
     columns = list(document.values())
     are_lists = all(
         isinstance(one, list) and one and not isinstance(one[0], NESTED) for one in columns
@@ -143,12 +197,32 @@ def _rows_within(document: dict[str, Any], layout: Layout, source: Source) -> li
     if not lists and columns and all(isinstance(one, dict) for one in columns):  # pandas' layout
         keys = dict.fromkeys(key for column in columns for key in column)
         return [{name: column.get(key) for name, column in document.items()} for key in keys]
-    if lists and not layout.is_header(list(flat)):  # the message then names these rows' columns
+    if lists and (
+        layout.is_header(own_keys) or not layout.is_header(list(flat))
+    ):  # the message then names these rows' columns
         return max(lists.values(), key=lambda rows: (isinstance(rows[0], dict), len(rows)))
     return [document]
 
 
-def _text(value: Any, role: str, layout: Layout, source: object, line: int) -> str:
+def _is_one_record(
+    own_keys: list[str], lists: dict[str, list[Any]], layout: Layout, source: Source
+) -> bool:
+    """An object has a question's key and lists of records. Is it a row, or an export's envelope?"""
+    question_keys = [key for key in own_keys if layout.is_header([key])]
+    for path, records in lists.items():
+        if isinstance(records[0], dict) and (both := records[0].keys() & set(question_keys)):
+            raise InputError(
+                f"{source}: the object itself and the records in {path} each have {min(both)!r}, "
+                "so either could be the rows. Keep only the rows, as an array."
+            )
+    # An envelope often has a `query` or a `text` of its own, such as the search that it answers.
+    is_plain = layout.names("question") or "question" in map(plain, own_keys)
+    return not lists or len(layout.required) > 1 or is_plain
+
+
+def _text(
+    value: Any, role: str, layout: Layout, nested_text: NestedText, source: object, line: int
+) -> str:
     if isinstance(value, NESTED) and role[0] != OTHER:
         try:
             if role.startswith("question") and layout.names(role):

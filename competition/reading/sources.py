@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import re
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from competition.errors import InputError
+from competition.runtime.scratch import scratch_folder
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_LAYERS = 6
@@ -123,7 +123,7 @@ class Source:
                         "Unpack it, and name the table."
                     )
             else:
-                inner = self._copied(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+                inner = self._copied(stack.enter_context(scratch_folder()))
             yield stack.enter_context(inner.unpacked(layers - 1))
 
     def _copied(self, folder: Path) -> "Source":

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -15,6 +14,7 @@ from competition.errors import InputError
 from competition.features.word_vectors import EXTRA_WORDS, WordVectors
 from competition.reading.sources import Source
 from competition.runtime.log import inform
+from competition.runtime.scratch import scratch_folder
 
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 MAX_LINE_BYTES = 2**20
@@ -113,8 +113,8 @@ def _choose(rows: Iterable[tuple[str, Row]], needed: set[str]) -> dict[str, Row]
 def _read_binary(source: Source, needed: set[str]) -> WordVectors:
     from gensim.models import KeyedVectors
 
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "vectors.bin")
+    with scratch_folder() as folder:
+        path = folder / "vectors.bin"
         with source.open() as stream, path.open("wb") as copy:
             shutil.copyfileobj(stream, copy)
         try:

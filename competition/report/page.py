@@ -21,6 +21,7 @@ from competition.tuning.outputs import read_histories
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5
 SHIFTS_SHOWN = 10
+ROWS_OF_A_REASON = 500
 
 
 def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
@@ -98,5 +99,6 @@ def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
 
 
 def _mistakes(outcome: Outcome) -> list[dict[Any, Any]]:
-    rows = mistakes(outcome).to_dict("records")
+    table = mistakes(outcome)
+    rows = table.groupby("reason").head(ROWS_OF_A_REASON).to_dict("records")
     return [row | {"marked": marked(row["question1"], row["question2"])} for row in rows]

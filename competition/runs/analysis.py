@@ -9,6 +9,7 @@ from scipy.special import logit
 from competition.features.arrays import Array
 from competition.models.evaluation.metrics import probability, row_losses
 from competition.models.stacking import prior
+from competition.runs.audit import ids_of, with_culprits_first
 from competition.runs.outcome import Outcome
 
 # This many mistakes are listed for each label.
@@ -21,12 +22,10 @@ STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
 
 def mistakes(outcome: Outcome) -> pd.DataFrame:
     """Return every contradiction, and then the last stack's worst mistakes of each label."""
-    train, logits, certain = (
-        outcome.inputs.train,
-        outcome.last_stack.out_of_fold,
-        outcome.contradictions,
-    )
-    worst = np.argsort(-row_losses(train.labels, logits), kind="stable")
+    train, logits = outcome.inputs.train, outcome.last_stack.out_of_fold
+    losses = row_losses(train.labels, logits)
+    certain = with_culprits_first(outcome.contradictions, losses)
+    worst = np.argsort(-losses, kind="stable")
     wrong = worst[((logits > 0) != train.labels)[worst] & ~np.isin(worst, certain["row"])]
     wrong = wrong[
         pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < MISTAKES_KEPT
@@ -40,7 +39,7 @@ def mistakes(outcome: Outcome) -> pd.DataFrame:
         | {"is_duplicate": pairs.labels}
         | {name: probability(logits[rows]) for name, logits in outcome.out_of_fold.items()}
         | {"reason": [*certain["reason"], *reasons.tolist()]}
-        | {"contradicts": [*certain["contradicts"], *[""] * len(wrong)]}
+        | {"contradicts": [*ids_of(certain["others"], train), *[""] * len(wrong)]}
     )
 
 

@@ -16,6 +16,7 @@ from competition.runs.history import SHIFTS, PastRun, require_same
 from competition.settings import flattened
 
 SURE = 2  # standard errors
+SMALLEST_SHOWN = 0.00001
 FEWEST_IN_A_SLICE = 20
 DESCRIBED = ("preset", "seed", "vectors", "fold_grouping", "encoder", "device")
 
@@ -34,7 +35,7 @@ class Change(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        if abs(self.change) <= SURE * self.error:
+        if abs(self.change) <= max(SURE * self.error, SMALLEST_SHOWN):
             return "not clearly better or worse than"
         return "better than" if self.change < 0 else "worse than"
 

@@ -17,8 +17,9 @@ from scipy.special import logit
 from competition.errors import InputError
 from competition.models.interface import Array
 from competition.reading.pairs import PairTable
-from competition.runtime.files import share_file
+from competition.runtime.files import write_or_share
 from competition.runtime.folders import commit_stamp, read_committed
+from competition.runtime.log import warn
 from competition.scoring.origin import training_digest
 
 KEPT = ("oof.parquet", "test_predictions.parquet", "metrics.json")
@@ -45,11 +46,10 @@ def keep_pairs(draft: Path, out: Path, name: str, train: PairTable, slices: pd.D
     """Keep what `compare` shows of the training pairs. Runs on the same pairs share their texts."""
     folder, texts = draft / "history" / name, _questions_file(training_digest(train))
     slices.to_parquet(folder / SLICES)
-    if earlier := next((out / "history").glob(f"*/{texts}"), None):
-        share_file(earlier, folder / texts)
-    else:
-        sides = pa.table({"question1": train.question1, "question2": train.question2})
-        pq.write_table(sides, folder / texts, compression="zstd")
+    content = io.BytesIO()
+    sides = pa.table({"question1": train.question1, "question2": train.question2})
+    pq.write_table(sides, content, compression="zstd")
+    write_or_share(content.getvalue(), folder / texts, (out / "history").glob(f"*/{texts}"))
 
 
 def _questions_file(training_rows: str) -> str:
@@ -72,7 +72,7 @@ class PastRun:
     def table(self, name: str) -> pd.DataFrame:
         try:
             return pd.read_parquet(self.folder / name)
-        except ValueError as error:
+        except (ValueError, OSError) as error:
             raise InputError(f"{self.folder / name}: damaged. Run {self.name} again.") from error
 
     def pairs(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
@@ -80,7 +80,11 @@ class PastRun:
         names = _questions_file(self.metrics["inputs"]["train"]["digest"]), SLICES
         if not all((self.folder / name).exists() for name in names):
             return None
-        return self.table(names[0]), self.table(names[1])
+        try:
+            return self.table(names[0]), self.table(names[1])
+        except InputError:
+            warn(f"{self.folder}: its questions are damaged, so they are not used.")
+            return None
 
     def logits(self, name: str, model: str) -> Array:
         return np.asarray(logit(self.table(name)[model].to_numpy()))

@@ -19,7 +19,13 @@ from competition.runs.outcome import Outcome
 from competition.runs.run_log import extend_log, is_run_log
 from competition.runtime.compute import Compute
 from competition.runtime.digests import file_digest
-from competition.runtime.files import as_spreadsheet_text, copy_file, share_file, text_output
+from competition.runtime.files import (
+    as_spreadsheet_text,
+    copy_file,
+    require_writable,
+    share_file,
+    text_output,
+)
 from competition.runtime.folders import Written, read_committed, replacing, require_free
 from competition.runtime.log import inform
 from competition.scoring.choice import stored_origin
@@ -43,6 +49,8 @@ def require_room(out: Path, name: str | None, with_submission: bool) -> None:
     """Refuse now, and not after the training, if someone else's file is in the way."""
     if name is not None:
         require_new_name(out, name)
+    if (out / "history").is_dir():
+        require_writable(out / "history")
     kept = f"history/{name or uuid.uuid4()}/metrics.json"
     names = [MISTAKES, *OF_EVERY_RUN, *OF_A_SUBMISSION * with_submission, "runs.csv", kept]
     require_free(out, names, _written_earlier(out))

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,12 @@ class Cache:
         """Return the entry, or None if it is missing or damaged."""
         content = self.read(name)
         return None if content is None else _nested(from_safetensors(content))
+
+    def entries(self, prefix: str) -> Iterator[Entry]:
+        """Yield the whole entries whose names start with this."""
+        for path in sorted(self.folder.glob(f"{prefix}*")) if self.folder else ():
+            if entry := self.load(path.name):
+                yield entry
 
     def store(self, name: str, entry: Entry) -> Entry:
         """Keep the entry, and return it as `load` would: with its names in sorted order."""

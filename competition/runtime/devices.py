@@ -16,6 +16,7 @@ OTHER_BUILD = (
     "Install a build for this card from https://pytorch.org/get-started/locally/; a P100, V100 or "
     "GTX 10xx needs one for CUDA 12.6"
 )
+CARD_IN_USE = "Another process fills the card, or holds it in exclusive-process mode"
 OLD_DRIVER = (
     "PyPI's build needs NVIDIA's driver 580 or later, so update an older driver, or install a "
     "build for CUDA 12.6 from https://pytorch.org/get-started/locally/"
@@ -28,7 +29,7 @@ def local_device(wanted: str) -> str:
     if wanted not in ("auto", "cpu", "cuda", "mps"):
         raise InputError(f"Unknown device {wanted!r}. Choose among auto, cpu, cuda and mps.")
     device = "cuda" if wanted == "auto" else wanted
-    problem = None if device == "cpu" else _problem(device)
+    problem = None if device == "cpu" else device_problem(device)
     if not problem:
         return device
     if wanted != "auto":
@@ -57,7 +58,8 @@ def cards() -> tuple[str, ...]:
     return tuple(visible.split(",")[:count] if visible else map(str, range(count)))
 
 
-def _problem(device: str) -> str | None:
+def device_problem(device: str) -> str | None:
+    """Say why this process cannot compute on the device, or return None if it can."""
     version = f"PyTorch {torch.__version__}"
     with warnings.catch_warnings(record=True, action="always") as warned:
         if device == "mps" and not torch.backends.mps.is_available():
@@ -67,13 +69,31 @@ def _problem(device: str) -> str | None:
                 said = " ".join(str(warned[0].message).split()).partition(" (Triggered")[0]
                 return f"{version} says: {said.rstrip('.')}. {OLD_DRIVER}"
             return f"{version} finds no CUDA device. {OTHER_BUILD}"
-        try:
-            square = torch.ones(2, 2, device=device)
-            (square @ square).sum().item()
-        except (RuntimeError, AssertionError) as error:
-            remedy = f". {OTHER_BUILD}" * (device == "cuda")
-            return f"{version} cannot compute on it ({str(error).splitlines()[0]}){remedy}"
+        problem = _failure_to_compute(device)
+        if problem and device == "cuda" and _switch_to_a_working_card():
+            return None
+    return problem and f"{version} cannot compute on it {problem}"
+
+
+def _failure_to_compute(device: str) -> str | None:
+    try:
+        square = torch.ones(2, 2, device=device)
+        (square @ square).sum().item()
+    except (RuntimeError, AssertionError) as error:
+        said = str(error).splitlines()[0]
+        if device == "mps":
+            return f"({said})"
+        is_taken = "busy or unavailable" in said or "out of memory" in said
+        return f"({said}). {CARD_IN_USE if is_taken else OTHER_BUILD}"
     return None
+
+
+def _switch_to_a_working_card() -> bool:
+    for number in range(1, torch.cuda.device_count()):
+        if not _failure_to_compute(f"cuda:{number}"):
+            torch.cuda.set_device(number)
+            return True
+    return False
 
 
 def _driver_lists_a_card() -> bool:

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -53,6 +53,15 @@ def share_file(source: Path, target: Path) -> None:
         if not source.is_symlink():
             return os.link(source, target)
     copy_file(source, target)
+
+
+def write_or_share(content: bytes, target: Path, earlier: Iterable[Path]) -> None:
+    """Share one of the `earlier` files if it holds exactly this content, and else write it."""
+    for path in earlier:
+        with suppress(OSError):
+            if path.stat().st_size == len(content) and path.read_bytes() == content:
+                return share_file(path, target)
+    target.write_bytes(content)
 
 
 @contextmanager

@@ -115,7 +115,8 @@ def _commit(draft: Path, folder: Path, written: Written) -> None:
     names = files_in(draft)
     require_free(folder, names, written)
     for name in names:
-        with (draft / name).open("r+b") as file:
+        # A file that is shared with an earlier run may be read-only, and is on the disk already.
+        with suppress(PermissionError), (draft / name).open("r+b") as file:
             os.fsync(file.fileno())
     for name, expected in written.items():
         if not (folder / name).is_file():

@@ -13,13 +13,14 @@ import platform
 import shutil
 import signal
 import sys
-import tempfile
 import threading
 import traceback
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import cycle, islice
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
@@ -33,9 +34,11 @@ import torch
 
 from competition.errors import InputError
 from competition.runtime.code_digests import ReadSource, code_digest
+from competition.runtime.devices import device_problem
 from competition.runtime.imported import imported_source, source_file, source_on_disk
 from competition.runtime.jobs import JobFunction, ThisProcess, Work, do_work
 from competition.runtime.log import Advance, warn
+from competition.runtime.scratch import scratch_folder
 from competition.runtime.threads import thread_limit
 
 MAX_PROCESSES = 10  # each holds its own copy of the corpus
@@ -62,14 +65,15 @@ class Processes:
             return
         if works := list(works):
             # A file is read as a stream. A pipe would hold the whole pickle in memory, at each end.
-            with tempfile.TemporaryDirectory() as folder:
-                with Path(folder, "shared").open("wb") as file:
+            with scratch_folder() as folder:
+                with (folder / "shared").open("wb") as file:
                     pickle.dump((function, shared), file, pickle.HIGHEST_PROTOCOL)
-                yield from self._map(_job_code(function), Path(folder, "shared"), works, advance)
+                left = yield from self._map(_job_code(function), folder / "shared", works, advance)
+            yield from ThisProcess().map(function, shared, left, advance)
 
     def _map(
         self, parents_code: str, shared: Path, works: list[Work], advance: Advance
-    ) -> Generator[tuple[Work, Any]]:
+    ) -> Generator[tuple[Work, Any], None, list[Work]]:
         count = 2 * len(self.cards) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
         setup = _WorkerSetup(parents_code, shared, max(self.threads // count, 1))
         spawn = multiprocessing.get_context("spawn")
@@ -80,7 +84,7 @@ class Processes:
                 stack.enter_context(_worker(one))
                 for one in islice(cycle(setups or [setup]), min(count, len(works)))
             ]
-            yield from _hand_out(works, pipes, advance)
+            return (yield from _hand_out(works, pipes, advance))
 
 
 class _WorkerSetup(NamedTuple):
@@ -92,24 +96,25 @@ class _WorkerSetup(NamedTuple):
 
 
 class _Reply(NamedTuple):
-    kind: Literal["progress", "result", "error"]
+    kind: Literal["progress", "result", "error", "no card"]
     content: Any
 
 
 def _hand_out(
     works: list[Work], pipes: list[Connection], advance: Advance
-) -> Generator[tuple[Work, Any]]:
-    waiting = iter(works)
+) -> Generator[tuple[Work, Any], None, list[Work]]:
+    """A worker that cannot use its card retires. If all do, return the works that are left."""
+    waiting, idle = deque(works), deque(pipes)
     running: dict[Connection, Work] = {}
 
-    def send_next(pipe: Connection) -> None:
-        if work := next(waiting, None):
-            running[pipe] = work
+    def keep_workers_busy() -> None:
+        while waiting and idle:
+            pipe = idle.popleft()
+            running[pipe] = waiting.popleft()
             with _reporting_a_lost_worker():
-                pipe.send(work)
+                pipe.send(running[pipe])
 
-    for pipe in pipes:
-        send_next(pipe)
+    keep_workers_busy()
     while running:
         for pipe in cast(list[Connection], wait(list(running))):
             with _reporting_a_lost_worker():
@@ -118,10 +123,21 @@ def _hand_out(
                 raise reply.content
             if reply.kind == "progress":
                 advance(reply.content)
+            elif reply.kind == "no card":
+                _warn_once(reply.content)
+                waiting.appendleft(running.pop(pipe))
+                keep_workers_busy()
             else:
                 finished = running.pop(pipe)
-                send_next(pipe)  # first, so that the worker is busy while its result is stored
+                idle.append(pipe)
+                keep_workers_busy()  # first, so that the worker is busy while its result is stored
                 yield finished, reply.content
+    return list(waiting)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warn(message)
 
 
 @contextmanager
@@ -224,6 +240,8 @@ def _run_job(
             raise InputError(
                 "The source changed during this run. Run again; finished work is cached."
             )
+        if work.device == "cuda" and (problem := device_problem("cuda")):
+            return _Reply("no card", f"Going on without a worker on card {setup.card}: {problem}.")
         with thread_limit(setup.threads):
             return _Reply("result", do_work(function, shared, work, advance))
     except Exception as error:

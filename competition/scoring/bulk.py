@@ -1,7 +1,6 @@
 """Scores a whole file of pairs with a saved model, for `predict` and `evaluate`."""
 
 import pickle
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from competition.reading.sources import Source
 from competition.runtime.compute import Compute, local_workers
 from competition.runtime.jobs import Task
 from competition.runtime.log import warn
+from competition.runtime.scratch import scratch_folder
 from competition.scoring.model import Model
 from competition.scoring.origin import is_seen
 
@@ -32,10 +32,10 @@ def scored_blocks(
     Reading is quick beside scoring, so all blocks are read first, to find any bad row early.
     They wait on disk until they are scored.
     """
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         files, count = [], 0
         for number, block in enumerate(in_full_blocks(blocks)):
-            files.append(Path(folder, str(number)))
+            files.append(folder / str(number))
             files[-1].write_bytes(pickle.dumps(block))
             count += len(block)
         worth_processes = count >= PAIRS_WORTH_PROCESSES and model.device == "cpu"

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from competition.errors import InputError
 from competition.runtime.digests import digest
-from competition.runtime.files import share_file
+from competition.runtime.files import write_or_share
 from competition.runtime.folders import (
     NESTED_MODEL,
     Written,
@@ -39,11 +39,8 @@ def write_files(files: Files, folder: Path, earlier: Path | None = None) -> None
     """Weights that the `earlier` folder holds unchanged are shared with it, and not written."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        old = earlier / name if earlier and name.endswith(WEIGHTS) else None
-        if old and old.is_file() and old.read_bytes() == content:
-            share_file(old, folder / name)
-        else:
-            (folder / name).write_bytes(content)
+        old = [earlier / name] if earlier and name.endswith(WEIGHTS) else []
+        write_or_share(content, folder / name, old)
 
 
 def save_stored(files: Files, folder: Path, kind: str) -> None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.models.pretrained.network import Pretrained
 from competition.runtime.log import inform
-from competition.scoring.encoders import AUTO, choose_encoder, default_name
+from competition.scoring.encoders import AUTO, NONE, choose_encoder, default_name
 
 Method = Literal["auto", "bm25", "dense", "both"]
 # Beyond this many questions, `auto` retrieves with BM25 alone.
@@ -47,8 +47,14 @@ class SearchProfile:
         """Return the dense retriever for these questions, or None for BM25 alone."""
         if method not in ("auto", "bm25", "dense", "both"):
             raise InputError(f"Unknown retrieval {method!r}. Choose auto, bm25, dense or both.")
+        if name and name != AUTO and method != "auto" and (method == "bm25") != (name == NONE):
+            raise InputError(
+                f"--retrieval {method} and --retriever {name} contradict each other. Leave one out."
+            )
         if method == "bm25":
             return None
+        if name == AUTO and method != "auto":  # the encoder is then needed, and must load
+            name = default_name("retriever", questions)
         if name:
             return choose_encoder("retriever", name, questions, [self.retriever])
         scales = self.learned.keys() & {"grouping", "bm25_grouping"} if for_groups else set()

@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 
+from competition.features.arrays import hash_strings
 from competition.models.interface import Array
 from competition.models.pretrained.encoder import Encoder
 from competition.models.pretrained.network import Pretrained
 from competition.runtime.array_files import from_npy, to_npy
-from competition.runtime.cache import Cache
+from competition.runtime.cache import Cache, cache_key
+from competition.runtime.code_digests import code_digest
 from competition.runtime.compute import Compute
 from competition.runtime.jobs import Task
 from competition.scoring.manifest import Files
@@ -24,12 +27,34 @@ _one_search_at_a_time = threading.Lock()  # USearch's searches share its buffers
 
 
 def encode(network: Pretrained, questions: pa.Array, device: str, cache: Cache) -> Array:
-    """Return unit vectors, rounded as stored. Blocks are cached, so a stop loses little."""
-    blocks = [
-        questions[start : start + BLOCK_ROWS] for start in range(0, len(questions), BLOCK_ROWS)
-    ]
-    parts = Compute(cache, worker_device=device).map("encoding", _encode_block, network, blocks)
-    return np.concatenate([part["vectors"] for part in parts]).astype(np.float32)
+    """Return unit vectors, rounded as stored.
+
+    The cache keeps them in blocks, with their texts' hashes. So a stop loses little, and a list
+    that has grown costs only its new questions.
+    """
+    keys = hash_strings(questions)
+    prefix = f"encoding-{cache_key(code_digest(__name__), network)}" if cache.folder else ""
+    places: list[Array] = []
+    vectors: list[Array] = []
+    missing = np.arange(len(questions))
+    for block in cache.entries(prefix):
+        found = pd.Index(block["keys"]).get_indexer(pd.Index(keys[missing]))
+        places.append(missing[found >= 0])
+        vectors.append(block["vectors"][found[found >= 0]])
+        missing = missing[found < 0]
+        if not len(missing):
+            break
+
+    blocks = [missing[start : start + BLOCK_ROWS] for start in range(0, len(missing), BLOCK_ROWS)]
+    jobs = [questions.take(rows) for rows in blocks]
+    encoded = Compute(worker_device=device).map("encoding", _encode_block, network, jobs)
+    for rows, block in zip(blocks, encoded, strict=True):
+        distinct, firsts = np.unique(keys[rows], return_index=True)
+        entry = {"keys": distinct, "vectors": block["vectors"][firsts]}
+        cache.store(f"{prefix}-{cache_key(distinct)}", entry)
+        places.append(rows)
+        vectors.append(entry["vectors"][np.searchsorted(distinct, keys[rows])])
+    return np.concatenate(vectors)[np.argsort(np.concatenate(places))].astype(np.float32)
 
 
 def _encode_block(network: Pretrained, block: pa.Array, task: Task) -> dict[str, Array]:

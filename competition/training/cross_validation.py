@@ -74,7 +74,8 @@ class FoldTrainer:
                 result.training_curves.append(fit["training_curve"])
             if len(fit["held_out_curve"]):
                 result.held_out_curves.append(fit["held_out_curve"])
-            _report(f"{job.name}, fold {job.fold + 1}", result.out_of_fold, rows, data)
+            if len(result.fits) % self.recipe.settings.seeds == 0:  # the fold has all its seeds
+                _report(f"{job.name}, fold {job.fold + 1}", result.out_of_fold, rows, data)
 
     def _cross_validate_slow_model(self, model: BaseModel, rows: Array) -> None:
         """Predict in separate jobs, so that a new gate retrains nothing and a stop loses little."""

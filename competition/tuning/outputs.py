@@ -5,42 +5,45 @@ from pathlib import Path
 import pandas as pd
 import tomli_w
 
+from competition.models.registry import BASE_MODELS
+from competition.models.stacking.boosters import BOOSTERS
 from competition.runtime.files import atomic_write
 from competition.runtime.folders import keep_copy, locked, require_free
 from competition.settings import Layer, flattened, merged, nested, read_config
 
 COLUMNS = ["trial", "state", "log_loss"]
+FOUND_BY_TUNE = "# Found by tune:"  # the first line of best.toml lists those settings
 
 
 def read_best(out: Path) -> Layer:
     return read_config(out / "best.toml") if (out / "best.toml").exists() else {}
 
 
-def write_best(out: Path, config: Layer, section: str, settings: Layer) -> None:
-    """Replace one section with these settings. Other sections and the study's `--config` stay."""
+def write_best(out: Path, config: Layer, section: str, winner: Layer) -> None:
+    """Write other sections' earlier winners, then the study's `--config`, then this winner."""
     path = out / "best.toml"
     with locked(out / ".qqp-best.lock"), atomic_write(path) as draft:
         earlier = read_best(out)
+        text = path.read_text("utf-8-sig") if path.exists() else ""
+        heading = text.partition("\n")[0] + "\n" if text.startswith(FOUND_BY_TUNE) else ""
         # Comments and layout would not survive, so a file that someone has written is kept.
-        if path.exists() and path.read_text("utf-8-sig") != tomli_w.dumps(earlier):
+        if text.removeprefix(heading) != tomli_w.dumps(earlier):
             keep_copy(path)
-        draft.write_text(
-            tomli_w.dumps(
-                merged(
-                    config,
-                    _without(earlier, section),
-                    nested(section, settings) if settings else {},
-                )
-            ),
-            "utf-8",
-        )
 
-
-def _without(layer: Layer, section: str) -> Layer:
-    values = flattened(layer).items()
-    return merged(
-        *(nested(name, one) for name, one in values if not name.startswith(f"{section}."))
-    )
+        values = flattened(earlier)
+        if heading:
+            found = [name for name in heading.split() if name in values]
+        else:  # the file does not say, so take every setting of a model for a winner
+            found = [
+                name for name in values if name.split(".")[-2:][0] in (*BASE_MODELS, *BOOSTERS)
+            ]
+        others = {name: values[name] for name in found if not name.startswith(f"{section}.")}
+        own = {f"{section}.{name}": value for name, value in winner.items()}
+        best = others | flattened(config) | own
+        found = [name for name in found if best.get(name) == values[name]]
+        heading = " ".join([FOUND_BY_TUNE, *sorted({*found, *own})])
+        layer = merged(*(nested(name, value) for name, value in best.items()))
+        draft.write_text(f"{heading}\n{tomli_w.dumps(layer)}", "utf-8")
 
 
 def require_history_room(out: Path, study: str) -> None:

@@ -103,12 +103,12 @@ class WordEmbedding(nn.Module):
     def _fixed_vectors(self, table: WordTable) -> Tensor:
         embed, dimensions = nn.functional.embedding, self.fixed.shape[1]
         every = self.fixed.new_empty(len(table.rows), dimensions)
-        for words in _blocks(table):
+        for words, block in zip(_blocks(table), every.split(BLOCK_WORDS), strict=True):
             rows, buckets = table.rows[words], table.hashes[words] % UNKNOWN_BUCKETS
             vectors = embed(rows.clamp(min=0), self.fixed)
             # A word may have one kind of vector and zeros for another: fill in what is missing.
             known = (rows >= 0)[:, None] & (vectors != 0)
-            every.index_copy_(0, words, vectors.where(known, embed(buckets, self.unknown)))
+            block.copy_(vectors.where(known, embed(buckets, self.unknown)))
         return every.mul_(0.35 * dimensions**0.5)  # from unit length to GloVe's scale
 
     def _flags(self, side: Side, other: Side, table: WordTable) -> list[Tensor]:

@@ -66,9 +66,21 @@ def test_contradictions_agree_with_networkx(rows):
     wrong = [n for n, (a, b, label) in enumerate(rows) if not label and nx.has_path(graph, a, b)]
     assert sorted(row for row in found["row"] if not labels[row]) == wrong
     for row, _, others in found[found["reason"] == audit.CHAIN].itertuples(index=False):
-        chain = nx.Graph([rows[int(other)][:2] for other in others.split("; ")])
+        chain = nx.Graph([rows[other][:2] for other in others])
         assert nx.shortest_path_length(chain, *rows[row][:2]) == len(chain.edges)
         assert len(chain.edges) == nx.shortest_path_length(graph, *rows[row][:2])
+
+
+def test_a_1_that_many_broken_chains_share_is_named_first():
+    ends = [(f"{side}{n}", f"{side}0") for side in "ab" for n in range(1, 4)] + [("a0", "b0")]
+    ends += [(f"a{n}", f"b{n}") for n in range(1, 4)]
+    columns = map(str, range(10)), *zip(*ends, strict=True)
+    labels = np.repeat([1, 0], [7, 3])
+    pairs = PairTable(*(pa.array(one, pa.large_string()) for one in columns), labels)
+    losses = np.where(np.arange(10) == 9, 0.5, 0.1)
+    ranked = audit.with_culprits_first(audit.contradictions(pairs), losses)
+    assert ranked["row"].tolist() == [6, 9, 7, 8]
+    assert audit.ids_of(ranked["others"], pairs)[:2] == ["7; 8; 9", "2; 6; 5"]
 
 
 def test_the_verdict_says_when_a_model_learned_nothing(audited, tiny_starter, caplog):

@@ -12,10 +12,13 @@ import pytest
 import torch
 
 from competition import InputError
+from competition.kaggle import inputs
 from competition.models.neural import training
 from competition.models.stacking.boosters import XGBoost
-from competition.runtime import devices
+from competition.options import Options
+from competition.runtime import devices, workers
 from competition.runtime.cache import Checkpoint
+from competition.runtime.compute import Compute
 from competition.runtime.jobs import Work
 from competition.runtime.workers import Processes, sole_use_of_card
 from tests.support import ROOT, SAMPLE, TINY, contents, read_csv, run_options
@@ -33,6 +36,56 @@ def test_a_card_with_no_kernels_is_passed_over_or_named(monkeypatch, caplog):
     assert "no kernel image" in caplog.text
     with pytest.raises(InputError, match=r"no kernel image.*CUDA 12\.6"):
         settle("cuda")
+
+
+def test_a_busy_card_gets_no_advice_to_reinstall_and_a_working_one_is_used(monkeypatch):
+    chosen, working, ones = [], [], torch.ones
+
+    def busy(*shape, device):
+        if device not in working:
+            raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+        return ones(*shape)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    monkeypatch.setattr(torch, "ones", busy)
+    with pytest.raises(InputError, match=r"exclusive-process mode\. Or use"):
+        settle("cuda")
+    working.append("cuda:2")
+    assert (settle("auto"), chosen) == ("cuda", [2])
+
+
+class OnlyCard3Works:
+    """When a worker unpickles this, it gets a stand-in for the test of its card."""
+
+    def __reduce__(self):
+        return let_only_card_3_work, ()
+
+
+def let_only_card_3_work():
+    problem = None if os.environ["CUDA_VISIBLE_DEVICES"] == "3" else "it is broken"
+    workers.device_problem = devices.device_problem = lambda device: problem
+
+
+def name_card(shared, item, task):
+    return item, os.environ["CUDA_VISIBLE_DEVICES"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cards", "used"), [(("5", "3"), "3"), (("7",), "-1")])
+def test_jobs_go_to_the_cards_that_work_or_else_stay_here(cards, used, monkeypatch, caplog):
+    monkeypatch.setattr("competition.runtime.jobs.local_device", str)
+    works = [Work(number, device="cuda") for number in range(3)]
+    done = Processes(2, cards).map(name_card, OnlyCard3Works(), works, lambda amount: None)
+    assert sorted(result for _, result in done) == [(number, used) for number in range(3)]
+    assert caplog.text.count(f"without a worker on card {cards[0]}: it is broken") == 1
+
+
+def test_the_sample_needs_no_download_with_a_card():
+    options, card = Options(data=SAMPLE, vectors="train"), Compute(device="cuda")
+    recipe = inputs._read_inputs(options, card).recipe
+    assert (recipe.preset, recipe.settings.models) == ("cpu", ["gru", "attention", "ngram"])
 
 
 def test_a_gpu_that_pytorch_cannot_see_is_mentioned(monkeypatch, caplog, tmp_path):

@@ -39,6 +39,13 @@ def questions(path, columns=None, header=True):
         ({"issues": [{"key": 1, "fields": {"summary": text}} for text in TEXTS]},
          "question=fields.summary"),
         ([{"q": "Why", "c": ["rest?", "Now"]}, {"q": TEXTS[1], "c": []}], "question=q+c"),
+        ({"query": "status:open", "results": [{"question": text} for text in TEXTS]}, None),
+        ({"query": "status:open", "results": [{"text": text} for text in TEXTS]}, None),
+        ({"text": "2 found", "questions": TEXTS}, None),
+        ([{"m": [{"role": role, "content": text}, {"role": "agent", "content": "Wait."}]}
+          for role, text in zip(("customer", "patient"), TEXTS, strict=True)], "question=m"),
+        ([{"m": [{"role": "user", "parts": [{"inline_data": {}}, {"text": text}]},
+                 {"role": "model", "parts": ["Wait."]}]} for text in TEXTS], "question=m"),
         ([{"messages": chat} for chat in CHATS], "question=messages"),
     ],
 )  # fmt: skip
@@ -52,6 +59,8 @@ def test_nested_json(tmp_path, document, columns):
     [
         ({"open": [{"text": "a"}], "closed": [{"text": "b"}]}, "open and closed could each be"),
         ({"issues": [{"fields": {"summary": "a"}}]}, "'fields.summary'"),
+        ({"query": "open", "results": [{"subject": "a"}]}, "columns found are 'subject'"),
+        ({"question": "a", "related": [{"question": "b"}]}, "either could be the rows"),
         ([{"question": ["a", "b"]}], "Name a list in --columns"),
     ],
 )
@@ -64,6 +73,46 @@ def test_unclear_json_gets_a_remedy(tmp_path, document, said):
 def test_one_record_with_a_list_is_one_row(tmp_path):
     (tmp_path / "q.json").write_text(json.dumps({"question": "Why?", "replies": [{"text": "So"}]}))
     assert questions(tmp_path / "q.json") == ["Why?"]
+
+
+def test_unknown_roles_are_named_and_a_null_object_is_an_empty_question(tmp_path, caplog):
+    chat = [{"role": "pupil", "content": "Why?"}, {"role": "tutor", "content": "So."}]
+    records = [{"fields": None}, {"fields": {"chat": chat}}]
+    (tmp_path / "q.json").write_text(json.dumps(records))
+    assert questions(tmp_path / "q.json", "question=fields.chat") == ["", "Why?"]
+    assert "none of the roles in 1 chat(s) is known" in caplog.text
+
+
+def test_keys_that_differ_in_each_record_share_a_column(tmp_path):
+    records = [{"f": {"q": f"Why {n}?", "kind": "a", "votes": {f"u{n}": "up"}}} for n in range(300)]
+    (tmp_path / "q.json").write_text(json.dumps(records))
+    reading = Reading(columns={"question": "f.q"})
+    table = read_questions(Source(tmp_path / "q.json"), reading, keep_others=True)
+    assert table.column_names == ["question", "+f.kind", "+other_fields"]
+    assert json.loads(table["+other_fields"][7].as_py()) == {"f.votes.u7": "up"}
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ('#separator:Semicolon\n#columns:Front;Back\n{};A\n{};"B;\nC"\n', "question=Front"),
+        ("#separator:|\n#columns:Front|Back\n{}|A\n{}|B\n", None),
+        ("#columns:Back\tFront\nA\t{}\nB\t{}\n", "question=Front"),
+        ("#separator:Pipe\n#deck column:1\nD|{}|A\nD|{}|B\n", None),
+        ("#separator:Pipe\nanswer|question\nA|{}\nB|{}\n", None),
+    ],
+)
+def test_ankis_separator_and_columns_are_followed(tmp_path, text, columns):
+    (tmp_path / "q.txt").write_text(text.format(*TEXTS))
+    assert questions(tmp_path / "q.txt", columns) == TEXTS
+
+
+def test_a_quiz_in_aiken_format_is_refused_but_a_lettered_list_is_not(tmp_path):
+    (tmp_path / "q.txt").write_text("Which is red?\nA) Sky\nB) Jam\nANSWER: B\n")
+    with pytest.raises(InputError, match="Aiken"):
+        questions(tmp_path / "q.txt")
+    (tmp_path / "q.txt").write_text("A. Why rest?\nB. Why eat?\nAnswer: how do I post one?\n")
+    assert len(questions(tmp_path / "q.txt")) == 3
 
 
 def test_chats_in_parquet_and_in_memory(tmp_path, model):

@@ -73,7 +73,9 @@ def test_what_only_looks_like_wrapping_stays(text):
     assert clean(texts(text)).to_pylist() == [text]
 
 
-@pytest.mark.parametrize("last_line", ["Can I get a new one?", "Order 5521", "NullPointerException"])
+@pytest.mark.parametrize(
+    "last_line", ["Can I get a new one?", "Order 5521", "NullPointerException"]
+)
 def test_what_follows_a_sign_off_stays_unless_it_is_a_name_alone(last_line):
     assert clean(texts(f"It failed.\nThanks\n{last_line}"))[0].as_py().endswith(last_line)
 
