@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.common import Row, parser, print_table, run_of
+from competition.columns import catalogue
+from competition.experiments.tuning.targets import stack_data
 from competition.features import graph, text
 from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.runtime.compute import Compute
-from competition.sources import catalogue
 from competition.training.booster_fit import StackData, fit_booster
 from competition.training.recipe import Recipe
-from competition.tuning.targets import stack_data
 
 FOLD = 0
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.common import Row, print_table
 from competition import Model, dedupe
-from competition.search.linkage import pair_f1
+from competition.deduplication.linkage import pair_f1
 
 
 def rounds(path: Path, model: Model, cache: Path) -> Row:

@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.ablation import FOLD, compare
 from benchmarks.common import parser, print_table, run_of
-from competition.runs.audit import MEANINGS, contradictions
-from competition.tuning.targets import stack_data
+from competition.experiments.audit import MEANINGS, contradictions
+from competition.experiments.tuning.targets import stack_data
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from competition.kaggle.inputs import Inputs, open_run
+from competition.inputs import Inputs, open_run
 from competition.options import Options
 from competition.runtime.compute import Compute
 

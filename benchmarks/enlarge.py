@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.common import parser
+from competition.reading.input_files import find_table
 from competition.reading.layout import Reading
 from competition.reading.pairs import PairTable, read_pairs
-from competition.reading.sources import find_table
 
 KAGGLE_ROWS = 2_345_796
 

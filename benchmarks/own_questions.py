@@ -17,15 +17,15 @@ from scipy.cluster import hierarchy
 from benchmarks.common import Row, parser, print_table
 from competition import Index, Model, dedupe, train
 from competition.cli.terminal import showing_log
+from competition.deduplication.linkage import pair_f1
 from competition.models.pretrained.network import Pretrained
+from competition.reading.input_files import find_table
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.reading.sources import find_table
 from competition.runtime.cache import Cache
 from competition.runtime.stopwatch import Stopwatch
-from competition.scoring.encoders import ENGLISH
 from competition.search.dense import encode
-from competition.search.linkage import pair_f1
+from competition.serving.encoders import ENGLISH
 
 COLUMNS = {"question": "text", "group": "category"}
 DEDUPED = 100_000

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.common import parser, part_labels, print_table, run_of
+from competition.columns.source import model_pairs
 from competition.features.corpus import Corpus
 from competition.features.text import text_features
 from competition.models.evaluation.metrics import measure
 from competition.models.registry import BASE_MODELS
-from competition.sources.source import model_pairs
 from competition.training.cross_validation import fold_data
 from competition.training.dataset import build_dataset
 from competition.training.fold_fit import FoldJob, fit_fold

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from benchmarks.common import parser, part_labels, print_table
 from competition import Index
+from competition.reading.input_files import find_table
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.reading.sources import find_table
 from competition.runtime.stopwatch import Stopwatch
 from competition.search.candidates import Retrievers
 

@@ -11,9 +11,9 @@ import torch
 
 from benchmarks.common import parser, print_table
 from competition import Model
+from competition.reading.input_files import find_table
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.reading.sources import find_table
 
 PAIRS = 10_000
 

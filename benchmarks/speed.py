@@ -22,9 +22,9 @@ from competition import Model
 from competition.models.base import attention, gru
 from competition.models.interface import Context
 from competition.models.neural.training import train
+from competition.reading.input_files import InputFile, find_table
 from competition.reading.layout import Reading
 from competition.reading.pairs import PairTable, read_pairs
-from competition.reading.sources import Source, find_table
 from competition.reading.vector_files import read_vectors
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.stopwatch import Stopwatch
@@ -79,7 +79,7 @@ def predict(arguments: argparse.Namespace, baseline: float | None) -> Iterator[R
 
 
 def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
-    source = Source(arguments.test) if arguments.test else find_table(arguments.data, "test")
+    source = InputFile(arguments.test) if arguments.test else find_table(arguments.data, "test")
     pairs = read_pairs(source, Reading())
     return pairs.take(np.arange(len(pairs))[-arguments.last :])
 
@@ -103,9 +103,11 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
 
 
 def startup(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
-    """What `quick_imports` saves a short command. Each figure is the best of three."""
-    loading = "import competition.scoring.choice"
-    quickly = f"from competition.cli.startup import quick_imports\nwith quick_imports(): {loading}"
+    """What `trimmed_imports` saves a short command. Each figure is the best of three."""
+    loading = "import competition.serving.choice"
+    quickly = (
+        f"from competition.cli.startup import trimmed_imports\nwith trimmed_imports(): {loading}"
+    )
     for name, code in {"plain imports": loading, "quick imports": quickly}.items():
         start = partial(subprocess.run, [sys.executable, "-c", code], check=True)
         yield min((timed(name, 1, start) for _ in range(3)), key=lambda row: float(str(row[1])))

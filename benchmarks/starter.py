@@ -17,22 +17,22 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import own_questions
 from benchmarks.common import Row, parser, print_table
 from competition import Index, Model, dedupe, train
+from competition.deduplication.linkage import Links, link_groups, pair_f1
 from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array
 from competition.models.pretrained.encoder import Encoder
+from competition.reading.input_files import InputFile, find_table
 from competition.reading.layout import Reading
 from competition.reading.pairs import PairTable, read_pairs
-from competition.reading.sources import Source, find_table
 from competition.runtime.cache import Cache
-from competition.scoring.origin import bundled_pairs
 from competition.search.dense import encode
-from competition.search.linkage import Links, link_groups, pair_f1
+from competition.serving.origin import bundled_pairs
 
 JUDGED_PAIRS = 400  # of a set's other pairs
 COSINE_CUT = 0.8  # for the encoder alone to merge
 
 
-def labelled(source: Source) -> PairTable:
+def labelled(source: InputFile) -> PairTable:
     return read_pairs(source, Reading(), "train")
 
 
@@ -48,7 +48,7 @@ class Bench:
         self.network = self.starter.search_profile.retriever
         self.encoder, bundled = self.network.running(Encoder, "cpu"), bundled_pairs()
         self.by_cosine = LogisticRegression(C=100).fit(self.cosines(bundled), bundled.labels)
-        self.contrasts = labelled(Source(self.sets / "contrasts.csv"))
+        self.contrasts = labelled(InputFile(self.sets / "contrasts.csv"))
 
     def cosines(self, pairs: PairTable) -> Array:
         one, other = (self.encoder.embed(side) for side in (pairs.question1, pairs.question2))
@@ -81,7 +81,7 @@ class Bench:
 
 
 def no_labels(bench: Bench) -> Iterator[Row]:
-    models, covid = (bench.starter, None), labelled(Source(bench.sets / "covid" / "pairs.csv"))
+    models, covid = (bench.starter, None), labelled(InputFile(bench.sets / "covid" / "pairs.csv"))
     yield ["Starter: COVID pairs, log loss", *(bench.loss(model, covid) for model in models)]
     yield ["Starter: wrong among the contrasts", *map(bench.wrong_contrasts, models)]
     for path in sorted((bench.sets / "collections").glob("*.csv")):
@@ -120,7 +120,9 @@ def speed(bench: Bench) -> Iterator[Row]:
 
 def few_pairs(bench: Bench) -> Iterator[Row]:
     sources = {name: find_table(bench.sets / name, "train") for name in ("mrpc", "quora")}
-    for name, source in ({"covid": Source(bench.sets / "covid" / "pairs.csv")} | sources).items():
+    for name, source in (
+        {"covid": InputFile(bench.sets / "covid" / "pairs.csv")} | sources
+    ).items():
         pairs = labelled(source)
         rows = np.random.default_rng(0).permutation(len(pairs))
         judged = pairs.take(rows[300 : 300 + JUDGED_PAIRS])

@@ -9,10 +9,10 @@ from competition.errors import InputError
 
 if TYPE_CHECKING:
     from competition.api import pair_features, run, train
+    from competition.deduplication.dedupe import dedupe
     from competition.estimator import DuplicateClassifier
-    from competition.scoring.model import Model
-    from competition.search.dedupe import dedupe
     from competition.search.index import Index
+    from competition.serving.model import Model
 
 __all__ = [
     "DuplicateClassifier",
@@ -35,8 +35,8 @@ sys.meta_path.insert(0, import_module("competition.runtime.imported").Recorder)
 # These load PyTorch, which `--help` must not wait for.
 _HOMES = {
     "Index": "search.index",
-    "Model": "scoring.model",
-    "dedupe": "search.dedupe",
+    "Model": "serving.model",
+    "dedupe": "deduplication.dedupe",
     "train": "api",
     "run": "api",
     "pair_features": "api",

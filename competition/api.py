@@ -10,21 +10,21 @@ import pandas as pd
 import pyarrow as pa
 
 from competition.errors import InputError
+from competition.experiments.analysis import mistakes
+from competition.experiments.matrices import test_matrix, training_matrix
+from competition.experiments.outcome import Outcome
 from competition.features.corpus import Corpus
 from competition.features.text import NAMES, text_features
-from competition.kaggle.inputs import open_run
+from competition.inputs import open_run
 from competition.kaggle.prior import check_prior
 from competition.options import Options
 from competition.pipeline import run_pipeline, run_stages
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.reading.questions import pair_blocks
 from competition.reading.vector_sources import find_vectors
-from competition.runs.analysis import mistakes
-from competition.runs.matrices import test_matrix, training_matrix
-from competition.runs.outcome import Outcome
 from competition.runtime.scratch import Scratch
-from competition.scoring.model import Device, Model
-from competition.scoring.scores_file import typed_ids
+from competition.serving.model import Device, Model
+from competition.serving.scores_file import typed_ids
 from competition.training.feature_file import plain_lexicon
 
 File = str | PathLike[str]
@@ -62,9 +62,11 @@ class RunResult:
     """What `run` returns."""
 
     def __init__(self, outcome: Outcome, device: str, scratch: object) -> None:
-        self._outcome, self._device = outcome, device
+        self._outcome = outcome
+        self._device = device
         self._scratch = scratch  # a temporary cache lasts for as long as this result does
-        self.scores, self.importance = outcome.scores, outcome.importance
+        self.scores = outcome.scores
+        self.importance = outcome.importance
         self.baselines = outcome.judgement.baselines
         self.submission = None
         if made := outcome.submission:
@@ -92,7 +94,8 @@ class RunResult:
         To cross-validate another learner, ask for each `held_out_fold` in turn: the `known` columns
         then use none of its labels.
         """
-        outcome, made = self._outcome, self._outcome.submission
+        outcome = self._outcome
+        made = self._outcome.submission
         rows = training_matrix(outcome.inputs.train, outcome.last_stack.data, held_out_fold)
         test = pa.concat_tables(test_matrix(made.inputs)).to_pandas() if made else None
         return rows.to_pandas(), test

@@ -16,7 +16,7 @@ from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.reading.pairs import NO, YES
 from competition.runtime.log import warn
-from competition.scoring.model import Device
+from competition.serving.model import Device
 
 
 class DuplicateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -34,14 +34,22 @@ class DuplicateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         threads: int | None = None,
         cache: File | None = None,
     ) -> None:
-        self.preset, self.config, self.vectors, self.seed = preset, config, vectors, seed
-        self.models, self.device, self.threads, self.cache = models, device, threads, cache
+        self.preset = preset
+        self.config = config
+        self.vectors = vectors
+        self.seed = seed
+        self.models = models
+        self.device = device
+        self.threads = threads
+        self.cache = cache
 
     def fit(self, X: Any, y: Any) -> Self:  # noqa: N803
-        pairs, labels = _as_pairs(X), column_or_1d(y, warn=True)
+        pairs = _as_pairs(X)
+        labels = column_or_1d(y, warn=True)
         if len(labels) != len(pairs) or pd.isna(labels).any() or len(set(labels)) != 2:
             raise InputError("y needs one of two labels for each row of X, and both must occur.")
-        self.classes_, self.n_features_in_ = np.unique(labels), 2
+        self.classes_ = np.unique(labels)
+        self.n_features_in_ = 2
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = X.columns.to_numpy(object)
         self.duplicate_class_ = _duplicate_class(self.classes_, labels, pairs)

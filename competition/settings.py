@@ -1,9 +1,8 @@
-"""Settings: the defaults, then a preset fitted to the number of rows, then the user's file."""
+"""Every setting with its default, the presets, and reading the user's own settings."""
 
 import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
-from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +18,7 @@ from pydantic import (
 )
 
 from competition.errors import InputError
+from competition.layers import Layer, flattened, merged, nested
 from competition.models.base import transformer
 from competition.models.interface import StrictSettings
 from competition.models.pretrained.retriever import Settings as RetrieverSettings
@@ -26,20 +26,6 @@ from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import LightGBM
 from competition.models.stacking.gate import GateSettings
 from competition.models.stacking.stack import StackSettings
-
-Layer = dict[str, Any]
-
-# From this many rows, a preset applies as it is written.
-FULL_ROWS = 200_000
-WORK_SETTINGS = ("folds", "epochs", "units", "rounds", "leaves", "depth")
-HIGHEST_BOOSTER_RATE = 0.2
-FOLLOW_THE_FILE = (
-    "shortcut",
-    "gate.",
-    "transformer.frozen_share",
-    "transformer.question_marks",
-    "transformer.bfloat16_on_cpu",
-)
 
 
 class CrossEncoderSection(transformer.Settings):
@@ -73,7 +59,8 @@ class Settings(StrictSettings):
     tune_seconds: PositiveFloat = 60.0
     encoder: str = "auto"
     starter: bool | Literal["auto"] = "auto"
-    always_encode: bool = False
+    encoder_features: bool | Literal["auto"] = "auto"
+    always_encode: bool = False  # makes `auto` true for `encoder_features` at any size
     retriever: RetrieverSettings = RetrieverSettings()
     search_queries: NonNegativeInt = 600
     text_stack: StackSettings = StackSettings()
@@ -115,8 +102,7 @@ def read_config(path: Path | None) -> Layer:
 
 def _undotted(layer: Mapping[str, Any]) -> Layer:
     """A key such as "gru.units" means the same as a `units` within `gru`."""
-    values = flattened(dict(layer)).items()
-    return merged(*(nested(str(name), _as_python(value)) for name, value in values))
+    return nested({name: _as_python(value) for name, value in flattened(dict(layer)).items()})
 
 
 def _as_python(value: Any) -> Any:
@@ -138,43 +124,6 @@ def chosen_settings(
         layer["models"] = [name.strip() for name in names if name.strip()]
         build_settings(layer, origin="--models")
     return layer
-
-
-def preset_layer(preset: str, training_rows: int, file_rows: int | None = None) -> Layer:
-    """Return the preset's settings as the rules for smaller sets change them.
-
-    If the training rows are a sample of `file_rows`, only the sizes follow the sample.
-    """
-    if preset not in PRESETS:
-        raise InputError(f"Unknown preset {preset!r}. Choose among {', '.join(PRESETS)}.")
-    full = flattened(build_settings(PRESETS[preset]).model_dump())
-    sizes = {int(rows): flattened(layer) for rows, layer in BY_ROWS.items()} | {FULL_ROWS: full}
-    values = {}
-    for name in full:
-        known = {rows: layer[name] for rows, layer in sizes.items() if name in layer}
-        if len(known) > 1:
-            follows_file = file_rows and name.startswith(FOLLOW_THE_FILE)
-            values[name] = _interpolated(known, (follows_file and file_rows) or training_rows)
-    for name in [name for name in values if name.endswith(WORK_SETTINGS)]:
-        if values[name] > full[name] and name.endswith("rounds"):  # fewer steps must be longer
-            rate_name = name.removesuffix("rounds") + "learning_rate"
-            rate = values[rate_name] * values[name] / full[name]
-            values[rate_name] = float(f"{min(rate, HIGHEST_BOOSTER_RATE):.2g}")
-        values[name] = min(values[name], full[name])
-    return merged(PRESETS[preset], *(nested(name, value) for name, value in values.items()))
-
-
-def _interpolated(known: dict[int, Any], rows: int) -> Any:
-    """Interpolate on logarithmic scales, to two digits. A flag takes the nearest size's value."""
-    values = list(known.values())
-    place = np.interp(np.log(max(rows, 1)), np.log(list(known)), range(len(known)))
-    below, share = divmod(float(place), 1)
-    low, high = values[int(below)], values[int(np.ceil(place))]
-    if low == high or isinstance(low, bool):
-        return values[round(place)]
-    value = low * (high / low) ** share if low and high else low + (high - low) * share
-    value = float(f"{value:.2g}")
-    return round(value) if isinstance(high, int) else value
 
 
 def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
@@ -202,38 +151,11 @@ def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
     return settings
 
 
-def merged(*layers: Layer) -> Layer:
-    def merge(under: Any, over: Any) -> Any:
-        if not (isinstance(under, dict) and isinstance(over, dict)):
-            return over
-        return under | {key: merge(under.get(key), value) for key, value in over.items()}
-
-    return reduce(merge, layers, {})
-
-
-def flattened(layer: Layer, prefix: str = "") -> Layer:
-    """The same values under dotted names."""
-    flat: Layer = {}
-    for key, value in layer.items():
-        flat |= (
-            flattened(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else {prefix + key: value}
-        )
-    return flat
-
-
-def nested(dotted_name: str, value: Any) -> Layer:
-    layer: Layer = reduce(lambda inner, key: {key: inner}, reversed(dotted_name.split(".")), value)
-    return layer
-
-
-def _read_presets() -> tuple[dict[str, Layer], ...]:
+def _read_presets() -> dict[str, Layer]:
     tables = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
-    by_rows, with_starter = tables.pop("rows"), tables.pop("starter")
     for name, layer in tables.items():
         tables[name] = merged(tables.get(layer.pop("extends", ""), {}), layer)
-    return tables, by_rows, with_starter
+    return tables
 
 
-PRESETS, BY_ROWS, WITH_STARTER = _read_presets()
+PRESETS = _read_presets()

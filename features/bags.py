@@ -168,14 +168,16 @@ def _compare(
             for place in range(offsets[question], offsets[question + 1]):
                 counts[terms[place], side] += 1
         for side in range(2):
-            question, other = pairs[side, pair], pairs[1 - side, pair]
+            question = pairs[side, pair]
+            other = pairs[1 - side, pair]
             length = (offsets[other + 1] - offsets[other]) / mean_length
             saturation = BM25_K1 * (1 - BM25_B + BM25_B * length)
             shared = alone = shared_idf = alone_idf = dot = square = bm25 = 0.0
             rarest_shared = rarest_alone = 0.0
             for place in range(offsets[question], offsets[question + 1]):
                 term = terms[place]
-                here, there = counts[term, side], abs(counts[term, 1 - side])
+                here = counts[term, side]
+                there = abs(counts[term, 1 - side])
                 if here < 0:
                     continue
                 counts[term, side] = -here  # negative: this term is done

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from competition import Model
 from competition.cli import main
-from competition.scoring import starter
-from competition.sources.starter import INPUTS
+from competition.columns.starter import INPUTS
+from competition.serving import starter
 from tests.support import run_options, save_encoder, save_entailment
 
 # The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the card.

@@ -12,17 +12,20 @@ import sys
 import tempfile
 import textwrap
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from competition.columns.source import model_pairs
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.word_vectors import WordVectors
 from competition.models.pretrained.network import Pretrained
-from competition.sources.source import model_pairs
+from competition.training.facts import Facts
+from competition.training.recipe import settle_recipe
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "competition" / "sample"
@@ -177,3 +180,28 @@ def in_browser(page, script):
         command = [program, *options.split(), f"--user-data-dir={folder}/profile", copy.as_uri()]
         shown = subprocess.run(command, capture_output=True, timeout=120, check=True).stdout
     return json.loads(html.unescape(re.search(r'data-result="([^"]*)"', shown.decode())[1]))
+
+
+def recipe_for(preset="cpu", chosen=None, **facts):
+    """The recipe for a small English file of pairs, unless these facts say otherwise."""
+    usual = Facts(
+        training_pairs=200,
+        most_folds=50,
+        own_folds=None,
+        file_pairs=facts.get("training_pairs", 200),
+        questions=400,
+        has_groups=False,
+        is_english=True,
+        is_quoras=False,
+        is_bundled_sample=False,
+        test_pairs=0,
+        test_reuses_questions=False,
+        has_card=False,
+    )
+    return settle_recipe(replace(usual, **facts), preset, chosen or {}, None, 0)
+
+
+def sized_settings(preset, pairs, chosen=None):
+    """A preset's settings for this many pairs, with no pretrained network fetched."""
+    without = {"encoder": "none", "retriever": {"backbone": "none"}, "models": []}
+    return recipe_for(preset, without | (chosen or {}), training_pairs=pairs).settings

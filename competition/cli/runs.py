@@ -15,8 +15,8 @@ from competition.options import DEFAULT_OUT
 from competition.runtime.log import inform
 
 if TYPE_CHECKING:
-    from competition.runs.experiments import SharedRows
-    from competition.runs.history import PastRun
+    from competition.experiments.comparison import SharedRows
+    from competition.experiments.history import PastRun
 
 BAR_WIDTH = 10
 CHANGES_SHOWN = 5
@@ -30,8 +30,8 @@ def importance(
     top: Annotated[int, Option(min=1, help="Features to show.")] = 25,
 ) -> None:
     """Rank the features and families of the finished run in --out."""
-    from competition.runs.history import last_importance
-    from competition.sources.catalogue import meaning_of
+    from competition.columns.catalogue import meaning_of
+    from competition.experiments.history import last_importance
 
     name, features, families = last_importance(out, stack)
     rows = [
@@ -57,7 +57,8 @@ def _measures(row: Any) -> list[str]:
 
 
 def _bar(row: Any, measure: str, table: Any) -> str:
-    block, largest = "#" if results.options.ascii_only else "\N{FULL BLOCK}", table[measure].max()
+    block = "#" if results.options.ascii_only else "\N{FULL BLOCK}"
+    largest = table[measure].max()
     return block * round(BAR_WIDTH * row[measure] / largest) if largest > 0 else ""
 
 
@@ -68,8 +69,8 @@ def compare(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Show what differs between two runs, and whether the second is better."""
-    from competition.runs.experiments import differences, loss_changes, shared_rows
-    from competition.runs.history import past_runs
+    from competition.experiments.comparison import differences, loss_changes, shared_rows
+    from competition.experiments.history import past_runs
 
     if len(names or ()) not in (0, 2):
         raise InputError("compare takes two runs' names, or none for the last two.")
@@ -101,7 +102,7 @@ def compare(
 
 
 def _print_where_changed(old: "PastRun", new: "PastRun", shared: "SharedRows", model: str) -> None:
-    from competition.runs.experiments import where_changed
+    from competition.experiments.comparison import where_changed
 
     slices, pairs = where_changed(shared, model, CHANGES_SHOWN)
     if slices:
@@ -135,10 +136,10 @@ def blend(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Mix runs' predictions into one submission."""
-    from competition.runs.experiments import blend_runs
-    from competition.runs.history import past_runs
+    from competition.experiments.comparison import blend_runs
+    from competition.experiments.history import past_runs
     from competition.runtime.files import require_output_file, text_output
-    from competition.scoring.scores_file import write_scores
+    from competition.serving.scores_file import write_scores
 
     require_output_file(output, ".csv")
     runs = past_runs(out, list(dict.fromkeys(names)))
@@ -166,7 +167,7 @@ def blend(
 
 
 def _name_leaks(runs: "list[PastRun]") -> None:
-    from competition.kaggle.shift import leak_warning
+    from competition.kaggle.drift import leak_warning
 
     for run in runs:
         if leaks := run.metrics.get("likely_leaks"):

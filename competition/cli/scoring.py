@@ -15,7 +15,7 @@ from competition.cli.options import (
     Threads,
     prepared,
 )
-from competition.cli.startup import quick_imports
+from competition.cli.startup import trimmed_imports
 from competition.cli.terminal import print_table
 from competition.errors import InputError
 from competition.options import Options
@@ -23,7 +23,7 @@ from competition.runtime.log import inform
 
 if TYPE_CHECKING:
     from competition.features.arrays import Array
-    from competition.scoring.model import Explanation
+    from competition.serving.model import Explanation
 
 PUSHES_SHOWN = 5
 THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -47,14 +47,14 @@ def predict(
         raise InputError(
             "Use either: predict PAIRS [--output FILE.csv], or: predict --pair Q1 Q2 [--explain]."
         )
-    with quick_imports():
+    with trimmed_imports():
         from competition.models.evaluation.metrics import probability
+        from competition.reading.input_files import InputFile
         from competition.reading.pairs import stream_pairs
-        from competition.reading.sources import Source
         from competition.runtime.files import require_output_file, text_output
-        from competition.scoring.bulk import scored_blocks
-        from competition.scoring.choice import choose_model
-        from competition.scoring.scores_file import write_scores
+        from competition.serving.bulk import scored_blocks
+        from competition.serving.choice import choose_model
+        from competition.serving.scores_file import write_scores
 
     if output:
         require_output_file(output, ".csv", pairs)
@@ -65,7 +65,7 @@ def predict(
             if explain:
                 _print_explanation(loaded.explain(*pair))
         elif pairs:
-            blocks = stream_pairs(Source(pairs), reading)
+            blocks = stream_pairs(InputFile(pairs), reading)
             with scored_blocks(loaded, blocks) as scored, text_output(output) as file:
                 write_scores(file, ((block.ids, probability(logits)) for block, logits in scored))
     if output:
@@ -102,12 +102,12 @@ def evaluate(
 ) -> None:
     """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
 
-    from competition.reading.sources import Source
-    from competition.scoring.bulk import labelled_logits
-    from competition.scoring.choice import choose_model
+    from competition.reading.input_files import InputFile
+    from competition.serving.bulk import labelled_logits
+    from competition.serving.choice import choose_model
 
     with prepared(threads, encoding, columns, no_header) as reading:
-        labels, logits = labelled_logits(choose_model(model, device), Source(pairs), reading)
+        labels, logits = labelled_logits(choose_model(model, device), InputFile(pairs), reading)
     _print_measures(labels, logits, precision)
 
 

@@ -20,7 +20,7 @@ from competition.cli.options import (
     Threads,
     prepared,
 )
-from competition.cli.startup import quick_imports
+from competition.cli.startup import trimmed_imports
 from competition.errors import InputError
 from competition.options import DEFAULT_CACHE, Options
 from competition.runtime.log import inform
@@ -57,32 +57,33 @@ def dedupe(
     threads: Threads = None,
 ) -> None:
     """Sort questions into groups of duplicates, and mark one to keep from each."""
-    with quick_imports():
+    with trimmed_imports():
+        from competition.deduplication.dedupe import dedupe as dedupe_list
+        from competition.deduplication.groups_file import write_groups
+        from competition.reading.input_files import InputFile
         from competition.reading.questions import read_questions
-        from competition.reading.sources import Source
         from competition.runtime.files import require_output_file, text_output
-        from competition.scoring.choice import choose_model
-        from competition.search import dedupe as grouping
         from competition.search.collection import Collection
-        from competition.search.csv_files import write_groups
         from competition.search.index import Index
+        from competition.serving.choice import choose_model
 
     if output:
         require_output_file(output, ".csv", questions, review, against)
     if review:
         require_output_file(review, ".csv", questions, against)
     with prepared(threads, encoding, columns, no_header) as reading:
-        table = read_questions(Source(questions), reading, keep_others=True, keep_renamed=True)
+        table = read_questions(InputFile(questions), reading, keep_others=True, keep_renamed=True)
         old: Any = against
         if against and against.is_dir():
             old = Index.load(against, device=device)
         elif against:
             old = Collection(
-                read_questions(Source(against), reading, keep_others=True, keep_renamed=True),
+                read_questions(InputFile(against), reading, keep_others=True, keep_renamed=True),
                 against,
             )
         is_long = against or len(table) > DEDUPED_WORTH_A_CACHE
-        rows = grouping.dedupe(
+        can_cache = cache != DEFAULT_CACHE or os.access(".", os.W_OK)
+        rows = dedupe_list(
             Collection(table, questions),
             model=model if isinstance(old, Index) else choose_model(model, device, for_list=True),
             threshold=threshold,
@@ -93,9 +94,7 @@ def dedupe(
             same=same,
             retrieval=retrieval,
             retriever=retriever,
-            cache=cache
-            if is_long and (cache != DEFAULT_CACHE or os.access(".", os.W_OK))
-            else None,
+            cache=cache if is_long and can_cache else None,
         )
     with text_output(output) as file:
         write_groups(file, rows)
@@ -135,20 +134,20 @@ def index(
         raise InputError(
             "--add and --remove keep the index's own retrievers. Leave out the others."
         )
-    with quick_imports():
+    with trimmed_imports():
+        from competition.reading.input_files import InputFile
         from competition.reading.questions import read_keys, read_questions
-        from competition.reading.sources import Source
-        from competition.scoring.choice import choose_model
         from competition.search.collection import Collection, other_columns
         from competition.search.index import Index
+        from competition.serving.choice import choose_model
 
     with prepared(threads, encoding, columns, no_header) as reading:
         if remove:
             with Index.editing(output, device=device) as stored:
                 role = "id" if stored.has_ids else "question"
-                stored.remove(read_keys(Source(questions), reading, role))
+                stored.remove(read_keys(InputFile(questions), reading, role))
         else:
-            table = read_questions(Source(questions), reading, keep_others=True)
+            table = read_questions(InputFile(questions), reading, keep_others=True)
             cache_folder = cache if len(table) > QUESTIONS_WORTH_A_CACHE else None
             if add:
                 with Index.editing(output, device=device) as stored:
@@ -168,7 +167,8 @@ def index(
                     cache=cache_folder,
                     replace=replace,
                 )
-    names = ["question", *["id"] * stored.has_ids, *other_columns(stored.contents.collection)]
+    names = ["question", "id"] if stored.has_ids else ["question"]
+    names += other_columns(stored.contents.collection)
     inform(
         f"{output} now holds {len(stored):,} questions. It stores these columns, and search "
         f"returns them: {', '.join(names)}."
@@ -195,19 +195,19 @@ def search(
     """Find a question's duplicates in an indexed collection."""
     if (question is None) == (queries is None):
         raise InputError("Use either: search QUESTION, or: search --queries FILE.")
-    with quick_imports():
+    with trimmed_imports():
+        from competition.reading.input_files import InputFile
         from competition.reading.layout import Layout
         from competition.reading.questions import question_table, read_questions
-        from competition.reading.sources import Source
         from competition.runtime.files import require_output_file, text_output
-        from competition.search.csv_files import write_matches
         from competition.search.index import Index
+        from competition.search.matches_file import write_matches
 
     if output:
         require_output_file(output, ".csv", queries)
     with prepared(threads, encoding, columns, no_header) as reading:
         asked = (
-            read_questions(Source(queries), reading)
+            read_questions(InputFile(queries), reading)
             if queries
             else question_table([question], Layout(("question",)))
         )

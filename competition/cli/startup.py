@@ -8,7 +8,7 @@ from typing import Any
 
 
 @contextmanager
-def quick_imports() -> Iterator[None]:
+def trimmed_imports() -> Iterator[None]:
     """For the command line alone, as it changes the whole process."""
     modules: dict[str, Any] = sys.modules
     # The boosters import scikit-learn for wrappers that we never use, and can do without it.

@@ -27,7 +27,7 @@ from competition.cli.options import (
     Vectors,
     prepared,
 )
-from competition.cli.startup import quick_imports
+from competition.cli.startup import trimmed_imports
 from competition.cli.terminal import print_table
 from competition.errors import InputError
 from competition.options import DEFAULT_CACHE, DEFAULT_OUT, Options
@@ -62,7 +62,7 @@ def run(
 ) -> None:
     """Train everything, and write submission.csv, report.html and model/."""
     options = Options(**locals())
-    from competition.kaggle.inputs import SAMPLE_NOTICE, with_data
+    from competition.inputs import SAMPLE_NOTICE, with_data
     from competition.pipeline import run_pipeline
 
     options = with_data(options)
@@ -78,7 +78,8 @@ def run(
 
 
 def _print_scores(scores: dict[str, dict[str, Any]]) -> None:
-    headings, rows = ["model", "CV log loss", "CV accuracy"], []
+    headings = ["model", "CV log loss", "CV accuracy"]
+    rows = []
     at_prior = "log_loss_at_test_prior"
     if at_prior in scores["text_stack"]:
         headings += ["CV log loss at the test prior"]
@@ -116,13 +117,13 @@ def features(
 ) -> None:
     """Write the text features of a file of pairs, or a run's whole feature matrix."""
     if from_run and not pairs:
-        from competition.runs.matrices import write_matrices
+        from competition.experiments.matrices import write_matrices
 
         write_matrices(from_run, output, threads)
         return
     if from_run or not pairs:
         raise InputError("Use either: features PAIRS, or: features --from-run FOLDER.")
-    with quick_imports():
+    with trimmed_imports():
         from competition.training.feature_file import write_features
 
     with prepared(threads, encoding, columns, no_header) as reading:
@@ -160,6 +161,6 @@ def tune(
 ) -> None:
     """Search a model's settings with Optuna, and write best.toml for --config."""
     options = Options(**{key: value for key, value in locals().items() if hasattr(Options, key)})
-    from competition.tuning.tune import tune_model
+    from competition.experiments.tuning.tune import tune_model
 
     print(tune_model(options, model, stack, trials, timeout, storage))

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from competition.columns.catalogue import GRAPH_FEATURES, extra_features, without
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns, logit_feature
-from competition.kaggle.inputs import Inputs
+from competition.inputs import Inputs
+from competition.kaggle.drift import column_drift, likely_leaks
 from competition.kaggle.question_graph import KnownFeatures, QuestionGraph
-from competition.kaggle.shift import column_shifts, likely_leaks
-from competition.kaggle.test_pairs import TestPairs
+from competition.kaggle.score_test import TestPairs
 from competition.models.evaluation.folds import are_same_folds
 from competition.models.registry import BASE_MODELS
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.sources.catalogue import GRAPH_FEATURES, extra_features, without
 from competition.training.booster_fit import StackData
 from competition.training.text_model import TextModel
 
@@ -36,34 +36,37 @@ class FinalInputs:
         return columns | (self.graph.for_test(rows) if self.graph else {})
 
 
-def find_shifts(final: FinalInputs) -> tuple[dict[str, float], list[str]]:
-    """Return each input's shift, and the likely leaks. One chunk stands for the test pairs."""
-    data, test = final.stack_data, next(final.test.chunks(final.test_columns))
-    train, test = data.columns(), test | final.test_extra | final.test_logits
-    own_shift = statistics.median(column_shifts(list(final.test_logits), train, test).values())
-    shifts = column_shifts(data.names, train, test)
+def find_drift(final: FinalInputs) -> tuple[dict[str, float], list[str]]:
+    """Return each input's drift, and the likely leaks. One chunk stands for the test pairs."""
+    data = final.stack_data
+    train = data.columns()
+    test = next(final.test.chunks(final.test_columns)) | final.test_extra | final.test_logits
+    own_drift = statistics.median(column_drift(list(final.test_logits), train, test).values())
+    drift = column_drift(data.names, train, test)
     sizes = len(data.labels), len(final.test.pairs)
-    return shifts, likely_leaks(shifts, final.leak_suspects, own_shift, sizes)
+    return drift, likely_leaks(drift, final.leak_suspects, own_drift, sizes)
 
 
 def final_stack_inputs(
     inputs: Inputs, test_table: PairTable, text: TextModel, compute: Compute
 ) -> FinalInputs:
-    train, settings = inputs.train, inputs.recipe.settings
+    train = inputs.train
+    settings = inputs.recipe.settings
     if not all(are_same_folds(folds, text.folds) for _, folds in inputs.extra.from_runs.values()):
         raise InputError(
             "--extra: its `fold` column differs from this run's folds, so its predictions saw "
             "held-out labels. Give both runs the same folds, fold_seed, fold_grouping and --rows. "
             "Or put that column in the training file, and follow it with --columns fold=fold."
         )
-    prepared, rulings = text.inputs.dataset.preparation.table(test_table)
+    prepared, rule_results = text.inputs.dataset.preparation.table(test_table)
     test = TestPairs(prepared, text.inputs.sources, settings.chunk_rows, compute)
     with compute.stage("test: features and base models"):
         logits = test.score_base_models(list(text.inputs.base_models))
     with compute.stage("test: text stack"):
-        logits["text_stack"] = rulings.applied(test.score_stack(text.stack.stack))
+        logits["text_stack"] = rule_results.applied(test.score_stack(text.stack.stack))
 
-    text_data, graph = text.stack.data, None
+    text_data = text.stack.data
+    graph = None
     columns = {name: values[: len(train)] for name, values in text_data.columns().items()}
     columns["text_stack"] = text.stack.out_of_fold
     if settings.graph:
@@ -89,7 +92,7 @@ def final_stack_inputs(
         known,
         start_from=None if text_data.anchor is None else "text_stack",
     )
-    # Another run's base models are out of fold by construction. A weak one still shifts far, as
+    # Another run's base models are out of fold by construction. A weak one still drifts far, as
     # averaging its fold models narrows its spread.
     models = [*BASE_MODELS, *settings.cross_encoders]
     trusted = [name for name, (model, _) in inputs.extra.from_runs.items() if model in models]

@@ -30,11 +30,17 @@ def block_of_rows(
     rows: pa.Array, lines: Array, header: Row, places: dict[str, int], source: object
 ) -> Block:
     """Take the wanted columns from lists of cells. Blank rows are left out."""
-    cells, offsets = rows.flatten(), rows.offsets.to_numpy()
-    trimmed, widths, width = pc.utf8_trim(cells, " \t\n\xa0\ufeff"), np.diff(offsets), len(header)
+    cells = rows.flatten()
+    offsets = rows.offsets.to_numpy()
+    trimmed = pc.utf8_trim(cells, " \t\n\xa0\ufeff")
+    widths = np.diff(offsets)
+    width = len(header)
     filled = row_sums(flags(pc.not_equal(trimmed, "")), offsets) > 0
-    whole, torn = filled & (widths == width), filled & (widths == 1) & (width > 1)
-    for row in np.flatnonzero(filled & ~whole & ~torn)[:1]:
+    whole = filled & (widths == width)
+    torn = filled & (widths == 1) & (width > 1)
+    is_uneven = filled & ~whole & ~torn
+    if is_uneven.any():
+        row = is_uneven.argmax()
         raise InputError(
             f"{source}, line {lines[row]}: {widths[row]} fields where the header has {width}. "
             "Mend the row, or quote a field that holds the separator."

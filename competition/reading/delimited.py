@@ -19,8 +19,8 @@ import pyarrow.compute as pc
 from competition.errors import InputError
 from competition.features.arrays import offsets_of, row_sums
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Block, block_of_rows
+from competition.reading.input_files import InputFile
 from competition.reading.layout import HEADER_SEARCH_ROWS, NONE, Layout, Row
-from competition.reading.sources import Source
 from competition.reading.study_files import (
     Directives,
     read_directives,
@@ -54,7 +54,7 @@ class Header(NamedTuple):
     names: Row
 
 
-def read_delimited(source: Source, layout: Layout) -> Iterator[Block]:
+def read_delimited(source: InputFile, layout: Layout) -> Iterator[Block]:
     encoding = layout.reading.encoding
     with closing(read_lines(source, encoding)) as all_lines:
         directives = read_directives(all_lines, source)
@@ -151,9 +151,9 @@ def _split(line: str, separator: str) -> Row:
     return []
 
 
-def find_header(top: list[str], source: Source, layout: Layout) -> Header:
+def find_header(top: list[str], source: InputFile, layout: Layout) -> Header:
     # Each line is split where that names the most columns, or else makes the most.
-    marks = "\t" * (source.suffix == ".tsv") + SEPARATORS
+    marks = "\t" + SEPARATORS if source.suffix == ".tsv" else SEPARATORS
     ways = [
         [Header(mark, n, _split(line, mark)) for mark in marks] for n, line in enumerate(top, 1)
     ]
@@ -163,7 +163,7 @@ def find_header(top: list[str], source: Source, layout: Layout) -> Header:
     return lines[rows.index(layout.likeliest(rows)) if number is None else number]
 
 
-def _no_header(top: list[str], source: Source, layout: Layout) -> Header:
+def _no_header(top: list[str], source: InputFile, layout: Layout) -> Header:
     """The separator is the one that splits the first rows alike."""
     widths = {}
     for mark in SEPARATORS:
@@ -180,7 +180,7 @@ def _no_header(top: list[str], source: Source, layout: Layout) -> Header:
     return Header(mark, 0, ["\0"] * widths.get(mark, 1))  # names that no row repeats
 
 
-def _as_list(top: list[str], header: Header, source: Source, layout: Layout) -> Header | None:
+def _as_list(top: list[str], header: Header, source: InputFile, layout: Layout) -> Header | None:
     """A text file is one question a line, under a heading or not, unless it is plainly a table."""
     filled = [line.strip() for line in top if line.strip()] or [""]
     heading = layout.reading.header and layout.is_header(filled[:1])
@@ -201,7 +201,7 @@ def _as_list(top: list[str], header: Header, source: Source, layout: Layout) -> 
     return Header(WHOLE_LINE, first, filled[:1]) if heading else Header(WHOLE_LINE, 0, ["\0"])
 
 
-def _require_even_rows(top: list[str], header: Header, source: Source) -> None:
+def _require_even_rows(top: list[str], header: Header, source: InputFile) -> None:
     """Without a header, lines that split unevenly are no table, whatever the options."""
     with suppress(csv.Error):
         widths = [len(row) for row in _reader(top, header.separator, strict=False) if any(row)]
@@ -212,16 +212,19 @@ def _require_even_rows(top: list[str], header: Header, source: Source) -> None:
             )
 
 
-def _is_quoted(lines: Callable[[int], Iterator[str]], header: Header, source: Source) -> bool:
+def _is_quoted(lines: Callable[[int], Iterator[str]], header: Header, source: InputFile) -> bool:
     """Do a TSV's quotation marks wrap fields, or are they part of the text?"""
     if all('"' not in line or _WELL_QUOTED.fullmatch(line) for line in lines(header.line)):
         return True
     # Fields that hold line breaks look like bare marks too, but quoting mends their uneven lines.
     even = [line.count("\t") == len(header.names) - 1 for line in lines(header.line)]
-    reader, start, mends = _reader(lines(header.line), "\t"), 0, False
+    reader = _reader(lines(header.line), "\t")
+    start = 0
+    mends = False
     try:
         for row in reader:
-            spanned, start = even[start : reader.line_num], reader.line_num
+            spanned = even[start : reader.line_num]
+            start = reader.line_num
             if len(row) == len(header.names) and not all(spanned):
                 mends = True
                 if sum(spanned) > 1 and spanned[0] and spanned[-1]:

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.tokens import flags
+from competition.reading.input_files import InputFile
 from competition.reading.layout import OTHER, UNNAMED, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable
-from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
 _SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan", "null": "nan", "none": "nan"}
@@ -28,7 +28,7 @@ class Extra(NamedTuple):
 
 
 def read_extra(
-    sources: list[Source | Frame], train: PairTable, test: PairTable, reading: Reading
+    sources: list[InputFile | Frame], train: PairTable, test: PairTable, reading: Reading
 ) -> Extra:
     """Read each training and test file of `--extra`. A name that is taken gets a number."""
     if len(sources) % 2:
@@ -47,7 +47,7 @@ def read_extra(
 
 
 def _read_two(
-    sources: list[Source | Frame], train: PairTable, test: PairTable, reading: Reading
+    sources: list[InputFile | Frame], train: PairTable, test: PairTable, reading: Reading
 ) -> tuple[Columns, Columns, Array | None]:
     both = [_joined(*one, reading.encoding) for one in zip(sources, (train, test), strict=True)]
     folds = both[0].pop("fold", None)
@@ -65,7 +65,7 @@ def _read_two(
     return both[0], both[1], folds
 
 
-def _joined(source: Source | Frame, pairs: PairTable, encoding: str) -> Columns:
+def _joined(source: InputFile | Frame, pairs: PairTable, encoding: str) -> Columns:
     ids: list[pa.Array] = []
     parts: list[Columns] = []
     for block in read_table(source, Layout(("id",), reading=Reading(encoding), keep_others=True)):
@@ -79,12 +79,14 @@ def _joined(source: Source | Frame, pairs: PairTable, encoding: str) -> Columns:
         )
     all_ids = pa.chunked_array(ids, pa.large_string()).combine_chunks()
     counts = pc.value_counts(all_ids)
-    for repeated in counts.field("values").filter(pc.greater(counts.field("counts"), 1))[:1]:
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    if len(repeated):
         raise InputError(
-            f"{source}: the id {repeated.as_py()!r} is repeated. Give each pair one row."
+            f"{source}: the id {repeated[0].as_py()!r} is repeated. Give each pair one row."
         )
     rows = pc.index_in(pairs.ids, all_ids)
-    for missing in pairs.ids.filter(rows.is_null())[:1]:
+    if rows.null_count:
+        missing = pairs.ids.filter(rows.is_null())[0]
         raise InputError(
             f"{source}: {rows.null_count:,} id(s) are missing, such as {missing.as_py()!r}. Give "
             "each pair one row."
@@ -94,11 +96,13 @@ def _joined(source: Source | Frame, pairs: PairTable, encoding: str) -> Columns:
     }
 
 
-def _numbers(cells: pa.Array, name: str, lines: Array, source: Source | Frame) -> Array:
+def _numbers(cells: pa.Array, name: str, lines: Array, source: InputFile | Frame) -> Array:
     texts = cells.to_pandas().str.strip().str.lower().replace(_SPELLINGS)
     values = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
     missing = flags(pa.array(texts == "nan"))
-    for row in np.flatnonzero(~(np.abs(values) < np.finfo(np.float32).max) & ~missing)[:1]:
+    is_bad = ~(np.abs(values) < np.finfo(np.float32).max) & ~missing
+    if is_bad.any():
+        row = is_bad.argmax()
         raise InputError(
             f"{source}, line {lines[row]}: {cells[row].as_py()[:40]!r} in {name!r} is not a "
             "finite number. Use a decimal point, or leave the cell empty."

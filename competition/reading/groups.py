@@ -11,15 +11,16 @@ from scipy.sparse import csgraph
 from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.features.tokens import flags
+from competition.reading.input_files import InputFile
 from competition.reading.label_check import require_right_way_round
 from competition.reading.layout import DIFFERENT, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.pairs import UNLABELLED, PairTable, clean_questions, read_pairs
-from competition.reading.sources import Source
 from competition.reading.tables import read_table
 from competition.runtime.log import inform, warn
 
 NO_GROUP = r"^(|-1(\.0)?|nan|null|n/a)$"  # clustering tools give their outliers -1
+MIN_FOLD_MEMBERS = 3  # a group too small to give each fold this many stays in one fold
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,15 @@ class Grouped:
     links: PairTable | None = None  # the duplicate pairs, if the groups were read from those
 
 
-def read_training(source: Source | Frame, reading: Reading) -> PairTable | Grouped:
+@dataclass(frozen=True, kw_only=True)
+class DrawnPairs(PairTable):
+    """Labelled pairs that were drawn from groups, with their folds."""
+
+    grouped: Grouped
+    question_folds: Array
+
+
+def read_training(source: InputFile | Frame, reading: Reading) -> PairTable | Grouped:
     if "group" in reading.columns:
         grouped = _read_groups(source, reading)
     else:
@@ -59,7 +68,8 @@ def read_training(source: Source | Frame, reading: Reading) -> PairTable | Group
 def linked_groups(pairs: PairTable) -> tuple[Grouped, Array]:
     """The groups that duplicates form, and each pair's two questions as [2, pair]."""
     distinct = pa.concat_arrays([pairs.question1, pairs.question2]).dictionary_encode()
-    ends, size = distinct.indices.to_numpy().reshape(2, -1), len(distinct.dictionary)
+    ends = distinct.indices.to_numpy().reshape(2, -1)
+    size = len(distinct.dictionary)
     linked = ends[:, (pairs.labels == 1) & both_filled(pairs)]
     links = sparse.coo_array((np.ones(linked.shape[1], bool), tuple(linked)), (size, size))
     return Grouped(
@@ -71,7 +81,7 @@ def both_filled(pairs: PairTable) -> Array:
     return flags(pc.and_(pc.not_equal(pairs.question1, ""), pc.not_equal(pairs.question2, "")))
 
 
-def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
+def _read_groups(source: InputFile | Frame, reading: Reading) -> Grouped:
     blocks = list(read_table(source, Layout(("question", "group"), (), reading, sheet="train")))
     if not blocks:
         raise InputError(f"{source}: the file holds no questions.")
@@ -82,7 +92,8 @@ def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
     filled = flags(pc.not_equal(questions, ""))
     if not filled.all():
         warn(f"{source}: left out {(~filled).sum():,} row(s) with no question.")
-    distinct, names = questions.filter(filled).dictionary_encode(), names.filter(filled)
+    distinct = questions.filter(filled).dictionary_encode()
+    names = names.filter(filled)
     has_group = ~flags(pc.match_substring_regex(names, NO_GROUP, ignore_case=True))
     places = distinct.indices.to_numpy()[has_group]
     named = _group_numbers(names.filter(has_group), source)
@@ -97,14 +108,15 @@ def _read_groups(source: Source | Frame, reading: Reading) -> Grouped:
     return Grouped(distinct.dictionary, np.unique(groups, return_inverse=True)[1])
 
 
-def _group_numbers(names: pa.Array, source: Source | Frame) -> Array:
+def _group_numbers(names: pa.Array, source: InputFile | Frame) -> Array:
     """Typed names may differ in case or a full stop. Codes with digits must match exactly."""
     distinct = names.dictionary_encode()
     spellings = pc.utf8_normalize(distinct.dictionary, "NFKC")
     is_code = pc.match_substring_regex(spellings, r"\d")
     keys = pc.if_else(is_code, spellings, pc.utf8_rtrim(pc.utf8_lower(spellings), "."))
     numbers = keys.dictionary_encode().indices.to_numpy()
-    for number in np.flatnonzero(np.bincount(numbers) > 1)[:1]:
-        alike = distinct.dictionary.filter(numbers == number).to_pylist()
+    has_spellings = np.bincount(numbers) > 1
+    if has_spellings.any():
+        alike = distinct.dictionary.filter(numbers == has_spellings.argmax()).to_pylist()
         warn(f"{source}: names such as {alike[0]!r} and {alike[1]!r} are read as one group.")
     return np.asarray(numbers[distinct.indices.to_numpy()])

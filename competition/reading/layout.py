@@ -128,11 +128,13 @@ class Layout:
     def locate(self, header: Row, source: object, is_a_row: bool = False) -> dict[str, int]:
         """Return each part's column. `is_a_row` says that the header could be a row of data."""
         header = header if self.reading.header else [str(n + 1) for n in range(len(header))]
-        named, places = self.reading.columns, dict[str, int]()
+        named = self.reading.columns
+        places = dict[str, int]()
         refusal = partial(self._refusal, header=header, source=source, is_a_row=is_a_row)
         for role in self.required + self.optional:
             if parts := self._joined_columns(role, header):
-                places |= {role + f"{JOINED}{n}" * bool(n): place for n, place in enumerate(parts)}
+                places[role] = parts[0]
+                places |= {f"{role}{JOINED}{n}": place for n, place in enumerate(parts[1:], 1)}
                 continue
             candidates = self._candidates(role, header)
             if role == "label" and candidates == [places.get("question2")] and role not in named:
@@ -150,7 +152,8 @@ class Layout:
             if missed:
                 used = repr(header[candidates[0]]) if candidates else "no column"
                 warn(f"{source} has no {wanted} column, so {used} is its {role}.")
-            places |= {role: candidates[0]} if candidates else {}
+            if candidates:
+                places[role] = candidates[0]
         self._report_unused_title(header, places, source)
         if not self.keep_others:
             return places
@@ -160,7 +163,8 @@ class Layout:
 
     def _joined_columns(self, role: str, header: Row) -> list[int]:
         """Return the columns of a name such as `title+text`, if it is one and all are there."""
-        name, names = self.reading.columns.get(role, ""), [plain(one) for one in header]
+        name = self.reading.columns.get(role, "")
+        names = [plain(one) for one in header]
         parts = [plain(part) for part in name.split("+")]
         is_joined = role.startswith("question") and len(parts) > 1 and plain(name) not in names
         if not (is_joined and set(parts) <= set(names)):
@@ -189,13 +193,16 @@ class Layout:
         if self.required == ("id",) and self.keep_others:  # --columns does not describe --extra
             remedy = "Give one column the name id."
         elif is_a_row and self.reading.header and not self.fit(header):
-            parts = [*self.required, *["label"] * ("label" in self.optional and len(header) > 2)]
+            parts = list(self.required)
+            if "label" in self.optional and len(header) > 2:
+                parts.append("label")
             places = ",".join(f"{part}={number}" for number, part in enumerate(parts, 1))
             remedy += f" If that is a row of data, use --no-header --columns {places}."
         return InputError(f"{source}: {problem}. The columns found are {found}. {remedy}")
 
     def _candidates(self, role: str, header: Row) -> list[int]:
-        names, named = [plain(name) for name in header], self.reading.columns
+        names = [plain(name) for name in header]
+        named = self.reading.columns
         if role == "id" and named.get(role) == NONE:
             return []
         if parts := self._joined_columns(role, header):
@@ -228,7 +235,9 @@ def _other_columns(header: Row, places: dict[str, int], also_kept: list[str]) ->
     for place, name in enumerate(map(str.strip, header)):
         if place not in taken:
             name = name or f"{UNNAMED}{place + 1}"
-            others[OTHER + name + f"_{place + 1}" * (OTHER + name in others)] = place
+            if OTHER + name in others:
+                name += f"_{place + 1}"
+            others[OTHER + name] = place
     return others
 
 

@@ -18,7 +18,7 @@ from competition.reading.records import holds_nested_pairs, record_blocks
 
 @dataclass(frozen=True)
 class Frame:
-    """Stands where a file's `Source` would."""
+    """Stands where a file's `InputFile` would."""
 
     table: pd.DataFrame
 

@@ -14,9 +14,9 @@ from competition.errors import InputError
 from competition.features.arrays import Array, combine_hashes, hash_strings, look_up
 from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, Block
+from competition.reading.input_files import InputFile
 from competition.reading.layout import DIFFERENT, Layout, Reading
 from competition.reading.memory import Frame
-from competition.reading.sources import Source
 from competition.reading.tables import read_table
 from competition.runtime.log import warn
 
@@ -24,7 +24,6 @@ YES = r"^(1([.,]0*)?(e\+0+)?|true|yes|duplicate|accept)$"
 NO = r"^(0([.,]0*)?(e\+0+)?|false|no|no[nt][ _-]?duplicate|reject)$"
 BLANK = r"^(|\?|skip|ignore)$"  # an unsure reviewer says ? or skip, and Prodigy says ignore
 MINUS_ONE = r"^-1([.,]0*)?$"  # GLUE's unlabelled rows say this, and so do some sets' negatives
-MOST_FOLDS = 50
 UNLABELLED = -1
 # Normalising sorts each run of marks in quadratic time, so runs are cut as Unicode's annex 15 says.
 _MARK = r"[[\p{M}\uff9e\uff9f]--\u034f]"
@@ -54,7 +53,7 @@ class PairTable:
         )
 
 
-def read_pairs(source: Source | Frame, reading: Reading, role: str = "new") -> PairTable:
+def read_pairs(source: InputFile | Frame, reading: Reading, role: str = "new") -> PairTable:
     return joined_pairs(list(stream_pairs(source, reading, role)))
 
 
@@ -83,13 +82,14 @@ def joined_pairs(parts: list[PairTable]) -> PairTable:
 
 
 def stream_pairs(
-    source: Source | Frame, reading: Reading, role: str = "new"
+    source: InputFile | Frame, reading: Reading, role: str = "new"
 ) -> Iterator[PairTable]:
     """Yield pairs in blocks. The `role` is a run's `train` or `test`, or `labelled` or `new`.
 
     A training file may have no torn rows. The labels of `new` pairs are not read.
     """
-    questions, training = ("question1", "question2"), role == "train"
+    questions = ("question1", "question2")
+    training = role == "train"
     different = reading.columns.get(DIFFERENT)
     reading = reading.without(DIFFERENT) if training else reading.without(DIFFERENT).without("fold")
     layout = {
@@ -98,7 +98,9 @@ def stream_pairs(
         "test": Layout(questions, ("label", "id"), reading, may_lack=("label", "id"), sheet="test"),
         "new": Layout(questions, ("id",), reading, may_lack=(), sheet="test"),
     }[role]
-    seen, count, repeats = _SeenIds(), 0, 0
+    seen = _SeenIds()
+    count = 0
+    repeats = 0
     labels_met: set[int] = set()
     has_minus_one = False
     for block in read_table(source, layout, allow_fragments=not training):
@@ -139,7 +141,8 @@ def _with_negatives(pairs: PairTable, block: Block, first_id: int, source: objec
     negatives = [one for role, one in block.columns.items() if role.startswith("negative")]
     if not negatives:
         return pairs
-    anchors, parts = clean_questions(block.columns["question1"]), [pairs]
+    anchors = clean_questions(block.columns["question1"])
+    parts = [pairs]
     folds = _read_folds(block, source)
     for texts in map(clean_questions, negatives):
         others = PairTable(anchors, anchors, texts, np.zeros(len(texts), np.int8), folds)
@@ -157,7 +160,7 @@ def clean_questions(questions: pa.Array) -> pa.Array:
     return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
 
 
-def read_labels(block: Block, source: Source | Frame, different: str | None = None) -> Array:
+def read_labels(block: Block, source: InputFile | Frame, different: str | None = None) -> Array:
     """`different` is the label that the user has given to pairs that differ, if it is not 0."""
     if "label" not in block.columns:
         return np.full(len(block.lines), 1 if "positive" in block.columns else UNLABELLED, np.int8)
@@ -168,7 +171,9 @@ def read_labels(block: Block, source: Source | Frame, different: str | None = No
         no = no | _is_label(block, MINUS_ONE)
     else:
         unlabelled = unlabelled | _is_label(block, MINUS_ONE)
-    for row in np.flatnonzero(~(yes | no | unlabelled))[:1]:
+    is_unknown = ~(yes | no | unlabelled)
+    if is_unknown.any():
+        row = is_unknown.argmax()
         value = block.columns["label"][row].as_py()[:40]
         raise InputError(
             f"{source}, line {block.lines[row]}: the label {value!r} is not 0 or 1. Use 0/1, "
@@ -205,8 +210,10 @@ class _SeenIds:
     def __init__(self) -> None:
         self.ids, self.rows = np.empty(0, np.uint64), np.empty(0, np.uint64)
 
-    def new_rows(self, pairs: PairTable, lines: Array, source: Source | Frame) -> Array:
-        for line in lines[flags(pc.equal(pc.utf8_trim_whitespace(pairs.ids), ""))][:1]:
+    def new_rows(self, pairs: PairTable, lines: Array, source: InputFile | Frame) -> Array:
+        is_empty = flags(pc.equal(pc.utf8_trim_whitespace(pairs.ids), ""))
+        if is_empty.any():
+            line = lines[is_empty][0]
             raise InputError(
                 f"{source}, line {line}: the id is empty. Fill it in, or use --columns id=none."
             )
@@ -218,7 +225,9 @@ class _SeenIds:
         places = np.searchsorted(self.ids, distinct[new])
         self.ids = np.insert(self.ids, places, distinct[new])
         self.rows = np.insert(self.rows, places, rows[firsts[new]])
-        for row in np.flatnonzero(look_up(self.ids, self.rows, ids, 0) != rows)[:1]:
+        is_reused = look_up(self.ids, self.rows, ids, 0) != rows
+        if is_reused.any():
+            row = is_reused.argmax()
             raise InputError(
                 f"{source}, line {lines[row]}: the id {pairs.ids[row].as_py()[:40]!r} already "
                 "stands for a different pair or label. Give each its own id, or use "

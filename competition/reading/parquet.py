@@ -10,14 +10,15 @@ import pyarrow.parquet as pq
 from competition.errors import InputError
 from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, Block, column_text
+from competition.reading.input_files import InputFile, check_size
 from competition.reading.layout import OTHER, Layout, plain
 from competition.reading.records import holds_nested_pairs, record_blocks
-from competition.reading.sources import Source, check_size
 
 
-def read_parquet(source: Source, layout: Layout) -> Iterator[Block]:
+def read_parquet(source: InputFile, layout: Layout) -> Iterator[Block]:
     try:
-        file, done = pq.ParquetFile(source.path), 0
+        file = pq.ParquetFile(source.path)
+        done = 0
         # pandas keeps an evenly spaced index as three numbers, not as a column.
         indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         ranges = {one["name"]: one for one in indexes if isinstance(one, dict) and one["name"]}
@@ -42,7 +43,9 @@ def read_parquet(source: Source, layout: Layout) -> Iterator[Block]:
         wanted = [name for name in chosen.values() if name in stored]
         _check_decoded_size(file, wanted, source)
         for batch in file.iter_batches(BLOCK_ROWS // 10, columns=wanted):
-            rows, done, columns = np.arange(done, done + len(batch)), done + len(batch), {}
+            rows = np.arange(done, done + len(batch))
+            done = done + len(batch)
+            columns = {}
             kept = np.any([flags(batch[name].is_valid()) for name in wanted], axis=0)
             for role, name in chosen.items():
                 steps = None if name in stored else ranges[name]
@@ -56,7 +59,7 @@ def read_parquet(source: Source, layout: Layout) -> Iterator[Block]:
         raise InputError(f"{source}: not a Parquet file of plain columns ({error}).") from error
 
 
-def _check_decoded_size(file: pq.ParquetFile, names: list[str], source: Source) -> None:
+def _check_decoded_size(file: pq.ParquetFile, names: list[str], source: InputFile) -> None:
     """A few bytes can stand for gigabytes of repeats, so count those without making them."""
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
     size = 8 * file.metadata.num_rows * len(names)

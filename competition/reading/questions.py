@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS
+from competition.reading.input_files import InputFile
 from competition.reading.layout import OTHER, UNNAMED, Layout, Reading
 from competition.reading.memory import Frame, as_frame
 from competition.reading.pairs import clean_questions
-from competition.reading.sources import Source
 from competition.reading.tables import read_table
 
 LABELLED = ("question1", "question2", "label")
 
 
-def table_source(given: Any, reading: Reading) -> Source | Frame:
+def table_source(given: Any, reading: Reading) -> InputFile | Frame:
     """Take a path, a table, or rows of two questions and perhaps a label."""
     if isinstance(given, str | PathLike):
-        return Source(Path(given))
+        return InputFile(Path(given))
     roles = ("question", "group") if "group" in reading.columns else LABELLED
     rows = as_frame(given, Layout(roles, reading=reading))
     if isinstance(rows, Frame):
@@ -81,7 +81,10 @@ def checked_texts(questions: Iterable[str]) -> pa.Array:
 
 
 def read_questions(
-    source: Source | Frame, reading: Reading, keep_others: bool = False, keep_renamed: bool = False
+    source: InputFile | Frame,
+    reading: Reading,
+    keep_others: bool = False,
+    keep_renamed: bool = False,
 ) -> pa.Table:
     """Return a `question` column, an `id` column if the file has one, and perhaps the others."""
     parts = [
@@ -107,7 +110,7 @@ def _says_nothing(table: pa.Table, name: str) -> bool:
     return not any(cells) or cells == [str(row) for row in range(len(cells))]
 
 
-def read_keys(source: Source, reading: Reading, role: str) -> list[str]:
+def read_keys(source: InputFile, reading: Reading, role: str) -> list[str]:
     """Read the ids or the questions of rows to remove: a table's column, or one on each line."""
     blocks = read_table(source, Layout((role,), reading=reading))
     keys = [block.columns[role] for block in blocks]

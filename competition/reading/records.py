@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, TEXT, Block, cell_text
+from competition.reading.input_files import InputFile
 from competition.reading.layout import OTHER, Layout, plain
 from competition.reading.nested import NESTED, NestedText, flattened
-from competition.reading.sources import Source
 from competition.reading.text import read_lines, read_text
 
 # A column with one of these names may hold both questions.
@@ -30,7 +30,7 @@ class _Number(str):
 _parse = json.JSONDecoder(parse_int=str, parse_float=_Number, parse_constant=lambda _: None).decode
 
 
-def read_json(source: Source, layout: Layout) -> Iterator[Block]:
+def read_json(source: InputFile, layout: Layout) -> Iterator[Block]:
     return record_blocks(_records(source, layout), layout, source)
 
 
@@ -41,14 +41,16 @@ def record_blocks(
     places: dict[tuple[str, ...], dict[str, int]] = {}  # of the parts, for each set of keys
     roles: list[str] = []
     own_columns: set[str] = set()  # the keys that have a column each
-    first_line, nested_text = 0, NestedText()
+    first_line = 0
+    nested_text = NestedText()
     while batch := list(islice(records, BLOCK_ROWS)):
         flat = [_flat_record(record, line, layout, places, source) for line, record in batch]
         own_columns |= _keys_worth_a_column(flat, own_columns, layout)
         rows = []
         for (line, _), record in zip(batch, flat, strict=True):
             record = _with_rare_keys_gathered(record, own_columns)
-            keys, values = tuple(map(str, record)), list(record.values())
+            keys = tuple(map(str, record))
+            values = list(record.values())
             if keys not in places:
                 places[keys] = layout.locate(keys, f"{source}, line {line}")
                 added = [role for role in places[keys] if role not in roles]
@@ -146,9 +148,10 @@ def holds_nested_pairs(names: list[str], layout: Layout) -> bool:
     return "question2" in layout.required and not PAIR_NAMES.isdisjoint(names)
 
 
-def _records(source: Source, layout: Layout) -> Iterator[tuple[int, Any]]:
+def _records(source: InputFile, layout: Layout) -> Iterator[tuple[int, Any]]:
     """Each record with its line. In a file that is one document, records count as lines."""
-    whole, encoding = None, layout.reading.encoding
+    whole = None
+    encoding = layout.reading.encoding
     if source.suffix == ".json":
         with suppress(ValueError, RecursionError):
             whole = _parse(read_text(source, encoding))
@@ -159,7 +162,8 @@ def _records(source: Source, layout: Layout) -> Iterator[tuple[int, Any]]:
         return
     for number, line in enumerate(read_lines(source, encoding), 1):
         try:
-            yield from [(number, _parse(line))] if line.strip() else []
+            if line.strip():
+                yield number, _parse(line)
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{source}, line {number}: not a JSON object. The file must be an array of "
@@ -167,7 +171,7 @@ def _records(source: Source, layout: Layout) -> Iterator[tuple[int, Any]]:
             ) from error
 
 
-def _rows_within(document: dict[str, Any], layout: Layout, source: Source) -> list[Any]:
+def _rows_within(document: dict[str, Any], layout: Layout, source: InputFile) -> list[Any]:
     """Find the rows in a file that is one object: a list under some key, or columns, or itself."""
     flat = flattened(document)
     lists = {path: one for path, one in flat.items() if isinstance(one, list) and one}
@@ -205,7 +209,7 @@ def _rows_within(document: dict[str, Any], layout: Layout, source: Source) -> li
 
 
 def _is_one_record(
-    own_keys: list[str], lists: dict[str, list[Any]], layout: Layout, source: Source
+    own_keys: list[str], lists: dict[str, list[Any]], layout: Layout, source: InputFile
 ) -> bool:
     """An object has a question's key and lists of records. Is it a row, or an export's envelope?"""
     question_keys = [key for key in own_keys if layout.is_header([key])]

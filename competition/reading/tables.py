@@ -9,11 +9,11 @@ from competition.errors import InputError
 from competition.features.tokens import flags
 from competition.reading.block import MAX_CELL_CHARACTERS, TEXT, Block
 from competition.reading.delimited import read_delimited
+from competition.reading.input_files import InputFile, check_size
 from competition.reading.layout import JOINED, OTHER, Layout
 from competition.reading.memory import Frame
 from competition.reading.parquet import read_parquet
 from competition.reading.records import read_json
-from competition.reading.sources import Source, check_size
 from competition.reading.workbook import read_workbook
 from competition.runtime.log import warn
 
@@ -26,7 +26,7 @@ READERS = {
 
 
 def read_table(
-    source: Source | Frame, layout: Layout, allow_fragments: bool = False
+    source: InputFile | Frame, layout: Layout, allow_fragments: bool = False
 ) -> Iterator[Block]:
     left_out: dict[str, list[int]] = {"torn fragment(s)": [], "repeat(s) of the header": []}
     for block in source.blocks(layout) if isinstance(source, Frame) else _read(source, layout):
@@ -38,7 +38,8 @@ def read_table(
         _join_parts(block.columns)
         for column in block.columns.values():
             too_long = flags(pc.greater(pc.utf8_length(column), MAX_CELL_CHARACTERS))
-            for line in block.lines[too_long][:1]:
+            if too_long.any():
+                line = block.lines[too_long][0]
                 raise InputError(
                     f"{source}, line {line}: a field is longer than the limit of "
                     f"{MAX_CELL_CHARACTERS:,} characters."
@@ -59,7 +60,7 @@ def _join_parts(columns: dict[str, pa.Array]) -> None:
         columns[role] = pc.binary_join_element_wise(*parts, pa.scalar(" ", TEXT))
 
 
-def _read(source: Source, layout: Layout) -> Iterator[Block]:
+def _read(source: InputFile, layout: Layout) -> Iterator[Block]:
     for role in layout.reading.columns.keys() - {*layout.required, *layout.optional}:
         warn(f"--columns names a {role} column, which is not read from {source}.")
     with source.unpacked() as plain:

@@ -7,17 +7,17 @@ from typing import IO
 
 from competition.errors import InputError
 from competition.reading.block import MAX_CELL_CHARACTERS
-from competition.reading.sources import Source
+from competition.reading.input_files import InputFile
 
 MAX_LINE_CHARACTERS = 16 * MAX_CELL_CHARACTERS
 
 
-def read_text(source: Source, encoding: str) -> str:
+def read_text(source: InputFile, encoding: str) -> str:
     with _opened(source, encoding) as file:
         return file.read().removeprefix("\ufeff")
 
 
-def read_lines(source: Source, encoding: str) -> Generator[str]:
+def read_lines(source: InputFile, encoding: str) -> Generator[str]:
     with _opened(source, encoding) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), "")):
             if len(line) == MAX_LINE_CHARACTERS:
@@ -29,7 +29,7 @@ def read_lines(source: Source, encoding: str) -> Generator[str]:
 
 
 @contextmanager
-def _opened(source: Source, encoding: str) -> Iterator[IO[str]]:
+def _opened(source: InputFile, encoding: str) -> Iterator[IO[str]]:
     try:
         with source.path.open(encoding=encoding) as file:
             yield file

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from competition.errors import InputError
 from competition.features.word_vectors import EXTRA_WORDS, WordVectors
-from competition.reading.sources import Source
+from competition.reading.input_files import InputFile
 from competition.runtime.log import inform
 from competition.runtime.scratch import scratch_folder
 
@@ -23,7 +23,7 @@ _HEADER = re.compile(rb"\s*\d+\s+(\d+)\s*")
 _NUMBER = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def vector_source(path: Path) -> Source:
+def vector_source(path: Path) -> InputFile:
     """Resolve `glove.6B.zip/glove.6B.50d.txt`, or choose among a zip's files."""
     archive = next((one for one in (path, *path.parents) if one.is_file()), None)
     if archive is None or archive.suffix.lower() != ".zip":
@@ -31,8 +31,8 @@ def vector_source(path: Path) -> Source:
             raise InputError(
                 f"{path}: no such file. --vectors takes a file, a gensim-data name or 'train'."
             )
-        return Source(path)
-    inside = Source(archive).contents()
+        return InputFile(path)
+    inside = InputFile(archive).contents()
     if path != archive:
         inside = [one for one in inside if one.members == (path.relative_to(archive).as_posix(),)]
     inside = [one for one in inside if one.suffix in (".txt", ".vec", ".bin")]
@@ -46,7 +46,7 @@ def vector_source(path: Path) -> Source:
     return chosen
 
 
-def read_vectors(source: Source, needed: Iterable[str]) -> WordVectors:
+def read_vectors(source: InputFile, needed: Iterable[str]) -> WordVectors:
     """Read the `needed` words and the first `EXTRA_WORDS` others, all in lower case."""
     with source.open() as stream:
         first = stream.readline(MAX_LINE_BYTES).removeprefix(b"\xef\xbb\xbf")
@@ -84,7 +84,7 @@ def _trailing_numbers(line: bytes) -> int:
 
 
 def _text_rows(
-    lines: Iterable[tuple[int, bytes]], dimensions: int, source: Source
+    lines: Iterable[tuple[int, bytes]], dimensions: int, source: InputFile
 ) -> Iterator[tuple[str, bytes]]:
     for number, line in lines:
         word, _, values = line.rstrip().replace(b"\t", b" ").partition(b" ")
@@ -110,7 +110,7 @@ def _choose(rows: Iterable[tuple[str, Row]], needed: set[str]) -> dict[str, Row]
     return kept
 
 
-def _read_binary(source: Source, needed: set[str]) -> WordVectors:
+def _read_binary(source: InputFile, needed: set[str]) -> WordVectors:
     from gensim.models import KeyedVectors
 
     with scratch_folder() as folder:
@@ -127,7 +127,7 @@ def _read_binary(source: Source, needed: set[str]) -> WordVectors:
     return _checked(kept, vectors.vectors[list(kept.values())], source)
 
 
-def _checked(words: Iterable[str], matrix: np.ndarray, source: Source) -> WordVectors:
+def _checked(words: Iterable[str], matrix: np.ndarray, source: InputFile) -> WordVectors:
     if not np.isfinite(matrix).all():
         raise InputError(f"{source}: some vectors are not finite numbers.")
     return WordVectors(pa.array(list(words), pa.large_string()), matrix)

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, TEXT, Block, block_of_rows, cell_text
+from competition.reading.input_files import DAMAGE, InputFile, check_size
 from competition.reading.layout import HEADER_SEARCH_ROWS, Layout
-from competition.reading.sources import DAMAGE, Source, check_size
 from competition.runtime.log import inform
 
 
-def read_workbook(source: Source, layout: Layout) -> Iterator[Block]:
+def read_workbook(source: InputFile, layout: Layout) -> Iterator[Block]:
     import openpyxl
 
     try:
@@ -25,10 +25,12 @@ def read_workbook(source: Source, layout: Layout) -> Iterator[Block]:
             check_size(source, sum(one.file_size for one in zipfile.ZipFile(file).infolist()))
             books = [openpyxl.load_workbook(file, True, data_only=only) for only in (True, False)]
             title, line, header = _find_table(books, source, layout)
-            places, width = layout.locate(header, source, is_a_row=True), len(header)
+            places = layout.locate(header, source, is_a_row=True)
+            width = len(header)
             rows = ((row + [""] * width)[:width] for row in islice(_rows(books, title), line, None))
             while cells := list(islice(rows, BLOCK_ROWS)):
-                lines, line = line + 1 + np.arange(len(cells)), line + len(cells)
+                lines = line + 1 + np.arange(len(cells))
+                line = line + len(cells)
                 listed = pa.array(cells, pa.large_list(TEXT))
                 yield block_of_rows(listed, lines, header, places, source)
     except (*DAMAGE, KeyError, ParseError) as error:
@@ -49,7 +51,7 @@ def _rows(books: list[Any], title: str) -> Iterator[list[str]]:
         yield [cell_text(cell.value).replace("_x000D_", "\r") for cell in cells]
 
 
-def _find_table(books: list[Any], source: Source, layout: Layout) -> tuple[str, int, list[str]]:
+def _find_table(books: list[Any], source: InputFile, layout: Layout) -> tuple[str, int, list[str]]:
     """The sheet's title, and its header's line and names."""
     visible = [sheet.title for sheet in books[0].worksheets if sheet.sheet_state == "visible"]
     tops = {title: list(islice(_rows(books, title), HEADER_SEARCH_ROWS)) for title in visible}

@@ -75,7 +75,8 @@ class Cache:
             return None
         try:
             with (self.folder / name).open("rb") as file:
-                checksum, content = file.read(CHECKSUM_BYTES), file.read()
+                checksum = file.read(CHECKSUM_BYTES)
+                content = file.read()
         except FileNotFoundError:
             return None
         return content if hashlib.sha256(content).digest() == checksum else None

@@ -61,7 +61,9 @@ class Cluster:
         import distributed
 
         running: dict[Any, Work] = {}
-        waiting, handle, version = iter(works), None, version_digest()
+        waiting = iter(works)
+        handle = None
+        version = version_digest()
         try:
             while True:
                 self.wait_for_workers(NO_WORKER_SECONDS)

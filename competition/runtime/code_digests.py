@@ -35,7 +35,8 @@ def code_digest(module: str, read: ReadSource = imported_source) -> str:
 
 def _digest_modules(root: str, skipped: tuple[str, ...], read: ReadSource) -> str:
     digests: dict[str, str] = {}
-    waiting, prefixes = [root], tuple(f"{package}." for package in skipped)
+    waiting = [root]
+    prefixes = tuple(f"{package}." for package in skipped)
     while waiting:
         name = waiting.pop()
         if name not in digests:

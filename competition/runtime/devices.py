@@ -54,7 +54,8 @@ def booster_device(device: str) -> str:
 
 def cards() -> tuple[str, ...]:
     """What `CUDA_VISIBLE_DEVICES` must be to show each of the visible cards alone."""
-    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return tuple(visible.split(",")[:count] if visible else map(str, range(count)))
 
 

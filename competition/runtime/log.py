@@ -23,7 +23,8 @@ def _logged_progress(label: str, total: float) -> Iterator[Advance]:
 
     def advance(amount: float) -> None:
         nonlocal done, logged
-        done, now = done + amount, time.monotonic()
+        done = done + amount
+        now = time.monotonic()
         if done and now - logged > LOG_EVERY_SECONDS:
             logged = now
             left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))

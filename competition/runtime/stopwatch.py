@@ -27,7 +27,9 @@ class Stopwatch:
     def stage(self, name: str) -> Iterator[None]:
         if name in self.planned:
             inform(f"Starting stage {self.planned.index(name) + 1} of {len(self.planned)}: {name}")
-        started, samples, done = time.perf_counter(), [_memory()], threading.Event()
+        started = time.perf_counter()
+        samples = [_memory()]
+        done = threading.Event()
 
         def sample() -> None:
             while not done.wait(SAMPLE_SECONDS):
@@ -47,7 +49,8 @@ class Stopwatch:
 
 def _memory() -> int:
     """Resident bytes of this process and its workers."""
-    process, total = psutil.Process(), 0
+    process = psutil.Process()
+    total = 0
     for one in [process, *process.children(recursive=True)]:
         with suppress(psutil.Error):  # a worker may end at any moment
             total += one.memory_info().rss

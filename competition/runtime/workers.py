@@ -175,7 +175,8 @@ def _start(process: SpawnProcess) -> None:
         resource_tracker.ensure_running()  # left to `start`, this would clear the mask
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     # A worker must not run the user's script again, which may have no `__main__` guard.
-    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    script = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
     # A worker takes on this process's start method, and cannot find one like joblib's `loky`.
     method = multiprocessing.get_start_method(allow_none=True)
     multiprocessing.set_start_method("spawn", force=True)

@@ -1,1 +1,1 @@
-"""Finding duplicates in a collection: `Index`, `dedupe`, and what they learn from a run."""
+"""`Index`, and the retrievers that find candidates for it."""

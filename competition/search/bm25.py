@@ -12,7 +12,7 @@ from competition.features import bags
 from competition.features.arrays import Array, look_up, take_rows
 from competition.features.corpus import Corpus
 from competition.runtime.array_files import from_npy, to_npy
-from competition.scoring.manifest import Files
+from competition.serving.manifest import Files
 
 CHUNK_ROWS = 500_000
 MATRIX_PARTS = ("data", "indices", "indptr")

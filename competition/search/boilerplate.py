@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from competition.cleaning.sentences import canonical, joined, sentences
 from competition.features.arrays import Array, hash_strings, is_among, row_sums
-from competition.features.sentences import canonical, joined, sentences
 
 # Boilerplate appears in at least this share of the rows, kept within these two counts.
 SHARE_OF_ROWS, FEWEST_ROWS, MOST_ROWS = 0.005, 4, 20
@@ -23,7 +23,8 @@ class Boilerplate:
     @classmethod
     def learn(cls, questions: pa.Array) -> "Boilerplate":
         pieces, offsets = sentences(questions)
-        hashes, counts = hash_strings(canonical(pieces)), np.diff(offsets)
+        hashes = hash_strings(canonical(pieces))
+        counts = np.diff(offsets)
         rows = np.repeat(hash_strings(canonical(questions)), counts)  # copies count as one row
         distinct = pd.DataFrame({"sentence": hashes, "row": rows}).drop_duplicates()
         repeats = distinct["sentence"].value_counts()

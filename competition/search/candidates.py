@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from competition.features.arrays import Array, Columns
-from competition.scoring.model import Model
 from competition.search.bm25 import Bm25
 from competition.search.boilerplate import Boilerplate
 from competition.search.dense import Dense
-from competition.search.pair_scores import PairScores
+from competition.serving.model import Model
 
 # The retrievers give this many candidates between them.
 CANDIDATES = 50
@@ -47,15 +46,16 @@ class Candidates(NamedTuple):
         used, places = np.unique(self.rows[self.supported], return_inverse=True)
         texts = pa.concat_arrays([queries, texts_of(used)])
         dense = dense and dense.with_vectors(np.vstack([self.query_vectors, dense.vectors[used]]))
-        scores = PairScores(model, texts, boilerplate.strip(texts), dense)
-        ends, logits = np.array([asking, len(queries) + places]), np.zeros(self.rows.shape)
+        known = dense.known_vectors(boilerplate.strip(texts)) if dense else None
+        prepared = model.preparation.pairs(texts, asking, len(queries) + places)
+        logits = np.zeros(self.rows.shape)
+        found = self._replace(signals=self.signals | {"logit": logits})
 
-        found, best = self._replace(signals=self.signals | {"logit": logits}), self.supported
+        best = self.supported
         if model.sources.are_slow:
-            prepared = model.preparation.pairs(texts, *ends)
-            logits[best] = model.logits(prepared, scores.known, gate_shut=True)
+            logits[best] = model.logits(prepared, known, gate_shut=True)
             best = best & (found.ranked(weights).argsort(axis=1) < shortlist)
-        logits[best] = scores.shown(*ends[:, best[self.supported]])
+        logits[best] = model.logits(prepared.take(best[self.supported]), known)
         return found._replace(supported=best)
 
     def ranked(self, weights: dict[str, float]) -> Array:
@@ -80,7 +80,8 @@ class Retrievers:
 
         If the queries are in the collection, pass their `own_rows`, which are then left out.
         """
-        rows, signals = np.empty((len(queries), 0), int), {}
+        rows = np.empty((len(queries), 0), int)
+        signals = {}
         if self.dense:
             vectors = self.dense.embed(queries) if vectors is None else vectors
             rows = self.dense.nearest(vectors, count)
@@ -90,7 +91,8 @@ class Retrievers:
         first = _first_occurrences(rows) & (True if own_rows is None else rows != own_rows[:, None])
         if self.bm25:
             best = (scores * first).max(axis=1, keepdims=True)
-            signals["bm25"], supported = scores / best.clip(min=1e-9), scores > 0
+            signals["bm25"] = scores / best.clip(min=1e-9)
+            supported = scores > 0
         if self.dense and vectors is not None:
             cosines = [np.einsum("ij,ij->i", vectors, self.dense.vectors[one]) for one in rows.T]
             signals["cosine"] = self.dense.closeness(np.column_stack(cosines))

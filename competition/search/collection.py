@@ -7,13 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from competition.columns.catalogue import free_names
 from competition.errors import InputError
 from competition.reading.block import TEXT, cell_text
 from competition.reading.layout import OTHER, ColumnNames, Layout, Reading, parse_columns
 from competition.reading.memory import Frame, as_frame
 from competition.reading.questions import question_table
 from competition.runtime.log import warn
-from competition.sources.catalogue import free_names
 
 
 class Collection(NamedTuple):
@@ -39,7 +39,9 @@ class Collection(NamedTuple):
             return table
         rows = table.to_pandas()
         is_copy = rows.duplicated().to_numpy()
-        for repeated in rows["id"][rows["id"].duplicated() & ~is_copy][:1]:
+        is_reused = rows["id"].duplicated() & ~is_copy
+        if is_reused.any():
+            repeated = rows["id"][is_reused].iloc[0]
             raise InputError(
                 f"{self.source}: the id {repeated[:40]!r} stands for two different rows. Give each "
                 "its own id, or use --columns id=none."

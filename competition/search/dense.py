@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
+from competition.columns.source import KnownVectors
 from competition.features.arrays import hash_strings
 from competition.models.interface import Array
 from competition.models.pretrained.encoder import Encoder
@@ -18,7 +19,7 @@ from competition.runtime.cache import Cache, cache_key
 from competition.runtime.code_digests import code_digest
 from competition.runtime.compute import Compute
 from competition.runtime.jobs import Task
-from competition.scoring.manifest import Files
+from competition.serving.manifest import Files
 
 BLOCK_ROWS = 2000
 EXACT_ROWS = 50_000  # a larger collection is searched through a graph
@@ -116,6 +117,10 @@ class Dense:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Dense.from_files, (self.to_files(), self.network, self.device, self.is_stale)
+
+    def known_vectors(self, texts: pa.Array) -> KnownVectors | None:
+        """Offer the vectors of these texts to a model, which then need not encode them."""
+        return None if self.is_stale else KnownVectors(self.network, texts, self.vectors)
 
     def embed(self, queries: pa.Array) -> Array:
         return encode(self.network, queries, self.device, Cache(None))

@@ -23,16 +23,16 @@ from competition.reading.layout import OTHER, ColumnNames, Layout, Reading, pars
 from competition.reading.questions import question_table
 from competition.runtime.cache import Cache
 from competition.runtime.folders import sole_writer
-from competition.scoring.choice import ModelChoice, choose_model, model_for_language
-from competition.scoring.manifest import load_stored, replaceable_files, save_stored
-from competition.scoring.model import Device
-from competition.scoring.search_profile import Method
 from competition.search.bm25 import Bm25
 from competition.search.boilerplate import Boilerplate
 from competition.search.candidates import CANDIDATES, Retrievers
 from competition.search.collection import as_collection, other_columns
 from competition.search.dense import Dense, encode
 from competition.search.index_files import Contents, index_files, read_index, stored_collection
+from competition.serving.choice import ModelChoice, choose_model, model_for_language
+from competition.serving.manifest import load_stored, replaceable_files, save_stored
+from competition.serving.model import Device
+from competition.serving.search_profile import Method
 
 QUERIES_AT_ONCE = 500
 # A model's slow sources read at least this many candidates, however few are shown.
@@ -115,7 +115,8 @@ class Index:
         Stored questions that this index lacks would vanish. Unless `remove` took them out, that
         is refused without `replace`.
         """
-        folder, contents = Path(folder), self.contents
+        folder = Path(folder)
+        contents = self.contents
         replaceable_files(folder, "index")
         with sole_writer(folder):
             removed = self._removed[self._removals_saved.get(folder.resolve(), 0) :]
@@ -136,11 +137,10 @@ class Index:
         old = self.contents.collection
         if ("id" in added.column_names) != ("id" in old.column_names):
             raise InputError("The new questions must have ids if the index has, and only then.")
-        for taken in (
-            added["id"].filter(pc.is_in(added["id"], old["id"]))[:1] if self.has_ids else ()
-        ):
+        taken = added["id"].filter(pc.is_in(added["id"], old["id"])) if self.has_ids else []
+        if len(taken):
             raise InputError(
-                f"The id {taken.as_py()!r} is in the index already. Take it out first, "
+                f"The id {taken[0].as_py()!r} is in the index already. Take it out first, "
                 "with --remove."
             )
         self._replace(pa.concat_tables([old, added], promote_options="default"), Cache(cache))
@@ -153,9 +153,11 @@ class Index:
         old = self.contents.collection
         if isinstance(ids, str):
             raise InputError("remove takes a list of ids, not one text.")
-        key, keys = "id" if self.has_ids else "question", pa.array(map(cell_text, ids), TEXT)
-        for missing in keys.filter(pc.invert(pc.is_in(keys, old[key])))[:1]:
-            raise InputError(f"The {key} {missing.as_py()!r} is not in the index.")
+        key = "id" if self.has_ids else "question"
+        keys = pa.array(map(cell_text, ids), TEXT)
+        missing = keys.filter(pc.invert(pc.is_in(keys, old[key])))
+        if len(missing):
+            raise InputError(f"The {key} {missing[0].as_py()!r} is not in the index.")
         kept = ~flags(pc.is_in(old[key], keys).combine_chunks())
         if not kept.any():
             raise InputError("That would leave the index empty. Delete its folder instead.")
@@ -164,10 +166,12 @@ class Index:
 
     def _replace(self, collection: pa.Table, cache: Cache) -> None:
         """Boilerplate and BM25's weights depend on the whole collection. Vectors are reused."""
-        old, preparation = self.contents, self.contents.model.preparation
+        old = self.contents
+        preparation = self.contents.model.preparation
         cleaned = preparation.cleaned(_questions(collection))
         boilerplate = Boilerplate.learn(cleaned)
-        texts, dense = boilerplate.strip(cleaned), old.retrievers.dense
+        texts = boilerplate.strip(cleaned)
+        dense = old.retrievers.dense
         if dense and dense.is_stale:
             dense = Dense.of(dense.network, texts, dense.device, cache).with_graph()
         elif dense:
@@ -208,7 +212,8 @@ class Index:
             raise InputError("search takes a top of at least 1.")
         if min_probability and not rerank:
             raise InputError("Without reranking there is no probability, so no least one.")
-        contents, reading = self.contents, Reading(columns=parse_columns(columns))
+        contents = self.contents
+        reading = Reading(columns=parse_columns(columns))
         asked = question_table(
             queries, Layout(("question",), ("id",) if skip_self else (), reading)
         )
@@ -239,7 +244,8 @@ def _search(
     found = retrievers.find(boilerplate.strip(queries), count + skip_self)
     if skip_self:
         found = found._replace(supported=found.supported & ~_is_self(asked, collection, found.rows))
-    shown, probabilities = found.supported, np.full(found.rows.shape, None)
+    shown = found.supported
+    probabilities = np.full(found.rows.shape, None)
     if rerank:
         shortlist = max(top, SHORTEST_SHORTLIST)
         found = found.scored(
@@ -276,7 +282,8 @@ def _questions(table: pa.Table) -> pa.Array:
 
 def _records(collection: pa.Table, rows: list[int]) -> dict[int, Match]:
     """Make a match of each row. Queries that find one row share its texts."""
-    others, taken = other_columns(collection), collection.take(pa.array(rows, pa.int64()))
+    others = other_columns(collection)
+    taken = collection.take(pa.array(rows, pa.int64()))
     return {
         row: Match(
             record["question"],
@@ -305,8 +312,10 @@ def require_room(folder: Path, accounted_for: list[pa.Table], replace: bool) -> 
         )
     with_ids = all("id" in table.column_names for table in (stored, *accounted_for))
 
+    names = ["question", "id"] if with_ids else ["question"]
+
     def counts(*tables: pa.Table) -> pd.Series:
-        rows = pa.concat_tables(one.select(["question", *["id"] * with_ids]) for one in tables)
+        rows = pa.concat_tables(one.select(names) for one in tables)
         keys = pd.util.hash_pandas_object(rows.to_pandas(), index=False)
         return keys.value_counts()
 

@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 from competition.models.pretrained.network import Pretrained
 from competition.runtime.array_files import from_npy, from_safetensors, to_npy, to_safetensors
 from competition.runtime.folders import read_committed
-from competition.scoring.manifest import Files, damaged, files_under, with_manifest, within
-from competition.scoring.model import Model
 from competition.search.bm25 import Bm25
 from competition.search.boilerplate import Boilerplate
 from competition.search.candidates import Retrievers
 from competition.search.dense import Dense
+from competition.serving.manifest import Files, damaged, files_under, with_manifest, within
+from competition.serving.model import Model
 
 QUESTIONS = "questions.parquet"
 BOILERPLATE = "boilerplate.npy"  # absent before format 3

@@ -83,7 +83,8 @@ def fit_booster(
 def _fit(
     data: StackData, booster: str, settings: Any, fold: int | None, seed: int, device: str
 ) -> BoosterFit:
-    kind, held_out = MEMBERS[booster], None if fold is None else data.held_out_set(fold)
+    kind = MEMBERS[booster]
+    held_out = None if fold is None else data.held_out_set(fold)
     model, curve = kind.fit(settings, data.training_set(fold), held_out, seed, device)
     logits = kind(model.tobytes()).logits(held_out.inputs) if held_out else np.empty(0)
     return BoosterFit(model=model, held_out_curve=curve, held_out_logits=logits)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from competition.columns.base_models import CrossEncoder, FittedSource
+from competition.columns.source import ColumnSource, PairsToScore, TrainingJob, run_training_job
 from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array, Columns, Weights
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
-from competition.sources.base_models import BaseModel, CrossEncoder
-from competition.sources.source import Batch, Block, ColumnSource, read_block
 from competition.training.dataset import Dataset
 from competition.training.fold_fit import (
     FoldData,
@@ -37,37 +37,42 @@ class FoldTrainer:
     """The `Trainer` that a source's `fit` calls."""
 
     def __init__(self, dataset: Dataset, recipe: Recipe, compute: Compute) -> None:
-        self.dataset, self.recipe, self.compute = dataset, recipe, compute
-        self.batch = Batch(dataset.corpus, dataset.lexicon, compute.device)
+        self.dataset = dataset
+        self.recipe = recipe
+        self.compute = compute
+        self.batch = PairsToScore(dataset.corpus, dataset.lexicon, compute.device)
         self.results: dict[str, CrossValidated] = {}  # of each base model
 
-    def first_looks(self, models: Sequence[BaseModel]) -> Columns:
-        """Train the quick models from one queue, so that no core waits for a model's last fold."""
+    def first_looks(self, models: Sequence[FittedSource]) -> Columns:
+        """Train the word models from one queue, so that no core waits for a model's last fold."""
         self._fit_folds(models, fold_data(self.dataset))
         return {model.name: self.results[model.name].out_of_fold for model in models}
 
-    def cross_validate(self, source: BaseModel, rows: Array) -> tuple[list[Weights], Array]:
+    def cross_validate(self, source: FittedSource, rows: Array) -> tuple[list[Weights], Array]:
         if source.name not in self.results:
             self._cross_validate_slow_model(source, rows)
         return self.results[source.name].fits, self.results[source.name].out_of_fold[rows]
 
     def read(self, source: ColumnSource, rows: Array) -> Columns:
-        jobs = [Block.of(self.batch, source, rows, part) for part in source.jobs(self.batch)]
+        jobs = [TrainingJob.of(self.batch, source, rows, part) for part in source.jobs(self.batch)]
         compute = self.compute if len(jobs) > 1 else self.compute.for_rows(0)
-        parts = list(compute.map(source.name, read_block, (source, self.dataset.lexicon), jobs))
+        parts = list(
+            compute.map(source.name, run_training_job, (source, self.dataset.lexicon), jobs)
+        )
         return {
             name: np.concatenate([part[name] for part in parts], dtype=np.float32)
             for name in parts[0]
         }
 
-    def _fit_folds(self, models: Sequence[BaseModel], data: FoldData) -> None:
+    def _fit_folds(self, models: Sequence[FittedSource], data: FoldData) -> None:
         """Fit each model for each fold and seed, and predict each row with fits that lack it."""
         jobs = fold_jobs(models, data, self.recipe)
         for model in models:
             self.results[model.name] = CrossValidated(np.zeros(len(data.labels), np.float32))
         fits = self.compute.map("base models", fit_fold, data, jobs)
         for job, fit in zip(jobs, fits, strict=True):
-            result, rows = self.results[job.name], data.held_out_rows(job.fold)
+            result = self.results[job.name]
+            rows = data.held_out_rows(job.fold)
             result.out_of_fold[rows] += fit["held_out_logits"] / self.recipe.settings.seeds
             result.fits.append(_sharing_arrays(fit["weights"], result.fits))
             if len(fit["training_curve"]):
@@ -77,12 +82,13 @@ class FoldTrainer:
             if len(result.fits) % self.recipe.settings.seeds == 0:  # the fold has all its seeds
                 _report(f"{job.name}, fold {job.fold + 1}", result.out_of_fold, rows, data)
 
-    def _cross_validate_slow_model(self, model: BaseModel, rows: Array) -> None:
+    def _cross_validate_slow_model(self, model: FittedSource, rows: Array) -> None:
         """Predict in separate jobs, so that a new gate retrains nothing and a stop loses little."""
         # It reads word pieces, so its workers need no copy of the word vectors.
         data = replace(fold_data(self.dataset, model), vectors=np.empty((0, 0), np.float32))
         self._fit_folds([model], replace(data, predicted=False))
-        data, result = replace(data, predicted=rows), self.results[model.name]
+        data = replace(data, predicted=rows)
+        result = self.results[model.name]
         jobs = [
             HeldOutJob(fold, part)
             for fold in data.fold_numbers
@@ -117,7 +123,7 @@ def _report(name: str, logits: Array, rows: Array, data: FoldData) -> None:
         )
 
 
-def fold_jobs(models: Sequence[BaseModel], data: FoldData, recipe: Recipe) -> list[FoldJob]:
+def fold_jobs(models: Sequence[FittedSource], data: FoldData, recipe: Recipe) -> list[FoldJob]:
     def seed(fold: int, repeat: int) -> int:
         return int(np.random.SeedSequence([recipe.seed, fold, repeat]).generate_state(1)[0])
 
@@ -129,11 +135,13 @@ def fold_jobs(models: Sequence[BaseModel], data: FoldData, recipe: Recipe) -> li
     ]
 
 
-def fold_data(dataset: Dataset, model: BaseModel | None = None) -> FoldData:
+def fold_data(dataset: Dataset, model: FittedSource | None = None) -> FoldData:
     """A cross-encoder is fitted fewer times, and each fit holds out several of the folds."""
-    folds, backbone = dataset.folds, {}
+    folds = dataset.folds
+    backbone = {}
     if isinstance(model, CrossEncoder) and model.backbone:
-        folds, backbone = folds % model.most_fits, model.backbone.weights
+        folds = folds % model.most_fits
+        backbone = model.backbone.weights
     return FoldData(
         pairs=dataset.pairs,
         vectors=dataset.lexicon.network_vectors,

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from competition.cleaning.preparation import Preparation, RuleResults
+from competition.columns.source import model_pairs
 from competition.features.arrays import Array
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.models.interface import Pairs
+from competition.reading.groups import DrawnPairs
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.scoring.preparation import Preparation, Rulings
-from competition.search.drawn_pairs import DrawnPairs
-from competition.sources.source import model_pairs
 from competition.training.folds import training_folds
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
@@ -31,13 +31,13 @@ class Dataset:
     labelled_count: int
     vectors_origin: str
     preparation: Preparation
-    rulings: Rulings  # of the user's pairs
+    rule_results: RuleResults  # of the user's pairs
 
 
 def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset:
     folds = training_folds(train, recipe)
     preparation = recipe.preparation.suited_to(train)
-    prepared, rulings = preparation.table(train)
+    prepared, rule_results = preparation.table(train)
     questions = pa.concat_arrays([prepared.question1, prepared.question2]).unique()
     first, second, easy_labels = easy_pairs(len(questions), len(train), recipe.settings.fold_seed)
     if isinstance(train, DrawnPairs):  # two random questions may well be in one group
@@ -57,7 +57,7 @@ def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset
         labelled_count=len(train),
         vectors_origin=vectors_origin,
         preparation=preparation,
-        rulings=rulings,
+        rule_results=rule_results,
     )
 
 

@@ -10,19 +10,19 @@ from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.text import NAMES, text_features
 from competition.features.word_vectors import train_vectors
+from competition.reading.input_files import InputFile
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.reading.sources import Source
 from competition.reading.vector_sources import find_vectors
 from competition.runtime.files import atomic_write, require_output_file
 from competition.runtime.log import inform, progress
-from competition.scoring.scores_file import typed_ids
+from competition.serving.scores_file import typed_ids
 from competition.training.lexicon import TRAINED_DIMENSIONS, choose_vectors
 
 CHUNK_ROWS = 400_000
 
 
-def plain_lexicon(corpus: Corpus, vectors: Source | None, seed: int) -> Lexicon:
+def plain_lexicon(corpus: Corpus, vectors: InputFile | None, seed: int) -> Lexicon:
     """Learn what the text features need, without the further vectors that networks read."""
     chosen = choose_vectors(corpus, vectors) or train_vectors(corpus, TRAINED_DIMENSIONS, seed)
     return Lexicon.learn(corpus, chosen)
@@ -37,8 +37,8 @@ def write_features(
     seed: int,
 ) -> None:
     require_output_file(output, ".parquet", pairs_file, train)
-    pairs = read_pairs(Source(pairs_file), reading)
-    known = read_pairs(Source(train), reading) if train else pairs
+    pairs = read_pairs(InputFile(pairs_file), reading)
+    known = read_pairs(InputFile(train), reading) if train else pairs
     corpus = Corpus.of(known.question1, known.question2)
     source = find_vectors(vectors, (train or pairs_file).parent)
 

@@ -3,13 +3,15 @@
 import numpy as np
 import pyarrow as pa
 
+from competition.cleaning.sentences import canonical
 from competition.errors import InputError
 from competition.features.arrays import Array, hash_strings
-from competition.features.sentences import canonical
 from competition.models.evaluation.folds import assign_folds, count_parted, pair_keys
 from competition.reading.pairs import PairTable
 from competition.runtime.log import inform, warn
 from competition.training.recipe import Recipe
+
+MOST_FOLDS = 50
 
 
 def training_folds(train: PairTable, recipe: Recipe) -> Array:
@@ -17,25 +19,52 @@ def training_folds(train: PairTable, recipe: Recipe) -> Array:
         folds = np.unique(train.folds, return_inverse=True)[1]
     else:
         sides = [train.question1, train.question2]
-        by_question = recipe.fold_grouping == "questions"
+        by_question = recipe.settings.fold_grouping == "questions"
         if by_question:
             inform("Pairs that share a question are kept in one fold.")
             sides = [recipe.preparation.cleaned(side) for side in sides]
-        count, seed = recipe.settings.folds, recipe.settings.fold_seed
+        count = recipe.settings.folds
+        seed = recipe.settings.fold_seed
         folds = assign_folds(_question_keys(*sides), train.labels, by_question, count, seed)
     _require_usable(folds, train.labels, recipe.settings.folds)
     return folds
 
 
-def warn_of_parted_copies(train: PairTable) -> None:
-    """Check the folds that a user has given."""
-    assert train.folds is not None
+def check_own_folds(train: PairTable, source: object) -> None:
+    """Check the folds that the user has given, if any."""
+    if train.folds is None:
+        return
+    count = len(np.unique(train.folds))
+    if not 2 <= count <= MOST_FOLDS:
+        raise InputError(
+            f"{source}: the fold column has {count:,} different value(s), and must have from 2 to "
+            f"{MOST_FOLDS}."
+        )
     pairs = pair_keys(_question_keys(train.question1, train.question2))
     if parted := count_parted(pairs, train.folds):
         warn(
             f"Your folds part the copies of {parted:,} pair(s). A model then learns the answer to "
             "a held-out pair, and the cross-validated loss is too good. Give a pair's copies, in "
             "either order, one fold, or leave fold= out of --columns."
+        )
+
+
+def require_enough_pairs(train: PairTable, folds: int, source: object) -> None:
+    counts = np.bincount(train.labels, minlength=2)
+    if len(train) < 4 * folds:
+        raise InputError(
+            f"{source}: too few rows. {folds} folds need at least {4 * folds} pairs, and it has "
+            f"{len(train)}."
+        )
+    if not counts.all():
+        raise InputError(
+            f"{source}: one class only, as every label is {counts.argmax()}. Training needs both "
+            "0 and 1."
+        )
+    if counts.min() < folds:
+        raise InputError(
+            f"{source}: too few rows labelled {counts.argmin()}. {folds} folds need at least "
+            f"{folds}, and it has {counts.min()}."
         )
 
 

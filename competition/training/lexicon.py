@@ -8,7 +8,7 @@ from competition.features.lexicon import Lexicon
 from competition.features.word_vectors import WordVectors, coverage, train_vectors
 from competition.models.interface import Columns, Weights
 from competition.models.pretrained.token_vectors import token_vectors
-from competition.reading.sources import Source
+from competition.reading.input_files import InputFile
 from competition.reading.vector_files import read_vectors
 from competition.runtime.compute import Compute
 from competition.runtime.digests import file_digest
@@ -20,7 +20,7 @@ MIN_COVERAGE = 0.5
 COMMON_WORDS = 20_000
 
 
-def choose_vectors(corpus: Corpus, source: Source | None) -> WordVectors | None:
+def choose_vectors(corpus: Corpus, source: InputFile | None) -> WordVectors | None:
     """Read the vectors, or return None if there are none that suit the questions."""
     if source is None:
         return None
@@ -37,7 +37,8 @@ def choose_vectors(corpus: Corpus, source: Source | None) -> WordVectors | None:
 
 def learn_lexicon(corpus: Corpus, recipe: Recipe, compute: Compute) -> tuple[Lexicon, str]:
     """Return the lexicon, and a phrase that says where its vectors came from."""
-    source, settings = recipe.vectors, recipe.settings
+    source = recipe.vectors
+    settings = recipe.settings
     arrays = compute.cached(
         "lexicon",
         _lexicon_arrays,
@@ -61,7 +62,7 @@ def _lexicon_arrays(
     seed: int,
     *,
     corpus: Corpus,
-    source: Source | None,
+    source: InputFile | None,
 ) -> Columns:
     """`texts` and `source_digest` stand for the corpus and the vectors file in the cache key."""
     pretrained = choose_vectors(corpus, source)

@@ -3,19 +3,19 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from competition.columns import starter
+from competition.columns.base_models import FittedSource, WordModel
+from competition.columns.catalogue import without
+from competition.columns.source import Sources, note_first_looks, rows_for
 from competition.models.evaluation.metrics import cross_validated
 from competition.models.interface import Array
 from competition.models.stacking.gate import Gate
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.scoring.model import Model
-from competition.scoring.model_files import Parts
-from competition.scoring.origin import Origin
-from competition.scoring.search_profile import SearchProfile
-from competition.sources import starter
-from competition.sources.base_models import BaseModel, QuickModel
-from competition.sources.catalogue import without
-from competition.sources.source import Sources, note_first_looks, rows_for
+from competition.serving.model import Model
+from competition.serving.model_files import ModelParts
+from competition.serving.origin import Origin
+from competition.serving.search_profile import SearchProfile
 from competition.training.booster_fit import StackData
 from competition.training.cross_validation import CrossValidated, FoldTrainer
 from competition.training.dataset import Dataset, build_dataset
@@ -45,37 +45,40 @@ class TextModel:
 
     @property
     def out_of_fold(self) -> dict[str, Array]:
-        count, columns = len(self.folds), self.inputs.stack_data.fixed_columns
+        count = len(self.folds)
+        columns = self.inputs.stack_data.fixed_columns
         logits = {name: columns[name][:count] for name in self.inputs.base_models}
         return logits | {"text_stack": self.stack.out_of_fold}
 
     def model(self, search_profile: SearchProfile, origin: Origin, device: str) -> Model:
-        dataset, sources = self.inputs.dataset, self.inputs.sources
+        dataset = self.inputs.dataset
+        sources = self.inputs.sources
         scores = {
             name: cross_validated(dataset.labels[: len(self.folds)], logits, self.folds)
             for name, logits in self.out_of_fold.items()
         }
-        parts = Parts(
+        parts = ModelParts(
             dataset.preparation, sources, self.stack.stack, search_profile, origin, scores
         )
         return Model(parts, device)
 
     def without_first_fold(self, recipe: Recipe, device: str) -> Model:
         """Return a model that has seen no label of fold 0, for search to be measured with."""
-        dataset, results, sources = (
-            self.inputs.dataset,
-            self.inputs.base_models,
-            self.inputs.sources,
-        )
+        dataset = self.inputs.dataset
+        results = self.inputs.base_models
+        sources = self.inputs.sources
         listed = [
             replace(source, fits=results[source.name].fits[: recipe.settings.seeds])
-            if isinstance(source, BaseModel)
+            if isinstance(source, FittedSource)
             else source
             for source in sources.listed
         ]
-        profile = recipe.start.search_profile if recipe.start else SearchProfile()
-        origin, stack = Origin("own", from_starter=bool(recipe.start)), self.stack.fold_stacks[0]
-        parts = Parts(dataset.preparation, replace(sources, listed=listed), stack, profile, origin)
+        profile = recipe.starter.search_profile if recipe.starter else SearchProfile()
+        origin = Origin("own", from_starter=bool(recipe.starter))
+        stack = self.stack.fold_stacks[0]
+        parts = ModelParts(
+            dataset.preparation, replace(sources, listed=listed), stack, profile, origin
+        )
         return Model(parts, device)
 
 
@@ -83,7 +86,7 @@ def train_text_model(pairs: PairTable, recipe: Recipe, compute: Compute) -> Text
     inputs = text_stack_inputs(pairs, recipe, compute)
     with compute.stage("text stack"):
         stack = fit_stack(inputs.stack_data, recipe.settings.text_stack, recipe.seed, compute)
-    ruled = inputs.dataset.rulings.applied(stack.out_of_fold)
+    ruled = inputs.dataset.rule_results.applied(stack.out_of_fold)
     return TextModel(inputs, stack._replace(out_of_fold=ruled))
 
 
@@ -92,13 +95,17 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
     with compute.stage("corpus and vectors"):
         dataset = build_dataset(pairs, recipe, compute)
 
-    trainer, fitted = FoldTrainer(dataset, recipe, compute), []
-    batch, gate = trainer.batch, Gate(recipe.settings.shortcut, recipe.settings.gate)
-    with compute.stage("quick base models"):
-        quick = [source for source in recipe.sources if isinstance(source, QuickModel)]
-        note_first_looks(batch, trainer.first_looks(quick))
+    trainer = FoldTrainer(dataset, recipe, compute)
+    batch = trainer.batch
+    gate = Gate(recipe.settings.shortcut, recipe.settings.gate)
+    # The word models go first, as their logits tell the gate which pairs the other sources read.
+    with compute.stage("word models"):
+        word_models = [source for source in recipe.sources if isinstance(source, WordModel)]
+        note_first_looks(batch, trainer.first_looks(word_models))
+
+    fitted = []
     for source in recipe.sources:
-        with nullcontext() if isinstance(source, QuickModel) else compute.stage(source.name):
+        with nullcontext() if isinstance(source, WordModel) else compute.stage(source.name):
             ready, columns = source.fit(batch, rows_for(source, batch, gate), trainer)
         fitted.append(ready)
         batch.found.update(columns)
@@ -110,6 +117,6 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
         dataset.labels,
         dataset.folds,
         dataset.labelled_count,
-        start_from=starter.LOGIT if recipe.start else None,
+        start_from=starter.LOGIT if recipe.starter else None,
     )
     return TextInputs(dataset, trainer.results, Sources(fitted, gate, dataset.lexicon), data)

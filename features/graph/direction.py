@@ -32,7 +32,8 @@ class PlaceCounts:
 
     def __init__(self, graph: Graph, is_counted: Array) -> None:
         """`is_counted` is a mask of the edges."""
-        self.graph, self.is_counted = graph, is_counted
+        self.graph = graph
+        self.is_counted = is_counted
         lower, higher = graph.ends[:, is_counted]
         share = graph.lower_first_share[is_counted]
         nodes = np.append(lower, higher)

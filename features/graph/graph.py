@@ -32,7 +32,8 @@ class Graph:
         self.ends = np.array(np.divmod(keys, self.size), np.int32)  # [2, edge]
 
         numbered = self.matrix(np.arange(1, len(keys) + 1, dtype=np.int32))
-        self.offsets, self.neighbours = numbered.indptr, numbered.indices
+        self.offsets = numbered.indptr
+        self.neighbours = numbered.indices
         self.edges = numbered.data - 1  # beside `neighbours`
         self.degree = np.diff(self.offsets)
 
@@ -76,8 +77,10 @@ class Graph:
 
     def edge_means(self, rows: Array, values: Array, elsewhere: Array | float) -> Array:
         """For each edge, the mean of its values among these rows."""
-        edges, count = self.edge_of_pair[rows] + 1, self.ends.shape[1] + 1
-        totals, counts = np.bincount(edges, values, count), np.bincount(edges, minlength=count)
+        edges = self.edge_of_pair[rows] + 1
+        count = self.ends.shape[1] + 1
+        totals = np.bincount(edges, values, count)
+        counts = np.bincount(edges, minlength=count)
         return np.where(counts[1:] > 0, totals[1:] / counts[1:].clip(min=1), elsewhere)
 
     def sides(self, name: str, per_node: Array, rows: Array) -> Columns:

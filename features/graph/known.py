@@ -56,7 +56,8 @@ class Known:
     def compute(self, rows: Array) -> Columns:
         graph = self.graph
         first, second = self.cluster[graph.first[rows]], self.cluster[graph.second[rows]]
-        keys, edges = graph.key(first, second), graph.edge_of_pair[rows]
+        keys = graph.key(first, second)
+        edges = graph.edge_of_pair[rows]
         links = (look_up(self.links, self.link_counts, keys, 0) - (edges >= 0)).clip(min=0)
         own = np.append(self.informed.weights, 0)[edges]
         link_mean = (look_up(self.links, self.link_sums, keys, 0) - own) / links.clip(min=1)

@@ -17,7 +17,8 @@ def shortest_paths(
     The search spreads from both ends, a level at a time, until the two sides meet.
     """
     size = len(offsets) - 1
-    last_search, side_of = np.full(size, -1), np.zeros(size, np.int64)
+    last_search = np.full(size, -1)
+    side_of = np.zeros(size, np.int64)
     parent, parent_edge = np.zeros(size, np.int64), np.zeros(size, np.int64)
     queues = np.empty((2, MOST_STEPS + 2), np.int64)
     found = [np.int64(0) for _ in range(0)]
@@ -25,11 +26,15 @@ def shortest_paths(
     for pair in range(len(starts)):
         heads, tails = np.zeros(2, np.int64), np.ones(2, np.int64)
         for side, node in enumerate((starts[pair], ends[pair])):
-            queues[side, 0], last_search[node], side_of[node], parent[node] = node, pair, side, -1
-        steps, meeting_edge = 0, -1
+            queues[side, 0] = node
+            last_search[node] = pair
+            side_of[node] = side
+            parent[node] = -1
+        steps = 0
+        meeting_edge = -1
         meeting = np.zeros(2, np.int64)  # the node of each side where the two touch
         while meeting_edge < 0 and steps < MOST_STEPS and (heads < tails).all():
-            side = np.argmin(tails - heads)
+            side = int(np.argmin(tails - heads))
             level = queues[side, heads[side] : tails[side]]
             heads[side] = tails[side]
             for node in level:
@@ -39,12 +44,16 @@ def shortest_paths(
                     steps += 1
                     other = neighbours[place]
                     if last_search[other] != pair:
-                        last_search[other], side_of[other] = pair, side
-                        parent[other], parent_edge[other] = node, edges[place]
+                        last_search[other] = pair
+                        side_of[other] = side
+                        parent[other] = node
+                        parent_edge[other] = edges[place]
                         queues[side, tails[side]] = other
                         tails[side] += 1
                     elif side_of[other] != side:
-                        meeting[side], meeting[1 - side], meeting_edge = node, other, edges[place]
+                        meeting[side] = node
+                        meeting[1 - side] = other
+                        meeting_edge = edges[place]
         if meeting_edge >= 0:
             found.extend(_way_back(meeting[0], parent, parent_edge)[::-1])
             found.append(np.int64(meeting_edge))

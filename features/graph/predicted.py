@@ -29,7 +29,8 @@ MEANINGS = both_meanings(PARTNERS) | PATHS
 class Predicted:
     def __init__(self, graph: Graph, weights: Array) -> None:
         """`weights` holds a probability for each edge."""
-        self.graph, self.weights = graph, weights
+        self.graph = graph
+        self.weights = weights
         self._summaries = _summarise(graph.offsets, graph.edges, weights)
 
     def compute(self, rows: Array) -> Columns:

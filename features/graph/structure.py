@@ -34,7 +34,8 @@ class Structure:
         self.graph = graph
         adjacency = graph.matrix(np.ones(graph.ends.shape[1], np.float32))
         degree = graph.degree.astype(np.float32)
-        pagerank, reciprocal = np.ones_like(degree), ratio(np.ones_like(degree), degree)
+        pagerank = np.ones_like(degree)
+        reciprocal = ratio(np.ones_like(degree), degree)
         for _ in range(PAGERANK_STEPS):
             pagerank = 1 - DAMPING + DAMPING * (adjacency @ (pagerank * reciprocal))
         self.per_node = {

@@ -19,12 +19,15 @@ def _common_slots(offsets: Array, neighbours: Array, u: int, v: int) -> Array:
     if offsets[u + 1] - offsets[u] > offsets[v + 1] - offsets[v]:
         u, v = v, u
     slots = np.empty((2, offsets[u + 1] - offsets[u] if u != v else 0), np.int64)
-    found, place, end = 0, offsets[v], offsets[v + 1]
+    found = 0
+    place = offsets[v]
+    end = offsets[v + 1]
     for slot in range(offsets[u], offsets[u] + slots.shape[1]):
         if place < end and neighbours[place] < neighbours[slot]:
             place += np.searchsorted(neighbours[place:end], neighbours[slot])
         if place < end and neighbours[place] == neighbours[slot]:
-            slots[0, found], slots[1, found] = slot, place
+            slots[0, found] = slot
+            slots[1, found] = place
             found += 1
             place += 1
     return slots[:, :found]
@@ -74,7 +77,8 @@ def count_triangles(
         adamic_adar = 0.0
         for slot in slots[0]:
             adamic_adar += 1 / np.log(offsets[neighbours[slot] + 1] - offsets[neighbours[slot]])
-        out[0, pair], out[1, pair] = slots.shape[1], adamic_adar
+        out[0, pair] = slots.shape[1]
+        out[1, pair] = adamic_adar
         out[2, pair] = 2 + _largest_clique(offsets, neighbours, slots[0])
 
 
@@ -86,7 +90,8 @@ def _largest_clique(offsets: Array, neighbours: Array, slots: Array) -> int:
         return len(nodes)
     linked = np.zeros(len(nodes), np.int64)  # to the later nodes only: each clique is met once
     for i, node in enumerate(nodes):
-        place, end = offsets[node], offsets[node + 1]
+        place = offsets[node]
+        end = offsets[node + 1]
         for j in range(i + 1, len(nodes)):
             if place < end and neighbours[place] < nodes[j]:
                 place += np.searchsorted(neighbours[place:end], nodes[j])

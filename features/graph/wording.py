@@ -48,15 +48,18 @@ class Wording:
 
     def compute(self, rows: Array) -> Columns:
         """A value is missing where the question has no other partner."""
-        graph, edges = self.graph, self.graph.edge_of_pair[rows]
+        graph = self.graph
+        edges = self.graph.edge_of_pair[rows]
         pairs = np.array([graph.first[rows], graph.second[rows]])
         busier_ends = graph.degree[pairs].argmax(axis=0)
         columns = {name: np.full(len(rows), np.nan, np.float32) for name in MEANINGS}
         for side, ends in zip(SIDES, (busier_ends, 1 - busier_ends), strict=True):
             nodes = np.choose(ends, pairs)
             present = (graph.degree[nodes] > 1) & (edges >= 0)
-            nodes, places = nodes[present], (ends[present], edges[present])
-            others, cosines = graph.degree[nodes] - 1, self._cosines[places]
+            nodes = nodes[present]
+            places = (ends[present], edges[present])
+            others = graph.degree[nodes] - 1
+            cosines = self._cosines[places]
             across = self._across_sums[places] / others
             usual = (self._cosine_sums[nodes] - cosines) / others
             columns[f"{side}_across"][present] = across
@@ -72,7 +75,8 @@ def _tfidf(texts: pa.Array) -> sparse.csr_array:
     for start in range(0, len(texts), TEXTS_AT_ONCE):
         bag = bags.words(Corpus(texts[start : start + TEXTS_AT_ONCE], no_pairs, no_pairs))
         buckets = (bag.hashes % BUCKETS).astype(np.int32)[bag.terms]
-        present, shape = np.ones(len(buckets), bool), (len(bag.offsets) - 1, BUCKETS)
+        present = np.ones(len(buckets), bool)
+        shape = (len(bag.offsets) - 1, BUCKETS)
         blocks.append(sparse.csr_array((present, buckets, bag.offsets.astype(np.int32)), shape))
         blocks[-1].sum_duplicates()
     vectors = sparse.vstack(blocks, "csr")
@@ -116,7 +120,8 @@ def _compare(
                 summed[words[place]] += values[place]
 
         for slot in range(offsets[node], offsets[node + 1]):
-            end, edge = int(node > neighbours[slot]), edges[slot]
+            end = int(node > neighbours[slot])
+            edge = edges[slot]
             for place in places(neighbours[slot]):
                 word, value = words[place], values[place]
                 cosines[end, edge] += value * own[word]

@@ -33,7 +33,8 @@ MEANINGS = {
 
 
 def compute(pairs: TextPairs) -> Columns:
-    corpus, words = pairs.corpus, bags.words(pairs.corpus)
+    corpus = pairs.corpus
+    words = bags.words(pairs.corpus)
 
     def count(of_words: Array) -> Array:
         return row_sums(of_words[corpus.tokens], corpus.offsets)
@@ -63,5 +64,6 @@ def compute(pairs: TextPairs) -> Columns:
 
 def _ends(flat: Array, offsets: Array, empty: int) -> tuple[Array, Array]:
     """The first and last item of each ragged row."""
-    padded, filled = np.append(flat, empty), np.diff(offsets) > 0
+    padded = np.append(flat, empty)
+    filled = np.diff(offsets) > 0
     return padded[np.where(filled, offsets[:-1], -1)], padded[np.where(filled, offsets[1:] - 1, -1)]

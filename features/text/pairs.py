@@ -15,7 +15,8 @@ class TextPairs:
     """A corpus's pairs and the training lexicon, with the work that families share."""
 
     def __init__(self, corpus: Corpus, lexicon: Lexicon | Future[Lexicon]) -> None:
-        self.corpus, self._lexicon = corpus, lexicon
+        self.corpus = corpus
+        self._lexicon = lexicon
         self.first, self.second = corpus.first, corpus.second
 
     @property
@@ -32,7 +33,8 @@ class TextPairs:
         comparisons = {}
         for name, view in VIEWS.items():
             bag = view(self.corpus)
-            idf, mean_length = self.lexicon.idf(name, bag.hashes), self.lexicon.mean_length(name)
+            idf = self.lexicon.idf(name, bag.hashes)
+            mean_length = self.lexicon.mean_length(name)
             comparisons[name] = compare(
                 bag, idf, mean_length, np.stack([self.first, self.second]), self.uncounted
             )

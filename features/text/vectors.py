@@ -32,7 +32,8 @@ MEANINGS = MEANS | both_meanings(MATCHES)
 
 
 def compute(pairs: TextPairs) -> Columns:
-    bag, vectors = bags.words(pairs.corpus), pairs.lexicon.vectors(pairs.corpus)
+    bag = bags.words(pairs.corpus)
+    vectors = pairs.lexicon.vectors(pairs.corpus)
     means = np.zeros((len(MEANS), len(pairs.first)), np.float32)
     matches = np.zeros((len(MATCHES), 2, len(pairs.first)), np.float32)
     idf = pairs.lexicon.idf("words", bag.hashes)
@@ -106,7 +107,8 @@ def _means(words: Array, vectors: Array, known: Array, idf: Array) -> Array:
         total_idf += known[word] * idf[i]
     if count:
         for i, word in enumerate(words):
-            plain, weighted = np.float32(1 / count), np.float32(idf[i] / total_idf)
+            plain = np.float32(1 / count)
+            weighted = np.float32(idf[i] / total_idf)
             for k in range(vectors.shape[1]):
                 means[0, k] += plain * vectors[word, k]
                 means[1, k] += weighted * vectors[word, k]
@@ -143,9 +145,11 @@ def _cosines(a: Array, b: Array, vectors: Array) -> Array:
 @compiled()
 def _best_matches(words: Array, others: Array, cosines: Array, idf: Array, out: Array) -> None:
     total = total_idf = weighted = alone_idf = alone_weighted = reversals = 0.0
-    worst, previous_place = 1.0, -1
+    worst = 1.0
+    previous_place = -1
     for i, word in enumerate(words):
-        best, place = -1.0, -1
+        best = -1.0
+        place = -1
         for j, other in enumerate(others):
             best = max(best, cosines[i, j])
             if place < 0 and other == word:

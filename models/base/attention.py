@@ -34,7 +34,8 @@ class DecomposableAttention(Network):
     def __init__(self, settings: Settings, vectors: Tensor) -> None:
         super().__init__()
         self.settings = settings
-        units, dropout = settings.units, settings.dropout
+        units = settings.units
+        dropout = settings.dropout
         self.embedding = WordEmbedding(settings, vectors)
         self.project = nn.Linear(self.embedding.width, units, bias=False)
         self.null = nn.Parameter(torch.zeros(1, 1, units))

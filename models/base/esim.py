@@ -43,7 +43,8 @@ class ESIM(Network):
         )
 
     def forward(self, batch: Batch) -> Tensor:
-        a_mask, b_mask = batch.a.mask, batch.b.mask
+        a_mask = batch.a.mask
+        b_mask = batch.b.mask
         words_a, words_b = self.embedding(batch)
         a = self.encode(words_a, a_mask)  # [batch, length, 2 units]
         b = self.encode(words_b, b_mask)

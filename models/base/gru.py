@@ -65,7 +65,8 @@ class SiameseGRU(Network):
     def pool(self, directions: list[Tensor], mask: Tensor) -> Tensor:
         if self.settings.pooling == "max":
             return torch.cat([masked_max(states, mask) for states in directions], dim=1)
-        rows, lengths = torch.arange(len(mask), device=mask.device), mask.sum(dim=1)
+        rows = torch.arange(len(mask), device=mask.device)
+        lengths = mask.sum(dim=1)
         last = torch.cat([states[rows, lengths - 1] for states in directions], dim=1)
         return last * (lengths > 0)[:, None]
 

@@ -101,7 +101,8 @@ def _hashed_terms(
             (ALONE, only_a), (ALONE, only_b), (ALONE, bigrams_a), (ALONE, bigrams_b),
         ):  # fmt: skip
             for term in terms:
-                buckets[end], values[end] = _bucket(term, bag), 1
+                buckets[end] = _bucket(term, bag)
+                values[end] = 1
                 end += 1
         if substitutions and max(len(only_a), len(only_b)) <= MAX_SWAPPED:
             for one in only_a:

@@ -57,7 +57,8 @@ class CrossEncoder(Network):
     ) -> None:
         """With `classes`, the encoder has an entailment head, and entailment means duplicate."""
         super().__init__()
-        self.settings, self.encoder = settings, encoder
+        self.settings = settings
+        self.encoder = encoder
         backbone.freeze_lower_layers(encoder, settings.frozen_share)
         if settings.tune_vectors:
             encoder.get_input_embeddings().requires_grad_()
@@ -126,7 +127,8 @@ class CrossEncoder(Network):
 def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
     if 0 < settings.most_pairs < len(labels):
         rows = _training_rows(settings, pairs, labels, context)
-        pairs, labels = pairs.take(rows), labels[rows]
+        pairs = pairs.take(rows)
+        labels = labels[rows]
     network, tokenizer = (
         backbone.load_network(context.backbone),
         backbone.load_tokenizer(context.backbone),
@@ -155,10 +157,13 @@ def _training_rows(settings: Settings, pairs: Pairs, labels: Array, context: Con
     halves = np.array_split(rows, 2)
     if settings.uncertain_pairs and all(np.ptp(labels[half]) for half in halves):
         # The run's own `ngram` has seen the fold that this fit holds out, so train another here.
-        logits, quick = np.empty(len(labels)), ngram.Settings()
+        logits = np.empty(len(labels))
+        ngram_settings = ngram.Settings()
         for learned, judged in (halves, halves[::-1]):
-            weights = ngram.fit(quick, pairs.take(learned), labels[learned], context).weights
-            score = ngram.load(quick, [weights], context.vectors, "cpu")
+            weights = ngram.fit(
+                ngram_settings, pairs.take(learned), labels[learned], context
+            ).weights
+            score = ngram.load(ngram_settings, [weights], context.vectors, "cpu")
             logits[judged] = score(pairs.take(judged))[0]
         uncertain = np.abs(logits) < logit(1 - UNCERTAIN_MARGIN)
         rows = rows[np.argsort(~uncertain[rows], kind="stable")]

@@ -47,9 +47,11 @@ def mean_of(values: Array) -> Estimate:
 
 def auc(labels: Array, scores: Array) -> Estimate:
     """With DeLong's interval, from the share of the other class that each row ranks above."""
-    ranks, sides = rankdata(scores), (labels == 1, labels == 0)
+    ranks = rankdata(scores)
+    sides = (labels == 1, labels == 0)
     above = [(ranks[side] - rankdata(scores[side])) / (~side).sum() for side in sides]
-    value, margin = above[0].mean(), Z * sum(one.var(ddof=1) / len(one) for one in above) ** 0.5
+    value = above[0].mean()
+    margin = Z * sum(one.var(ddof=1) / len(one) for one in above) ** 0.5
     return Estimate(value, np.maximum(value - margin, 0), np.minimum(value + margin, 1))
 
 

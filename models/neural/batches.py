@@ -50,7 +50,8 @@ class Batcher:
         self._device = device
         # A GPU would have to stop to count the distinct words.
         self.by_word = device == "cpu" and len(pairs) >= PAIRS_THAT_REPEAT_WORDS
-        self._starts, self._lengths = on_device(pairs.offsets[sides]), on_device(lengths[sides])
+        self._starts = on_device(pairs.offsets[sides])
+        self._lengths = on_device(lengths[sides])
         self._swapped = on_device(swapped)
         self._tokens = on_device(np.append(pairs.tokens, np.int32(0)))  # padding may read the end
         # One spare word, for a corpus whose questions are all empty.

@@ -57,7 +57,10 @@ class WordEmbedding(nn.Module):
 
         With `batch.by_word`, each distinct word goes through it once, so wide vectors cost little.
         """
-        table, a, b, linear = batch.table, batch.a, batch.b, nn.functional.linear
+        table = batch.table
+        a = batch.a
+        b = batch.b
+        linear = nn.functional.linear
         if not batch.by_word:
             return [linear(side, weight, bias) for side in self(batch)]
         own_width = self.width - FLAGS * self.settings.match_flags
@@ -67,17 +70,20 @@ class WordEmbedding(nn.Module):
 
         if self.training:
             words, both = torch.cat([a.words, b.words], dim=1).unique(return_inverse=True)
-            rows, places = through(words), both.split([a.words.shape[1], b.words.shape[1]], dim=1)
+            rows = through(words)
+            places = both.split([a.words.shape[1], b.words.shape[1]], dim=1)
         else:
             if weight not in table.derived:
                 table.derived[weight] = torch.cat([*map(through, _blocks(table))])
                 del table.derived[self.unknown]
-            rows, places = table.derived[weight], (a.words, b.words)
+            rows = table.derived[weight]
+            places = (a.words, b.words)
 
         def project(side: Side, other: Side, chosen: Tensor) -> Tensor:
             projected = rows.index_select(0, chosen.flatten())
             if flags := self._flags(side, other, table):
-                inputs, of_flags = torch.cat(flags, dim=2).flatten(0, 1), weight[:, own_width:].T
+                inputs = torch.cat(flags, dim=2).flatten(0, 1)
+                of_flags = weight[:, own_width:].T
                 projected.addmm_(inputs.to(projected), of_flags.to(projected))
             return projected.unflatten(0, chosen.shape)
 
@@ -101,10 +107,12 @@ class WordEmbedding(nn.Module):
         )
 
     def _fixed_vectors(self, table: WordTable) -> Tensor:
-        embed, dimensions = nn.functional.embedding, self.fixed.shape[1]
+        embed = nn.functional.embedding
+        dimensions = self.fixed.shape[1]
         every = self.fixed.new_empty(len(table.rows), dimensions)
         for words, block in zip(_blocks(table), every.split(BLOCK_WORDS), strict=True):
-            rows, buckets = table.rows[words], table.hashes[words] % UNKNOWN_BUCKETS
+            rows = table.rows[words]
+            buckets = table.hashes[words] % UNKNOWN_BUCKETS
             vectors = embed(rows.clamp(min=0), self.fixed)
             # A word may have one kind of vector and zeros for another: fill in what is missing.
             known = (rows >= 0)[:, None] & (vectors != 0)

@@ -50,8 +50,10 @@ class Recurrent(nn.Module):
 
 def gru_states(cell: Any, projected: Tensor) -> Tensor:
     """Run an `nn.GRU` on inputs that are already multiplied by its input weights."""
-    units, state = cell.hidden_size, projected.new_zeros(len(projected), cell.hidden_size)
-    states, weight = [], cell.weight_hh_l0.T.contiguous()
+    units = cell.hidden_size
+    state = projected.new_zeros(len(projected), cell.hidden_size)
+    states = []
+    weight = cell.weight_hh_l0.T.contiguous()
     for word in projected.unbind(1):
         for_gates, for_new = word.split(2 * units, dim=1)
         past_gates, past_new = torch.addmm(cell.bias_hh_l0, state, weight).split(2 * units, dim=1)

@@ -71,7 +71,8 @@ def _train(
     context: Context,
     pad_fully: bool,
 ) -> Fitted:
-    device, checkpoint = context.device, context.checkpoint
+    device = context.device
+    checkpoint = context.checkpoint
     rng = np.random.default_rng(context.seed)
     generator = seeded_generator(context.seed)
     # The caller may have turned gradients off.
@@ -91,11 +92,12 @@ def _train(
         scaler = torch.GradScaler(device, enabled=scaled)
         losses = torch.zeros(len(plan), dtype=torch.float32, device=device)
         held_out = torch.zeros(
-            settings.epochs * bool(context.watched), dtype=torch.float32, device=device
+            settings.epochs if context.watched else 0, dtype=torch.float32, device=device
         )
         state = _State(network, [scaler, *optimisers], losses, held_out, generator)
         saved = checkpoint and checkpoint.load()
-        done, saved_at = state.resume(saved) if saved else 0, time.monotonic()
+        done = state.resume(saved) if saved else 0
+        saved_at = time.monotonic()
 
         for step, (rows, widths) in enumerate(plan[done:], done + 1):
             network.zero_grad()

@@ -50,7 +50,8 @@ class Pooling(nn.Module):
         super().__init__()
         # Formats 1 and 2 name no pooling, and were trained with the mean.
         self.mode = array_as_text(weights["pooling"]) if "pooling" in weights else "mean"
-        self.width, self.dense = hidden_size(weights), nn.Sequential()
+        self.width = hidden_size(weights)
+        self.dense = nn.Sequential()
         for number in takewhile(lambda number: f"dense{number}.weight" in weights, count()):
             weight, bias = (weights[f"dense{number}.{part}"] for part in ("weight", "bias"))
             with building():
@@ -123,19 +124,22 @@ class Encoder(Running):
     @torch.inference_mode()
     def _compare(self, texts: pa.Array, ends: Array, in_half: bool) -> Array:
         tokens, offsets = self.tokens(texts)
-        width, device = self.network.config.hidden_size, self.device
+        width = self.network.config.hidden_size
+        device = self.device
         floats: dict[str, Any] = {"dtype": torch.float32, "device": device}
         vectors = torch.empty(len(texts), self.pooling.width, **floats)
         inner_means = torch.empty(len(texts), width, **floats)
         held = torch.empty(len(tokens), len(DEPTHS), width, **floats)
         for rows, mask, last, inner in self._read(tokens, offsets, in_half):
-            vectors[rows], inner_means[rows] = self.pooling(last, mask), mean_state(inner, mask)
+            vectors[rows] = self.pooling(last, mask)
+            inner_means[rows] = mean_state(inner, mask)
             places, real = padded_places(offsets[rows], np.diff(offsets)[rows])
             held[places[real]] = torch.stack([last, inner], dim=2)[torch.tensor(real)]
         held /= held.norm(dim=2, keepdim=True).clamp(min=1e-9)
 
         # Tokens are matched without the special tokens and the prefix.
-        starts, lengths = offsets[:-1] + self._opening, np.diff(offsets) - self._opening - 1
+        starts = offsets[:-1] + self._opening
+        lengths = np.diff(offsets) - self._opening - 1
         values = np.empty((len(MEANINGS), ends.shape[1]), np.float32)
         order = np.lexsort(lengths[ends])
         for pairs in np.array_split(order, -(-len(order) // 128)):
@@ -169,7 +173,8 @@ def mean_state(states: Tensor, mask: Tensor) -> Tensor:
 
 def blocks(first: Array, second: Array) -> Iterator[slice]:
     """Cut pairs into runs that hold at most `QUESTIONS_AT_ONCE` distinct questions."""
-    start, ahead = 0, 25 * QUESTIONS_AT_ONCE
+    start = 0
+    ahead = 25 * QUESTIONS_AT_ONCE
     while start < len(first):
         ends = np.column_stack([first[start : start + ahead], second[start : start + ahead]])
         met = np.sort(np.unique(ends, return_index=True)[1])  # where each question first stands

@@ -62,10 +62,8 @@ def _download(name: str) -> Path:
 
     # This call has a time limit and no retries, so a hub that is down or silent costs little.
     files = model_info(name, timeout=TIMEOUT_SECONDS, **_pinned(name)).siblings or []
-    listed, download = (
-        [file.rfilename for file in files],
-        partial(hf_hub_download, name, **_pinned(name)),
-    )
+    listed = [file.rfilename for file in files]
+    download = partial(hf_hub_download, name, **_pinned(name))
     wanted = [file for file in listed if WANTED.fullmatch(file)]
     with_weights = {Path(file).parent for file in wanted if file.endswith(".safetensors")}
     old = filter(OLD_WEIGHTS.fullmatch, listed)

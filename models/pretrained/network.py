@@ -25,7 +25,8 @@ class Running:
     """A network and its tokenizer on a device. Float32 keeps a result independent of its batch."""
 
     def __init__(self, weights: Weights, device: str) -> None:
-        self.weights, self.device = weights, device
+        self.weights = weights
+        self.device = device
         self.network = backbone.load_network(weights).eval().to(device)
         speed_up(self.network)
         self.tokenizer = backbone.load_tokenizer(weights)
@@ -35,7 +36,8 @@ class Running:
         self, offsets: Array, inputs: dict[str, Array], in_half: bool = False, **options: Any
     ) -> Iterator[tuple[Array, Tensor, Any]]:
         """Yield batches of similar length from ragged inputs: their rows, mask and output."""
-        lengths, size = np.diff(offsets), 32 if self.device == "cpu" else 512
+        lengths = np.diff(offsets)
+        size = 32 if self.device == "cpu" else 512
         order = np.argsort(lengths, kind="stable")
         for start in range(0, len(order), size):
             rows = order[start : start + size]

@@ -35,7 +35,8 @@ class NearestCentre(Network):
 
     def __init__(self, encoder: Any, pooling: Pooling, centres: Array) -> None:
         super().__init__()
-        self.encoder, self.pooling = encoder, pooling
+        self.encoder = encoder
+        self.pooling = pooling
         self.centre_embeddings = nn.Parameter(torch.tensor(centres))
         encoder.get_input_embeddings().requires_grad_(False)  # most words would never be seen
 
@@ -53,7 +54,8 @@ def tune(
     settings: Settings, weights: Weights, texts: pa.Array, groups: Array, context: Context
 ) -> Weights:
     """Return the tuned encoder's weights. `context.vectors` holds the texts' untuned vectors."""
-    encoder, rows = Encoder(weights, "cpu"), np.arange(len(texts))
+    encoder = Encoder(weights, "cpu")
+    rows = np.arange(len(texts))
     groups = np.unique(groups, return_inverse=True)[1]
     centres = sparse.csr_array((np.ones(len(rows), np.float32), (groups, rows))) @ context.vectors
     centres /= np.linalg.norm(centres, axis=1, keepdims=True)

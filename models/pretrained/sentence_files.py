@@ -40,7 +40,8 @@ def read_sentence_steps(folder: Path, name: str, backbone: Weights) -> Weights:
         steps["truncate_dim"] = np.array([width])
     kinds: list[str] = []
     for module in _read(folder / MODULES):
-        kind, path = module["type"].rpartition(".")[2], folder / module["path"]
+        kind = module["type"].rpartition(".")[2]
+        path = folder / module["path"]
         if kind == "Pooling":
             steps["pooling"] = text_as_array(_pooling(path, has_prefix=bool(len(steps["prefix"]))))
         elif kind == "Dense" and "Normalize" not in kinds:

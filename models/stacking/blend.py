@@ -17,7 +17,8 @@ def mixing_weights(logits: Array, labels: Array) -> Array:
 
     count = logits.shape[1]
     whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
-    start, bounds = np.full(count, 1 / count), [(0, 1)] * count
+    start = np.full(count, 1 / count)
+    bounds = [(0, 1)] * count
     return minimize(loss_and_slope, start, jac=True, bounds=bounds, constraints=whole, tol=1e-10).x
 
 

@@ -17,7 +17,7 @@ TOKENS_AT_ONCE = 5_000_000
 class GateSettings(StrictSettings):
     """The slowest sources read a pair whose first look lies between `low` and `high`.
 
-    Word overlap refines that. Quick models are too sure of a negation or a change of direction,
+    Word overlap refines that. Word models are too sure of a negation or a change of direction,
     which shares nearly all words. With few pairs to learn from, they also miss rewordings, which
     share few. With many, a slow source adds little to such pairs.
     """
@@ -41,7 +41,8 @@ class Gate:
         """Return a mask of the pairs that a source with this cut-off reads."""
         if cutoff == "none" or (cutoff == "gate" and self.is_shut):
             return np.full(len(pairs), cutoff == "none")
-        uncertain, limits = np.abs(first_look) < logit(1 - self.shortcut), self.settings
+        uncertain = np.abs(first_look) < logit(1 - self.shortcut)
+        limits = self.settings
         if cutoff == "shortcut" or limits == GateSettings():
             return np.asarray(uncertain)
         overlap = word_overlap(pairs)
@@ -59,7 +60,8 @@ def word_overlap(pairs: Pairs) -> Array:
     present = np.ones(len(pairs.tokens), bool)
     bags = sparse.csr_array((present, pairs.tokens, pairs.offsets), shape, copy=True)
     bags.sum_duplicates()
-    totals, shared = bags @ pairs.word_idf, np.empty(len(pairs))
+    totals = bags @ pairs.word_idf
+    shared = np.empty(len(pairs))
     # Each pair holds a copy of its two bags, so take few at a time where the texts are long.
     tokens = np.diff(bags.indptr)[np.append(pairs.first, pairs.second)].sum()
     for rows in np.array_split(np.arange(len(pairs)), tokens // TOKENS_AT_ONCE + 1):

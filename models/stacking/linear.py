@@ -42,11 +42,13 @@ class Linear:
         fitted = _penalised_fit(
             np.c_[centred * scale, np.ones(len(start))], rows.labels, start, penalties
         )
-        weights, intercept = fitted[:-1] * scale, fitted[-1:]
+        weights = fitted[:-1] * scale
+        intercept = fitted[-1:]
         if rows.anchor is not None:
             weights[rows.anchor] += 1
             intercept += mean[rows.anchor]
-            low[rows.anchor], high[rows.anchor] = -LARGEST_LOGIT, LARGEST_LOGIT
+            low[rows.anchor] = -LARGEST_LOGIT
+            high[rows.anchor] = LARGEST_LOGIT
         model = {"mean": mean, "low": low, "high": high, "weights": weights}
         model |= {"gain": (weights * spread) ** 2, "intercept": intercept}
         return Boosted(np.frombuffer(_as_json(model), np.uint8), curve=np.empty(0))

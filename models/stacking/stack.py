@@ -1,4 +1,4 @@
-"""A meta-model: the boosters' logits, blended."""
+"""A meta-model: its members' logits, blended. They are boosters, and perhaps a regression."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +26,7 @@ def assemble(names: list[str], columns: Columns, rows: Array | slice = slice(Non
 @dataclass(frozen=True)
 class Stack:
     inputs: list[str]
-    boosters: dict[str, Booster | Linear]
+    members: dict[str, Booster | Linear]
     weights: dict[str, float]
 
     def score(self, columns: Columns) -> Array:
@@ -34,21 +34,21 @@ class Stack:
         return self.logits(assemble(self.inputs, columns))
 
     def logits(self, inputs: Array) -> Array:
-        return self._blend({name: one.logits(inputs) for name, one in self.boosters.items()})
+        return self._blend({name: one.logits(inputs) for name, one in self.members.items()})
 
     def shap(self, inputs: Array) -> Array:
         """Each input's part in each logit, and last the constant part. A row sums to its logit."""
-        return self._blend({name: one.shap(inputs) for name, one in self.boosters.items()})
+        return self._blend({name: one.shap(inputs) for name, one in self.members.items()})
 
     def gain(self) -> Array:
         """Each input's share of the splits' gain."""
-        gains = {name: booster.gain() for name, booster in self.boosters.items()}
+        gains = {name: booster.gain() for name, booster in self.members.items()}
         return self._blend({name: gain / (gain.sum() or 1) for name, gain in gains.items()})
 
     @property
     def cache_key(self) -> list[object]:
         """All that its logits depend on."""
-        models = [np.frombuffer(booster.model, np.uint8) for booster in self.boosters.values()]
+        models = [np.frombuffer(booster.model, np.uint8) for booster in self.members.values()]
         return [self.inputs, models, self.weights]
 
     def _blend(self, values: dict[str, Array]) -> Array:

@@ -15,7 +15,7 @@ X, Y = TABLE[["question1", "question2"]], TABLE["is_duplicate"]
 
 
 def fitted(y):
-    config = tomllib.loads(TINY.read_text()) | {"folds": np.int64(2), "search_queries": 0}
+    config = tomllib.loads(TINY.read_text()) | {"folds": np.int64(2)}
     options = {"vectors": "train", "models": [], "seed": np.int64(0)}
     return DuplicateClassifier(config=config, **options).fit(X, y)
 

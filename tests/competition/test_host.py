@@ -12,17 +12,17 @@ import pytest
 import torch
 
 from competition import Index, Model, train
+from competition.deduplication import linkage
+from competition.reading.input_files import InputFile
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.reading.sources import Source
 from competition.runtime import threads
-from competition.search import linkage
 from tests.support import ROOT, TINY, sample_rows, write_csv
 
 
 @pytest.fixture(scope="module")
 def loss(tiny_encoder):
-    config = tomllib.loads(TINY.read_text()) | {"encoder": tiny_encoder, "search_queries": 0}
+    config = tomllib.loads(TINY.read_text()) | {"encoder": tiny_encoder}
     config["transformer"] = {"backbone": tiny_encoder, "epochs": 1, "dropout": 0.1}
 
     def of_a_new_model(_=None):
@@ -63,7 +63,7 @@ def test_training_ignores_the_hosts_gradient_mode_and_dtype(loss):
 def test_reading_keeps_the_hosts_csv_limit_and_warns_of_dropped_rows(tmp_path, caplog):
     limit, long = csv.field_size_limit(), "x" * 200_000
     path = write_csv(tmp_path / "a.csv", [["id", "q1", "q2"], [1, long, "b"], [1, long, "b"]])
-    assert read_pairs(Source(path), Reading()).question1.to_pylist() == [long]
+    assert read_pairs(InputFile(path), Reading()).question1.to_pylist() == [long]
     assert csv.field_size_limit() == limit < len(long)
     assert [record.levelno for record in caplog.records] == [logging.WARNING]
 

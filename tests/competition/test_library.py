@@ -196,3 +196,15 @@ def test_python_m_prints_the_version():
     assert (
         subprocess.check_output(command, cwd=ROOT, text=True) == f"qqp {competition.__version__}\n"
     )
+
+
+@pytest.mark.slow
+def test_a_run_on_pairs_imports_nothing_from_search_or_dedupe(tmp_path):
+    script = f"""
+        import sys
+        from competition import run
+        run({str(SAMPLE / "train.csv")!r}, preset="quick", models=["ngram"], vectors="train")
+        print([name for name in sys.modules if name.split(".")[-1] in ("search", "deduplication")
+               and name.startswith("competition")])
+    """
+    assert python(script, tmp_path).strip() == "[]"

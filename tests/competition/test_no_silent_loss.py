@@ -13,9 +13,9 @@ import pytest
 from sklearn.metrics import log_loss
 
 from competition import Index, InputError, dedupe, run
+from competition.experiments.tuning.outputs import write_best
 from competition.models.pretrained.encoder import Encoder
 from competition.runtime.scratch import remove_abandoned, scratch_folder
-from competition.tuning.outputs import write_best
 from tests.support import SAMPLE, config_with, python, run_options, sample_rows
 
 QUESTIONS = list(dict.fromkeys(row[1] for row in sample_rows()[1:80]))
@@ -57,7 +57,7 @@ def test_options_that_cannot_apply_are_refused(tiny_starter, tiny_encoder):
 
 
 def test_dedupe_with_both_retrievers_finds_what_only_bm25_does(tiny_starter, monkeypatch):
-    monkeypatch.setattr("competition.search.links.MIN_CLOSENESS", 2)
+    monkeypatch.setattr("competition.deduplication.links.MIN_CLOSENESS", 2)
     texts = ["Why do cats purr?", "Why do cats purr so?"]
     assert dedupe(texts, retrieval="dense")["keep"].all()
     assert not dedupe(texts, retrieval="both")["keep"].all()

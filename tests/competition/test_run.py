@@ -13,13 +13,14 @@ import torch
 from scipy.special import logit
 from sklearn.metrics import log_loss, roc_auc_score
 
+from competition.columns.catalogue import fixed_features
+from competition.columns.text import TextFeatures
 from competition.kaggle import prior
+from competition.layers import flattened
+from competition.reading.input_files import InputFile
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
-from competition.reading.sources import Source
-from competition.settings import PRESETS, build_settings, flattened, preset_layer
-from competition.sources.catalogue import fixed_features
-from competition.sources.text import TextFeatures
+from competition.settings import PRESETS, build_settings
 from tests.support import (
     ROOT,
     SAMPLE,
@@ -29,6 +30,7 @@ from tests.support import (
     read_csv,
     run_options,
     sample_rows,
+    sized_settings,
     write_csv,
 )
 
@@ -195,7 +197,7 @@ def test_a_prior_moves_the_submission_alone(qqp, rerun, finished):
 def test_kaggles_file_is_known_by_its_size_and_first_rows(qqp, rerun, finished, monkeypatch):
     monkeypatch.setattr(prior, "KAGGLE_ROWS", 50)
     assert "not Kaggle's" in qqp(*run_options(rerun)).err
-    head = prior.head_digest(read_pairs(Source(SAMPLE / "test.csv"), Reading()))
+    head = prior.head_digest(read_pairs(InputFile(SAMPLE / "test.csv"), Reading()))
     monkeypatch.setattr(prior, "KAGGLE_HEAD_DIGEST", head)
     assert "leaderboard" in qqp(*run_options(rerun)).err
     moved = logit(submitted(rerun)) - logit(submitted(finished))
@@ -207,7 +209,7 @@ def test_kaggles_file_is_known_by_its_size_and_first_rows(qqp, rerun, finished, 
 def test_the_digest_that_knows_kaggles_file_never_changes(tmp_path):
     # Kaggle's rows cannot be committed, so this pins the recipe that gave the constant.
     rows = [["test_id", "question1", "question2"], *([n, "Où?", ' "x" '] for n in range(501))]
-    head = read_pairs(Source(write_csv(tmp_path / "test.csv", rows)), Reading())
+    head = read_pairs(InputFile(write_csv(tmp_path / "test.csv", rows)), Reading())
     columns = [[f'"{n}"' for n in range(500)], [r'"O\u00f9?"'] * 500, [r'"\"x\""'] * 500]
     spelled = "[" + ", ".join("[" + ", ".join(column) + "]" for column in columns) + "]"
     assert prior.head_digest(head) == hashlib.sha256(spelled.encode()).hexdigest()[:24]
@@ -330,18 +332,17 @@ def test_only_a_preset_goes_on_without_the_transformer(qqp, rerun):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_presets_train_both_networks_and_shrink_for_small_sets(preset):
-    large, small = (build_settings(preset_layer(preset, rows)) for rows in (400_000, 4000))
-    assert {"gru", "attention", "ngram"} <= set(large.models)
+    large, small = (sized_settings(preset, rows) for rows in (400_000, 4000))
+    assert {"gru", "attention", "ngram"} <= set(build_settings(PRESETS[preset]).models)
     assert small.text_stack.lightgbm.leaves < large.text_stack.lightgbm.leaves
 
 
 def test_defaults_follow_the_rows_without_a_cliff():
     sizes = np.geomspace(100, 400_000, 150).astype(int).tolist()
-    table = pd.DataFrame(
-        [flattened(build_settings(preset_layer("cpu", n)).model_dump()) for n in sizes]
-    )
-    assert table.iloc[-1].to_dict() == flattened(build_settings(PRESETS["cpu"]).model_dump())
+    table = pd.DataFrame([flattened(sized_settings("cpu", n).model_dump()) for n in sizes])
     numbers = table.select_dtypes("number")
+    preset = flattened(build_settings(PRESETS["cpu"]).model_dump())
+    assert numbers.iloc[-1].to_dict().items() <= preset.items()
     steps = numbers.diff().abs().max() / numbers.max()
     assert steps.max() < 0.35
     assert numbers["gru.units"].nunique() > 20

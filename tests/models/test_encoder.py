@@ -12,14 +12,14 @@ from scipy.cluster import hierarchy
 from scipy.special import expit
 from sklearn import metrics
 
-from competition.features.language import is_english
+from competition.cleaning.language import is_english
+from competition.deduplication.linkage import Links, link_groups, pair_f1
 from competition.models.evaluation import thresholds
 from competition.models.neural import hardware
 from competition.models.pretrained import encoder
 from competition.models.pretrained.token_vectors import token_vectors
 from competition.models.stacking.boosters import Rows
 from competition.models.stacking.linear import Linear
-from competition.search.linkage import Links, link_groups, pair_f1
 from tests.support import fetch_weights
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "refund", "repayment", "", "a " * 500]

@@ -15,8 +15,7 @@ from competition.models.neural import hardware
 from competition.models.pretrained import backbone
 from competition.models.pretrained.entailment import Entailment
 from competition.models.stacking.gate import Gate, GateSettings, word_overlap
-from competition.settings import build_settings, preset_layer
-from tests.support import encode, fetch_weights, sample_rows
+from tests.support import encode, fetch_weights, sample_rows, sized_settings
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon?", "why do cats purr " * 10]
 ROWS = sample_rows()[1:]
@@ -184,7 +183,7 @@ def test_the_gate_can_pass_over_uncertain_pairs_that_share_little():
 
 @pytest.mark.parametrize(("preset", "rows"), [("cpu", 64_000), ("overnight", 400_000)])
 def test_only_cpu_on_a_large_set_cuts_the_transformers_work(preset, rows):
-    settings = build_settings(preset_layer(preset, rows))
+    settings = sized_settings(preset, rows)
     assert settings.gate.least_shared == settings.transformer.frozen_share == 0
     assert settings.transformer.question_marks
     assert not settings.transformer.bfloat16_on_cpu

@@ -23,8 +23,8 @@ from competition.models.pretrained import hub, sentence_files
 from competition.models.pretrained.backbone import text_as_array
 from competition.models.pretrained.encoder import Encoder
 from competition.runtime.array_files import from_safetensors, to_safetensors
-from competition.scoring.encoders import ENGLISH, MULTILINGUAL
-from competition.scoring.manifest import load_stored, with_manifest, write_files
+from competition.serving.encoders import ENGLISH, MULTILINGUAL
+from competition.serving.manifest import load_stored, with_manifest, write_files
 from competition.settings import PRESETS
 from tests.support import ROOT, fetch_weights, python
 

@@ -1,0 +1,1 @@
+"""How the starter, and models trained from it, prepare a text and a pair."""

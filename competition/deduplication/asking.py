@@ -1,0 +1,81 @@
+"""Chooses the pairs whose answers would join or split the most rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit
+
+from competition.deduplication.answers import answered_groups
+from competition.deduplication.linkage import row_dots
+from competition.deduplication.links import APART_SCORE, ScoredLinks
+from competition.deduplication.matching import Answers
+from competition.deduplication.review import OPEN
+from competition.features.arrays import Array
+from competition.search.dense import Dense
+
+# The chance that two groups are one rises with their mean closeness, as a logistic curve.
+EVEN_CLOSENESS, STEEPNESS = 0.7, 15.0
+# An answer counts by the root of the pairs of rows that it affects, as the chances are rough.
+SIZE_POWER = 0.5
+# One pair in this many checks a merge, which shows whether the model merges too much.
+CHECK_EVERY = 10
+PARTED_EVERY = 3
+
+
+def possible_joins(
+    kept: Array, sizes: Array, links: ScoredLinks, scores: Array, dense: Dense | None
+) -> Array:
+    """Return pairs of kept questions whose groups a link joins, [pair, side], best first.
+
+    `kept` is given for each end that a link may have, and `sizes` for each kept question.
+    """
+    count = len(sizes)
+    usable = kept[links.first] != kept[links.second]
+    ends = np.sort([kept[links.first], kept[links.second]], axis=0)[:, usable]
+    best = pd.Series(scores[usable]).groupby(ends[0] * count + ends[1]).max()
+    first, second = np.divmod(best.index.to_numpy(np.int64), count)
+    chances = expit(best.to_numpy())
+    if dense:
+        shares = (1 / np.bincount(kept)[kept]).astype(np.float32)
+        members = sparse.csr_array((shares, (kept, np.arange(len(kept)))), (count, len(kept)))
+        closeness = dense.closeness(row_dots(members @ dense.vectors, first, second))
+        chances = expit(STEEPNESS * (closeness - EVEN_CLOSENESS))
+    values = chances * (sizes[first] * sizes[second]) ** SIZE_POWER
+    order = np.argsort(-values, kind="stable")
+    # Pairs that a rule parts teach the regression nothing, so they take only some of the places.
+    is_parted = (best.to_numpy() <= APART_SCORE)[order]
+    places = np.arange(len(order))
+    places = np.where(is_parted, np.maximum(places, PARTED_EVERY * is_parted.cumsum()), places)
+    return np.column_stack([first, second])[order[np.argsort(places, kind="stable")]]
+
+
+def possible_splits(members: Array, kept: Array, sizes: Array, logits: Array) -> Array:
+    """Return the model's merges as [pair, side], with the most doubtful in large groups first."""
+    values = expit(-logits) * (sizes[kept] - 1) ** SIZE_POWER
+    return np.column_stack([members, kept])[np.argsort(-values, kind="stable")]
+
+
+def worth_asking(joins: Array, splits: Array, asked: Answers) -> Iterator[tuple[int, int]]:
+    """Yield no pair that was `asked` before, or whose answer would follow from other answers."""
+    seen = set(map(frozenset, zip(asked.first.tolist(), asked.second.tolist(), strict=True)))
+    # An open pair may yet be answered with 1, and then settle others.
+    hoped = asked._replace(labels=np.where(asked.labels == OPEN, 1, asked.labels))
+    answered = answered_groups(hoped.given, source=None)
+
+    def unsettled(pairs: Array) -> Iterator[tuple[int, int]]:
+        for one, other in map(np.ndarray.tolist, pairs):
+            is_settled = answered.root(one) == answered.root(other) or answered.objection(
+                one, other
+            )
+            if not is_settled and frozenset((one, other)) not in seen:
+                answered.join(one, other)
+                yield one, other
+
+    checks = unsettled(splits)
+    for number, pair in enumerate(unsettled(joins), 1):
+        yield pair
+        if number % (CHECK_EVERY - 1) == 0 and (check := next(checks, None)):
+            yield check
+    yield from checks

@@ -1,0 +1,51 @@
+"""`dedupe --report`: one offline page of the groups and the near misses."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from competition.deduplication.near_misses import CAUSES
+from competition.errors import InputError
+from competition.runtime.files import require_output_file, text_output
+from competition.runtime.pages import render_page
+
+OUR_TITLE = b"<title>Groups of duplicate questions</title>"  # as every release has written it
+
+
+def require_page_room(path: Path) -> None:
+    require_output_file(path, ".html")
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
+            if OUR_TITLE not in file.read(1000):
+                raise InputError(
+                    f"{path}: this program did not write it, and it would be lost. Move it, or "
+                    "name another --report."
+                )
+
+
+def write_groups_page(path: Path, rows: pd.DataFrame, is_against: bool) -> None:
+    """List the groups that lose a row, from the largest down, and then the near misses."""
+    has_ids = "id" in rows
+    rows = rows.assign(shown_id=rows["id"] if has_ids else range(1, len(rows) + 1))
+    shown = rows[rows["group"].isin(rows["group"][~rows["keep"]])].sort_values(
+        ["group_size", "group", "keep", "probability"], ascending=[False, True, False, False]
+    )
+    groups: dict[int, list[dict[Any, Any]]] = {}
+    for member in shown.to_dict("records"):
+        groups.setdefault(member["group"], []).append(member)
+    page = render_page(
+        Path(__file__).with_name("groups.html.jinja"),
+        groups=groups,
+        near_misses=rows[rows["similar"] != ""].to_dict("records"),
+        causes=CAUSES,
+        id_heading="Id" if has_ids else "Row",
+        rows=len(rows),
+        dropped=int((~rows["keep"]).sum()),
+        threshold=rows.attrs["threshold"],
+        is_against=is_against,
+        has_match_ids=is_against and "match_id" in rows,
+    )
+    require_page_room(path)
+    with text_output(path) as file:
+        file.write(page)

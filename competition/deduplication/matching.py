@@ -1,0 +1,135 @@
+"""Finds the questions that a review file's rows are about, in a list that may have been edited."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from competition.cleaning.details import find_details
+from competition.deduplication.entries import Entries
+from competition.features.arrays import Array
+from competition.features.tokens import flags
+from competition.runtime.log import warn
+
+# A text is nearly unchanged after this many edits of a character, or a tenth of its length.
+FEW_EDITS, CHARACTERS_AN_EDIT = 2, 10
+
+
+class Answers(NamedTuple):
+    """Pairs of a list's entries. A question that has left the list is numbered after them."""
+
+    first: Array
+    second: Array
+    labels: Array  # as in `read_review`
+    lines: Array  # in the review file
+
+    def take(self, rows: Array) -> "Answers":
+        return Answers(*(column[rows] for column in self))
+
+    @property
+    def given(self) -> "Answers":
+        """Those that say 1 or 0."""
+        return self.take(self.labels >= 0)
+
+    def within(self, count: int) -> "Answers":
+        """Those whose questions are both among the list's `count` entries."""
+        return self.take(np.maximum(self.first, self.second) < count)
+
+
+def match_answers(entries: Entries, review: pd.DataFrame, source: object) -> Answers:
+    """An answer holds in each partition that has its questions. A `source` gets warnings."""
+    review = _with_current_texts(entries, review)
+    named = pa.array([*review["question1"], *review["question2"]], entries.questions.type)
+    places: dict[str, dict[int, int]] = defaultdict(dict)  # each text's entry in each partition
+    for entry in np.flatnonzero(flags(pc.is_in(entries.questions, named))).tolist():
+        places[entries.questions[entry].as_py()][int(entries.partitions[entry])] = entry
+    gone: dict[tuple[str, int], int] = {}
+
+    def number(text: str, partition: int) -> int:
+        if places[text]:
+            return places[text][partition]
+        return gone.setdefault((text, partition), len(entries.questions) + len(gone))
+
+    rows, lacking, crossing = [], [], []
+    for one, other, label, line in review[["question1", "question2", "label", "line"]].to_numpy():
+        if places[one] and places[other]:
+            partitions = places[one].keys() & places[other].keys()
+        else:
+            partitions = {*places[one], *places[other]} or {0}
+            if label >= 0:
+                lacking.append(line)
+        if label == 1 and not partitions:
+            crossing.append(line)
+        rows += [(number(one, part), number(other, part), label, line) for part in partitions]
+
+    if source and lacking:
+        warn(
+            f"{source}: {len(lacking):,} answer(s), the first on line {lacking[0]}, name a "
+            "question that this list lacks. If a spreadsheet has changed its text, restore that."
+        )
+    if source and crossing:
+        warn(
+            f"{source}: {len(crossing):,} answer(s) of 1, the first on line {crossing[0]}, are not "
+            "followed, as their rows differ in a --same column."
+        )
+    return Answers(*np.array(rows, np.int64).reshape(-1, 4).T)
+
+
+def _with_current_texts(entries: Entries, review: pd.DataFrame) -> pd.DataFrame:
+    """Replace each text that has been mended in the list by the mended one."""
+    if review.empty:
+        return review
+    questions = entries.questions.to_pylist()
+    listed = set(questions)
+    texts_of_id = _trusted_ids(entries, questions, review)
+
+    def current(text: str, row_id: str, partner: str, label: int) -> str:
+        if text in listed:
+            return text
+        for now in texts_of_id.get(row_id, ()):
+            if now != partner and _is_nearly_unchanged(text, now):
+                return now
+        if label == 0:  # it can only keep rows apart, so spelling alone is evidence enough
+            alike = process.extract(text, questions, scorer=OSA.distance, score_cutoff=FEW_EDITS)
+            return next((now for now, _, _ in alike if now != partner), text)
+        return text
+
+    first, second, labels = review["question1"], review["question2"], review["label"]
+    return review.assign(
+        question1=list(map(current, first, review["id1"], second, labels)),
+        question2=list(map(current, second, review["id2"], first, labels)),
+    )
+
+
+def _trusted_ids(
+    entries: Entries, questions: list[str], review: pd.DataFrame
+) -> dict[str, list[str]]:
+    """Return the list's texts by id, or nothing if its rows have been numbered again."""
+    if entries.row_ids is None:
+        return {}
+    texts_of_id = defaultdict(list)
+    for row_id, entry in zip(entries.row_ids.to_pylist(), entries.of_row.tolist(), strict=True):
+        if row_id and entry >= 0:
+            texts_of_id[row_id].append(questions[entry])
+    recorded: dict[str, set[str]] = defaultdict(set)
+    for side in "12":
+        for text, row_id in zip(review[f"question{side}"], review[f"id{side}"], strict=True):
+            if row_id in texts_of_id:
+                recorded[text].add(row_id)
+    for text in recorded.keys() & set(questions):
+        if not any(text in texts_of_id[row_id] for row_id in recorded[text]):
+            return {}  # this text now stands under another id, and its old id names another text
+    return texts_of_id
+
+
+def _is_nearly_unchanged(old: str, new: str) -> bool:
+    limit = max(FEW_EDITS, len(old) // CHARACTERS_AN_EDIT)
+    if OSA.distance(old.lower(), new.lower(), score_cutoff=limit) > limit:
+        return False
+    sequences = find_details(pa.array([old, new], pa.large_string())).sequence
+    return bool(sequences[0] == sequences[1])  # another number makes another question

@@ -1,0 +1,143 @@
+"""The `tune` verb."""
+
+import os
+import time
+import warnings
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from competition.errors import FitError, InputError
+from competition.experiments.tuning.outputs import (
+    read_best,
+    require_history_room,
+    write_best,
+    write_history,
+)
+from competition.experiments.tuning.storage import open_storage
+from competition.experiments.tuning.study import EARLY_STEP, HALVING, LATE_STEP, open_study
+from competition.experiments.tuning.targets import Target, base_model_target, booster_target
+from competition.inputs import open_run, with_data
+from competition.models.registry import BASE_MODELS
+from competition.models.stacking.boosters import BOOSTERS
+from competition.options import Options
+from competition.runtime.files import require_writable
+from competition.runtime.log import inform
+from competition.settings import chosen_settings
+
+FAR_FEWER_ROWS = 0.5
+
+
+def tune_model(
+    options: Options,
+    model: str,
+    stack: str | None,
+    trials: int,
+    timeout: float | None,
+    url: str | None,
+) -> str:
+    """Add trials to the model's study, write `best.toml`, and return a verdict to show."""
+    if model not in (*BASE_MODELS, *BOOSTERS):
+        raise InputError(f"--model {model}: choose among {', '.join([*BASE_MODELS, *BOOSTERS])}.")
+    options = with_data(replace(options, models=model) if model in BASE_MODELS else options)
+    out = options.out
+    config = chosen_settings(options.config, None)
+    require_writable(out)
+    read_best(out)  # if it is spoiled, say so before the first trial
+    with open_storage(url, out) as storage, open_run(options) as (inputs, compute):
+        stack = stack or ("final" if inputs.test else "text")
+        target = (
+            booster_target(model, f"{stack}_stack", inputs, compute)
+            if model in BOOSTERS
+            else base_model_target(model, inputs, compute)
+        )
+        study = open_study(storage, target, options.seed, shared=url is not None)
+        require_history_room(out, study.study_name)
+
+        def save(*_: object) -> None:
+            complete = study.get_trials(states=[TrialState.COMPLETE])
+            if complete:
+                write_best(out, config, target.section, _changes(study, target))
+            write_history(out, study.study_name, [_summary(trial) for trial in study.trials])
+
+        deadline = np.inf if timeout is None else time.monotonic() + timeout
+        study.optimize(
+            lambda trial: _cross_validate(trial, target, deadline),
+            n_trials=trials,
+            timeout=timeout,
+            catch=FitError,
+            callbacks=[save],
+        )
+        save()
+        is_sampled = options.rows or inputs.recipe.settings.tune_share <= FAR_FEWER_ROWS
+        return _verdict(study, out / "best.toml", bool(is_sampled))
+
+
+def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> float:
+    trial.set_user_attr("process", os.getpid())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Fixed parameter")
+        target.search_space(trial)
+    settings = target.settings.model_copy(update=trial.params)
+    first_step = 0
+    losses: list[float] = []
+
+    def report(loss: float, step: int, done: str) -> None:
+        trial.report(loss, step)
+        poor = trial.should_prune() and not trial.user_attrs.get("preset")
+        if len(losses) < target.folds and (poor or time.monotonic() > deadline):
+            why = "pruned" if poor else "out of time"
+            inform(f"Trial {trial.number}: {why} after {done}, at {loss:.5f} with {trial.params}")
+            raise optuna.TrialPruned
+
+    try:
+        for rung, loss in enumerate(target.early_losses(settings)):
+            report(loss, EARLY_STEP * HALVING**rung, f"early try {rung + 1}")
+            first_step = LATE_STEP
+        with closing(target.fold_losses(settings)) as folds:
+            for fold, loss in enumerate(folds):
+                losses.append(loss)
+                report(float(np.mean(losses)), first_step + fold, f"{fold + 1} fold(s)")
+    except FitError as error:
+        inform(f"Trial {trial.number}: failed. {error}")
+        raise
+    inform(f"Trial {trial.number}: {np.mean(losses):.5f} with {trial.params}")
+    return float(np.mean(losses))
+
+
+def _summary(trial: FrozenTrial) -> tuple[int, str, float | None]:
+    loss = trial.value if trial.state == TrialState.COMPLETE else None
+    return trial.number, trial.state.name.lower(), loss
+
+
+def _changes(study: optuna.Study, target: Target) -> dict[str, object]:
+    """Leave out all else, as the preset has other values for it at other sizes of data."""
+    start = target.settings.model_dump()
+    return {name: value for name, value in study.best_params.items() if value != start[name]}
+
+
+def _verdict(study: optuna.Study, best_file: Path, is_sampled: bool) -> str:
+    complete = study.get_trials(states=[TrialState.COMPLETE])
+    if not complete:
+        return f"Study {study.study_name}: no trial has finished yet. Run again to continue."
+    verdict = (
+        f"Study {study.study_name}, {len(study.trials)} trials: "
+        f"best log loss {study.best_value:.5f}"
+    )
+    presets = [trial.value for trial in complete if trial.user_attrs.get("preset") and trial.value]
+    if presets and presets[0] <= study.best_value:
+        return f"{verdict}. No trial gained over the preset's settings, so keep the preset."
+    if presets:
+        gain = presets[0] - study.best_value
+        verdict += f", a gain of {gain:.5f} over the preset's {presets[0]:.5f}"
+    verdict += f".\nUse it with --config {best_file}"
+    if is_sampled:
+        verdict += (
+            "\nThe winner was not checked on all rows, and a sample favours stronger penalties and "
+            "higher learning rates. Run with and without it, and use `qqp compare`."
+        )
+    return verdict

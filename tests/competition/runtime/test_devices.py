@@ -1,0 +1,177 @@
+"""Choosing a device, sharing cards between workers, and the notebook."""
+
+import os
+import shutil
+import time
+import warnings
+from itertools import pairwise
+
+import nbclient
+import nbformat
+import pytest
+import torch
+
+from competition import InputError, inputs
+from competition.models.neural import training
+from competition.models.stacking.boosters import XGBoost
+from competition.options import Options
+from competition.runtime import devices, workers
+from competition.runtime.cache import Checkpoint
+from competition.runtime.compute import Compute
+from competition.runtime.jobs import Work
+from competition.runtime.workers import Processes, sole_use_of_card
+from tests.support import ROOT, SAMPLE, TINY, contents, read_csv, run_options
+
+settle = devices.local_device.__wrapped__
+
+
+def test_a_card_with_no_kernels_is_passed_over_or_named(monkeypatch, caplog):
+    def no_kernels(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nMore advice")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernels)
+    assert settle("auto") == "cpu"
+    assert "no kernel image" in caplog.text
+    with pytest.raises(InputError, match=r"no kernel image.*CUDA 12\.6"):
+        settle("cuda")
+
+
+def test_a_busy_card_gets_no_advice_to_reinstall_and_a_working_one_is_used(monkeypatch):
+    chosen, working, ones = [], [], torch.ones
+
+    def busy(*shape, device):
+        if device not in working:
+            raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+        return ones(*shape)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    monkeypatch.setattr(torch, "ones", busy)
+    with pytest.raises(InputError, match=r"exclusive-process mode\. Or use"):
+        settle("cuda")
+    working.append("cuda:2")
+    assert (settle("auto"), chosen) == ("cuda", [2])
+
+
+class OnlyCard3Works:
+    """When a worker unpickles this, it gets a stand-in for the test of its card."""
+
+    def __reduce__(self):
+        return let_only_card_3_work, ()
+
+
+def let_only_card_3_work():
+    problem = None if os.environ["CUDA_VISIBLE_DEVICES"] == "3" else "it is broken"
+    workers.device_problem = devices.device_problem = lambda device: problem
+
+
+def name_card(shared, item, task):
+    return item, os.environ["CUDA_VISIBLE_DEVICES"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cards", "used"), [(("5", "3"), "3"), (("7",), "-1")])
+def test_jobs_go_to_the_cards_that_work_or_else_stay_here(cards, used, monkeypatch, caplog):
+    monkeypatch.setattr("competition.runtime.jobs.local_device", str)
+    works = [Work(number, device="cuda") for number in range(3)]
+    done = Processes(2, cards).map(name_card, OnlyCard3Works(), works, lambda amount: None)
+    assert sorted(result for _, result in done) == [(number, used) for number in range(3)]
+    assert caplog.text.count(f"without a worker on card {cards[0]}: it is broken") == 1
+
+
+def test_the_sample_needs_no_download_with_a_card():
+    options, card = Options(data=SAMPLE, vectors="train"), Compute(device="cuda")
+    recipe = inputs._read_inputs(options, card).recipe
+    assert (recipe.preset, recipe.settings.models) == ("cpu", ["gru", "attention", "ngram"])
+
+
+def test_a_gpu_that_pytorch_cannot_see_is_mentioned(monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert settle("auto") == "cpu"
+    assert "has a GPU" not in caplog.text
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU 0: Tesla T4")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    assert settle("auto") == "cpu"
+    assert "has a GPU" in caplog.text
+
+
+def test_an_old_driver_is_named(monkeypatch):
+    monkeypatch.setattr(
+        torch.cuda, "is_available", lambda: warnings.warn("The driver is too old", stacklevel=1)
+    )
+    with pytest.raises(InputError, match=r"driver is too old.*580"):
+        settle("cuda")
+
+
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a card")
+def test_xgboost_falls_back_by_itself(caplog):
+    assert not XGBoost.works_on_cuda()
+    assert devices.booster_device("cuda") == "cpu"
+    assert "XGBoost" in caplog.text
+
+
+def hold_card(folder, item, advance):
+    # Wait for all four workers, so that each gets one item.
+    (folder / str(item)).touch()
+    deadline = time.monotonic() + 120
+    while len(list(folder.iterdir())) < 4 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    with sole_use_of_card():
+        started = time.time()
+        time.sleep(0.2)
+        return os.environ["CUDA_VISIBLE_DEVICES"], started, time.time()
+
+
+@pytest.mark.slow
+def test_two_workers_share_each_card_and_train_on_it_in_turn(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    done = Processes(2, devices.cards()).map(
+        hold_card, tmp_path, map(Work, range(4)), lambda amount: None
+    )
+    held = sorted(result for _, result in done)
+    assert [card for card, _, _ in held] == ["3", "3", "5", "5"]
+    assert all(one[2] <= other[1] for one, other in pairwise(held) if one[0] == other[0])
+
+
+@pytest.mark.slow
+def test_a_run_resumes_inside_a_fit(qqp, finished, tmp_path, monkeypatch):
+    save, saves = Checkpoint.save, []
+
+    def save_then_stop(self, state):
+        save(self, state)
+        saves.append(self.name)
+        if len(saves) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(Checkpoint, "save", save_then_stop)
+    qqp(*run_options(tmp_path), status=130)
+    qqp(*run_options(tmp_path))
+    assert saves.count(saves[0]) == 6  # two epochs of three batches, each done once
+    assert contents(tmp_path / "cache") == contents(finished / "cache")
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_from_kaggles_folder_to_a_submission(finished, tmp_path, monkeypatch):
+    data, working = tmp_path / "input" / "quora-question-pairs", tmp_path / "working"
+    shutil.copytree(SAMPLE, data)
+    (data / "sample_submission.csv").write_text("test_id,is_duplicate\n")
+    before = contents(data)
+    notebook = nbformat.read(ROOT / "notebooks" / "kaggle.ipynb", as_version=4)
+    assert len(notebook.cells) < 10
+    options = {"config": str(TINY), "vectors": "train", "device": "cpu"}
+    notebook.cells[
+        1
+    ].source += (
+        f"\nINPUT, WORKING, OPTIONS = Path({str(data.parent)!r}), Path({str(working)!r}), {options}"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    nbclient.execute(notebook, cwd=tmp_path, timeout=300)
+    assert read_csv(working / "submission.csv") == read_csv(finished / "out" / "submission.csv")
+    assert "run report" in notebook.cells[-1].outputs[0].data["text/html"]
+    assert contents(data) == before

@@ -1,0 +1,116 @@
+"""A run's settings follow from its preset, the facts and the user's own choices."""
+
+import json
+
+import pytest
+
+from competition.layers import flattened
+from competition.serving.encoders import ENGLISH
+from competition.settings import PRESETS
+from tests.support import recipe_for, sized_settings
+
+
+@pytest.fixture
+def backbone(tiny_starter, tiny_entailment):
+    return {"transformer": {"backbone": tiny_entailment}}
+
+
+@pytest.mark.parametrize(
+    ("preset", "uses_starter", "rows", "fine_tunes"),
+    [
+        ("cpu", True, 1999, False),
+        ("cpu", True, 2000, True),
+        ("cpu", False, 19_999, False),
+        ("cpu", False, 20_000, True),
+        ("overnight", True, 300, True),
+    ],
+)
+def test_which_sets_of_pairs_fine_tune_a_transformer(
+    backbone, preset, uses_starter, rows, fine_tunes
+):
+    settled = recipe_for(preset, backbone | {"starter": uses_starter}, training_pairs=rows)
+    assert ("transformer" in settled.settings.models) == fine_tunes
+
+
+def test_many_groups_spare_the_entailment_model_unless_the_user_says_otherwise(backbone):
+    def settings(count, preset="cpu", **chosen):
+        facts = {"has_groups": True, "questions": count, "training_pairs": 5 * count}
+        return recipe_for(preset, backbone | chosen, **facts).settings
+
+    few, many = settings(500), settings(5000)
+    assert "transformer" not in few.models + many.models
+    assert (few.gate.low, many.gate.low) == (0, 0.3)
+    assert settings(5000, gate={"low": 0.1}).gate.low == 0.1
+    assert not settings(500, graph=True).graph
+    # A transformer shares the gate, so it keeps the preset's.
+    for preset, chosen in (("overnight", {}), ("cpu", {"models": ["ngram", "transformer"]})):
+        assert settings(5000, preset, **chosen).gate == settings(5000, preset, starter=False).gate
+
+
+@pytest.mark.parametrize("has_card", [False, True])
+def test_a_long_test_file_leaves_the_starter_out(tiny_starter, has_card, caplog):
+    short, long = (recipe_for(test_pairs=rows, has_card=has_card) for rows in (20_000, 2_000_000))
+    assert (bool(short.starter), bool(long.starter)) == (True, False)
+    assert "starter = true" in caplog.text
+
+
+def test_a_long_test_file_keeps_the_presets_pace_beside_the_starter(backbone):
+    short, long = (
+        recipe_for("cpu", backbone | {"starter": True}, training_pairs=3000, test_pairs=rows)
+        for rows in (1000, 1_000_000)
+    )
+    assert (short.settings.chunk_rows, "transformer" in short.settings.models) == (250, True)
+    assert (long.settings.chunk_rows, "transformer" in long.settings.models) == (25_000, False)
+
+
+def test_quoras_pairs_get_the_starter_only_if_it_is_asked_for(tiny_starter, caplog):
+    assert not recipe_for(is_quoras=True).starter
+    assert not recipe_for(chosen={"starter": "auto"}, is_quoras=True).starter
+    assert recipe_for(chosen={"starter": True}, is_quoras=True).starter
+    assert "flatters" in caplog.text
+
+
+def test_a_sample_gets_the_whole_files_models_and_gate(backbone):
+    full, small = (
+        recipe_for("cpu", backbone, training_pairs=rows, file_pairs=300_000, questions=500_000)
+        for rows in (300_000, 3000)
+    )
+    assert [one.name for one in small.sources] == [one.name for one in full.sources]
+    assert (small.settings.gate, small.settings.shortcut) == (full.settings.gate, 0.03)
+    assert small.settings.gru.units < full.settings.gru.units
+
+
+def test_bfloat16_starts_just_above_64000_pairs():
+    settings = [sized_settings("cpu", pairs).transformer for pairs in (64_000, 64_001)]
+    assert [one.bfloat16_on_cpu for one in settings] == [False, True]
+
+
+@pytest.mark.parametrize("preset", ["cpu", "overnight", "gpu"])
+def test_every_preset_goes_on_offline(preset, caplog):
+    settled = recipe_for(preset, {"transformer_min_rows": 0})
+    assert [one.name for one in settled.sources] == ["features", "gru", "attention", "ngram"]
+    assert "Going on without the encoder" in caplog.text
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("pairs", [200, 300_000])
+def test_settled_settings_hold_no_auto_and_settle_to_themselves(
+    backbone, tiny_encoder, monkeypatch, preset, pairs
+):
+    for role in ENGLISH:
+        monkeypatch.setitem(ENGLISH, role, tiny_encoder)
+    facts = {"training_pairs": pairs, "questions": 2 * pairs}
+    settled = recipe_for(preset, backbone, **facts)
+    values = settled.settings.model_dump()
+    assert "auto" not in flattened(values).values()
+    again = recipe_for("quick", values, has_card=True, **facts)
+    assert again.settings == settled.settings
+    assert [one.name for one in again.sources] == [one.name for one in settled.sources]
+
+
+def test_a_run_records_each_rule_with_its_changes_and_reason(finished):
+    metrics = json.loads((finished / "out" / "metrics.json").read_bytes())
+    rules = {one["rule"]: one for one in metrics["rules"]}
+    assert rules["fold_grouping"]["changes"] == {"fold_grouping": "rows"}
+    assert "gru.units" not in rules["model_sizes"]["changes"]  # the user chose it
+    assert "transformer_min_rows" in rules["transformer"]["reason"]
