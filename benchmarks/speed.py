@@ -36,7 +36,8 @@ def timed(name: str, pairs: int, work: Callable[[], object], baseline: float | N
     stopwatch = Stopwatch()
     with stopwatch.stage(name):
         work()
-    return row(name, pairs, *stopwatch.stages[name], baseline)
+    cost = stopwatch.stages[name]
+    return row(name, pairs, cost.seconds, cost.peak_gib, baseline)
 
 
 def row(name: str, pairs: int, seconds: float, peak_gib: float, baseline: float | None) -> Row:
@@ -108,7 +109,7 @@ def startup(arguments: argparse.Namespace, baseline: float | None) -> Iterator[R
     quickly = (
         f"from competition.cli.startup import trimmed_imports\nwith trimmed_imports(): {loading}"
     )
-    for name, code in {"plain imports": loading, "quick imports": quickly}.items():
+    for name, code in {"plain imports": loading, "trimmed imports": quickly}.items():
         start = partial(subprocess.run, [sys.executable, "-c", code], check=True)
         yield min((timed(name, 1, start) for _ in range(3)), key=lambda row: float(str(row[1])))
 
@@ -130,10 +131,11 @@ def stages(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Ro
     train_rows, test_rows = (metrics["inputs"][role]["rows"] for role in ("train", "test"))
     for name, cost in metrics["stages"].items():
         if name.startswith("test"):
-            yield row(name, test_rows, **cost, baseline=baseline)
+            yield row(name, test_rows, cost["seconds"], cost["peak_gib"], baseline)
         else:
-            both = name in ("read", "graph", "outputs")
-            yield row(name, train_rows + both * test_rows, **cost, baseline=None)
+            has_both = name in ("read", "graph", "outputs")
+            rows = train_rows + test_rows if has_both else train_rows
+            yield row(name, rows, cost["seconds"], cost["peak_gib"], None)
 
 
 def main() -> None:

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 from competition.errors import InputError
 
 if TYPE_CHECKING:
-    from competition.api import pair_features, run, train
+    from competition.api import pair_features, run, train, tune
     from competition.deduplication.dedupe import dedupe
     from competition.estimator import DuplicateClassifier
+    from competition.experiments.blending import blend
+    from competition.experiments.comparison import compare
+    from competition.experiments.leaderboard import runs
     from competition.search.index import Index
     from competition.serving.model import Model
 
@@ -19,10 +22,14 @@ __all__ = [
     "Index",
     "InputError",
     "Model",
+    "blend",
+    "compare",
     "dedupe",
     "pair_features",
     "run",
+    "runs",
     "train",
+    "tune",
 ]
 __version__ = "0.4.0"
 
@@ -39,6 +46,10 @@ _HOMES = {
     "dedupe": "deduplication.dedupe",
     "train": "api",
     "run": "api",
+    "tune": "api",
+    "compare": "experiments.comparison",
+    "blend": "experiments.blending",
+    "runs": "experiments.leaderboard",
     "pair_features": "api",
     "DuplicateClassifier": "estimator",
 }

@@ -1,10 +1,11 @@
 """Training from Python. The arguments mean what the command line's options do."""
 
+import html
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -17,12 +18,12 @@ from competition.features.corpus import Corpus
 from competition.features.text import NAMES, text_features
 from competition.inputs import open_run
 from competition.kaggle.prior import check_prior
-from competition.options import Options
+from competition.options import DEFAULT_OUT, Options
 from competition.pipeline import run_pipeline, run_stages
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.reading.questions import pair_blocks
 from competition.reading.vector_sources import find_vectors
-from competition.runtime.scratch import Scratch
+from competition.runtime.scratch import Scratch, scratch_folder
 from competition.serving.model import Device, Model
 from competition.serving.scores_file import typed_ids
 from competition.training.feature_file import plain_lexicon
@@ -72,6 +73,14 @@ class RunResult:
         if made := outcome.submission:
             ids = typed_ids(made.test.ids).to_pandas()
             self.submission = pd.DataFrame({"test_id": ids, "is_duplicate": made.probabilities})
+
+    def __repr__(self) -> str:
+        return f"{self._outcome.score_table.round(4)}\n{self._outcome.judgement.verdict}"
+
+    def _repr_html_(self) -> str:
+        """What a notebook displays."""
+        table = self._outcome.score_table.to_html(float_format="{:.4f}".format, na_rep="")
+        return f"{table}<p>{html.escape(self._outcome.judgement.verdict)}</p>"
 
     @cached_property
     def model(self) -> Model:
@@ -129,7 +138,7 @@ def run(
         raise InputError("name is a run's name in the history/ of `out`. Pass `out` too.")
     scratch = Scratch()  # the test pairs' columns must wait somewhere
     arguments |= {"cache": Path(cache or scratch.name), "out": Path(out or "")}
-    arguments |= {"test_prior": str(test_prior), "extra": _flat_extra(extra)}
+    arguments["test_prior"] = str(test_prior)
     options = Options(**arguments)
     if out is not None:
         return RunResult(run_pipeline(options), device, scratch)
@@ -138,11 +147,42 @@ def run(
         return RunResult(run_stages(inputs, options.test_prior, compute), device, scratch)
 
 
-def _flat_extra(extra: Any) -> list[Any] | None:
-    """Take one training and one test table, or a list of such tuples."""
-    if extra and all(isinstance(one, tuple) for one in extra):
-        return [table for tables in extra for table in tables]
-    return extra and list(extra)
+def tune(
+    train: Any,
+    test: Any = None,
+    *,
+    model: str,
+    trials: int = 20,
+    stack: Literal["final", "text"] | None = None,
+    timeout: float | None = None,
+    storage: str | None = None,
+    preset: str | None = None,
+    config: Config = None,
+    vectors: File | None = None,
+    seed: int = 0,
+    models: Iterable[str] | None = None,
+    columns: ColumnNames = None,
+    encoding: str = "utf-8",
+    device: Device = "auto",
+    threads: int | None = None,
+    cache: File | None = None,
+    extra: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
+    rows: int | None = None,
+    out: File = DEFAULT_OUT,
+) -> pd.DataFrame:
+    """Search one model's settings, and write the study and `best.toml` in `out`.
+
+    Returns the study's trials, best first. The table's `attrs` hold the `verdict`, the `gain` with
+    its `error`, whether it `is_clear`, and the path of the `config`.
+    """
+    arguments = {name: value for name, value in locals().items() if hasattr(Options, name)}
+    from competition.experiments.tuning.tune import tune_model  # Optuna is slow to import
+
+    if train is None or stack not in (None, "final", "text"):
+        raise InputError("tune takes labelled pairs, and 'final' or 'text' as its stack.")
+    with scratch_folder() as scratch:
+        arguments.update(cache=Path(cache or scratch), out=Path(out))
+        return tune_model(Options(**arguments), model, stack, trials, timeout, storage)
 
 
 def pair_features(

@@ -42,6 +42,7 @@ class Inputs:
     recipe: Recipe
     is_sample: bool
     options: Options
+    parted_copies: int  # pairs whose copies lie in several of the user's own folds
 
 
 def with_data(options: Options) -> Options:
@@ -101,8 +102,7 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
 
     whole = read_training(train_file, reading)
     data = sampled(whole, options.rows, asked.fold_seed) if options.rows else whole
-    if isinstance(data, PairTable):
-        check_own_folds(data, train_file)
+    parted_copies = check_own_folds(data, train_file) if isinstance(data, PairTable) else 0
     test = read_pairs(test_file, reading, "test") if test_file else None
 
     is_sample = options.data == SAMPLE and options.train is None
@@ -121,11 +121,10 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
         require_enough_pairs(train, recipe.settings.folds, train_file)
     extra = Extra({}, {})
     if test:
-        extra_files = [table_source(one, reading) for one in options.extra or ()]
-        extra = read_extra(extra_files, train, test, reading)
+        extra = read_extra(options.extra, train, test, reading)
         warn_of_repeats(train, test)
     require_known_names(recipe.settings.drop, list(extra.train), recipe.settings.cross_encoders)
-    return Inputs(train, test, extra, recipe, is_sample, options)
+    return Inputs(train, test, extra, recipe, is_sample, options, parted_copies)
 
 
 def _train_source(options: Options, reading: Reading) -> InputFile | Frame:

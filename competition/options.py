@@ -18,7 +18,7 @@ class Options:
     no_header: bool = False
     encoding: str = "utf-8"
     vectors: str | PathLike[str] | None = None
-    extra: Sequence[Any] | None = None  # a training and a test table, and then any further two
+    extra: Sequence[Any] | None = None  # training and test tables, as `in_twos` takes them
     preset: str | None = None
     config: str | PathLike[str] | Mapping[str, Any] | None = None
     models: str | Iterable[str] | None = None

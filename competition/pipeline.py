@@ -1,6 +1,7 @@
 """The whole pipeline, top to bottom."""
 
 from competition.experiments.audit import contradictions, warn_of_contradictions
+from competition.experiments.leaks import leak_warning
 from competition.experiments.outcome import Outcome, Submission
 from competition.experiments.outputs import require_room, write_outputs
 from competition.experiments.stages import announce_stages
@@ -70,4 +71,6 @@ def make_submission(
     correction = choose_correction(test_prior, inputs.train, test, final.graph)
     all_logits = final.test_logits | {"final_stack": logits}
     drift, likely_leaks = find_drift(final)
+    if likely_leaks:
+        warn(leak_warning(likely_leaks, "this run"))
     return Submission(test, final, stack, all_logits, correction, drift, likely_leaks)

@@ -27,11 +27,6 @@ def features_of(family: str, meanings: dict[str, str]) -> list[Feature]:
     return [Feature(name, family, meaning) for name, meaning in meanings.items()]
 
 
-def logit_feature(model: str) -> Feature:
-    """Each model's logit is a family of its own."""
-    return Feature(model, model, f"Logit of the {model} model")
-
-
 def offsets_of(lengths: Array) -> Array:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 

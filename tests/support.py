@@ -1,17 +1,15 @@
 """Small data and helpers that the tests share."""
 
 import csv
-import html
-import json
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import textwrap
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -163,23 +161,20 @@ def save_entailment(folder, encoder):
     return str(folder)
 
 
-def in_browser(page, script):
-    """Open a copy of the page in Chromium, and return what this function body returns there."""
+@contextmanager
+def browser_at(path, width=1280, height=720):
+    """Open the page in Chromium, in a window of this size, and yield Playwright's handle on it."""
+    from playwright.sync_api import sync_playwright
+
     program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
     if not program:
         pytest.skip("Chromium is not installed")
-    probe = (
-        f"<script>document.body.dataset.result = JSON.stringify((() => {{{script}}})())</script>"
-    )
-    options = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
-    options += " --disable-background-networking --disable-component-update"
-    options += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        copy = Path(folder, "page.html")
-        copy.write_text(page.read_text("utf-8") + probe, "utf-8")
-        command = [program, *options.split(), f"--user-data-dir={folder}/profile", copy.as_uri()]
-        shown = subprocess.run(command, capture_output=True, timeout=120, check=True).stdout
-    return json.loads(html.unescape(re.search(r'data-result="([^"]*)"', shown.decode())[1]))
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.goto(path.absolute().as_uri())
+        yield page
+        browser.close()
 
 
 def recipe_for(preset="cpu", chosen=None, **facts):

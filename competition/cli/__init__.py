@@ -26,7 +26,7 @@ app = typer.Typer(
 
 for verb in (
     *(training.run, training.features, training.tune),
-    *(runs.importance, runs.compare, runs.blend),
+    *(runs.runs, runs.importance, runs.compare, runs.blend),
     *(scoring.predict, scoring.evaluate),
     *(search.dedupe, search.index, search.search),
 ):

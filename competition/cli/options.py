@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from competition.options import DEFAULT_OUT
+
 if TYPE_CHECKING:
     from competition.reading.layout import Reading
 
@@ -40,6 +42,7 @@ Config = Annotated[Path | None, Option(help="TOML file of settings that override
 Models = Annotated[str | None, Option(help="Base models to train, such as gru,attention,ngram.")]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where networks run.")]
 Out = Annotated[Path, Option(help="Folder of the run's outputs.")]
+RunsFolder = Annotated[Path, Option(help="The --out of the runs, in which names are looked up.")]
 CacheFolder = Annotated[Path, Option(help="Folder of finished stages.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds the models.")]
 Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
@@ -51,7 +54,7 @@ StackName = Annotated[
 ModelFolder = Annotated[
     str | None,
     Option(
-        help="The model/ folder of a run, or 'starter'.",
+        help="A run's name or folder, a model's folder, or 'starter'.",
         show_default="submissions/model, else starter",
     ),
 ]
@@ -81,3 +84,12 @@ def prepared(
 
     with thread_limit(threads):
         yield Reading(encoding, parse_columns(columns), not no_header)
+
+
+def model_named(given: str | None, out: Path = DEFAULT_OUT) -> str | None:
+    """Turn a run's name or folder in `--model` into the folder of its model."""
+    from competition.experiments.history import model_of_run
+
+    if given is None and out != DEFAULT_OUT:
+        return str(out / "model")
+    return model_of_run(out, given)

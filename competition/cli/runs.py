@@ -1,52 +1,76 @@
-"""The verbs that look at finished runs: `importance`, `compare` and `blend`."""
+"""The verbs that look at finished runs: `runs`, `importance`, `compare` and `blend`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from competition.cli.options import (
-    Out,
-    StackName,
-)
-from competition.cli.terminal import print_table, results
+from competition.cli.options import RunsFolder, StackName
+from competition.cli.terminal import decimals, print_table, results
 from competition.errors import InputError
 from competition.options import DEFAULT_OUT
 from competition.runtime.log import inform
 
-if TYPE_CHECKING:
-    from competition.experiments.comparison import SharedRows
-    from competition.experiments.history import PastRun
-
 BAR_WIDTH = 10
-CHANGES_SHOWN = 5
 QUESTION_CHARACTERS = 150
 
 
+def runs(out: RunsFolder = DEFAULT_OUT) -> None:
+    """Rank the runs in history/ by their cross-validated loss."""
+    from competition.experiments import leaderboard
+
+    for _, group in leaderboard.runs(out=out).groupby("group"):
+        records = group.to_dict("records")
+        rows = [
+            [
+                f"{'leak?' if one['likely_leak'] else one['rank']} {one['name']}",
+                decimals(one["log_loss"], 5),
+                "best" if one["rank"] == 1 else _change(one["difference"], one["error"]),
+                decimals(one["minutes"], 1),
+                _printable(one["changed"]),
+            ]
+            for one in records
+        ]
+        title = f"{records[0]['model']} on {records[0]['pairs']:,} training pairs"
+        print_table(["run", "CV log loss", "from the best", "minutes", "changed"], rows, title)
+        for warning in group["likely_leak"][group["likely_leak"] != ""]:
+            print(warning)
+        for lacks, names in group[group["lacks"] != ""].groupby("lacks")["name"]:
+            print(f"No {lacks} kept for: {', '.join(names)}.")
+
+
 def importance(
-    out: Out = DEFAULT_OUT,
+    run: Annotated[
+        Path | None, Argument(help="A run's name or folder.", show_default="the last")
+    ] = None,
+    out: RunsFolder = DEFAULT_OUT,
     stack: StackName = None,
     by: Annotated[Literal["shap", "gain"], Option(help="What to rank features by.")] = "shap",
     top: Annotated[int, Option(min=1, help="Features to show.")] = 25,
 ) -> None:
-    """Rank the features and families of the finished run in --out."""
-    from competition.columns.catalogue import meaning_of
-    from competition.experiments.history import last_importance
+    """Rank the features and families of a finished run."""
+    from competition.experiments.history import find_run, read_importance
 
-    name, features, families = last_importance(out, stack)
-    rows = [
-        [one["family"], *_measures(one), f"{one['permuted']:+.4f}", _bar(one, "permuted", families)]
-        for one in families.to_dict("records")
-    ]
-    print_table(["family", "gain", "|SHAP|", "permuted", ""], rows, f"Families in {name}")
-    print("permuted: the rise in log loss when a family's columns are shuffled.\n")
+    name, families, features = read_importance(find_run(out, run).folder if run else out, stack)
     rows = [
         [
-            one["feature"],
+            _printable(one["family"]),
             *_measures(one),
-            _bar(one, by, features),
-            meaning_of(one["feature"], one["family"]),
+            f"{one['permuted']:+.4f}",
+            _bar(one, "permuted", families),
+            one.get("meaning", ""),
         ]
+        for one in families.to_dict("records")
+    ]
+    print_table(
+        ["family", "gain", "|SHAP|", "permuted", "", "meaning"], rows, f"Families in {name}"
+    )
+    print("permuted: the rise in log loss when a family's columns are shuffled.\n")
+    if features is None:
+        print("This run is from an earlier release, which kept no importances of single features.")
+        return
+    rows = [
+        [_printable(one["feature"]), *_measures(one), _bar(one, by, features), one["meaning"]]
         for one in features.nlargest(top, by).to_dict("records")
     ]
     print_table(["feature", "gain", "|SHAP|", "", "meaning"], rows, f"Features in {name}")
@@ -64,65 +88,59 @@ def _bar(row: Any, measure: str, table: Any) -> str:
 
 def compare(
     names: Annotated[
-        list[str] | None, Argument(help="Two runs' names.", show_default="the last two")
+        list[str] | None, Argument(help="Two runs' names or folders.", show_default="the last two")
     ] = None,
-    out: Out = DEFAULT_OUT,
+    out: RunsFolder = DEFAULT_OUT,
 ) -> None:
     """Show what differs between two runs, and whether the second is better."""
-    from competition.experiments.comparison import differences, loss_changes, shared_rows
-    from competition.experiments.history import past_runs
+    from competition.experiments import comparison
 
     if len(names or ()) not in (0, 2):
         raise InputError("compare takes two runs' names, or none for the last two.")
-    old, new = past_runs(out, names or [])
-    shared = shared_rows(old, new)
-    if differing := differences(old, new):
-        rows = [[key, *map(str, values)] for key, values in differing.items()]
-        print_table(["differs", old.name, new.name], rows)
+    table = comparison.compare(*names or (), out=out)
+    found = table.attrs
+    old, new = found["runs"]
+    if found["differences"]:
+        rows = [[key, *map(_printable, values)] for key, values in found["differences"].items()]
+        print_table(["differs", old, new], rows)
     else:
         print("Nothing differs in the settings, inputs or code.")
 
-    if any(shared.left_out):
-        print(
-            f"Comparing the {len(shared.labels):,} rows whose id and label agree. That left out "
-            f"{shared.left_out[0]:,} of {old.name}'s and {shared.left_out[1]:,} of {new.name}'s."
-        )
-    changes = loss_changes(old, new, shared)
     rows = [
-        [model, f"{change.old_loss:.5f}", f"{change.new_loss:.5f}", str(change)]
-        for model, change in changes.items()
+        [
+            one["model"],
+            decimals(one["old_loss"], 5),
+            decimals(one["new_loss"], 5),
+            _change(one["change"], one["error"]),
+        ]
+        for one in table.reset_index().to_dict("records")
     ]
-    print_table(["CV log loss", old.name, new.name, "change"], rows)
-    model = list(changes)[-1]
-    _print_where_changed(old, new, shared, model)
-    print(f"By {model}, {new.name} is {changes[model].verdict} {old.name}.")
-    _name_leaks([old, new])
-    if not shared.have_same_folds:
-        print("Their folds differ, which changes the loss by itself.")
-
-
-def _print_where_changed(old: "PastRun", new: "PastRun", shared: "SharedRows", model: str) -> None:
-    from competition.experiments.comparison import where_changed
-
-    slices, pairs = where_changed(shared, model, CHANGES_SHOWN)
-    if slices:
-        rows = [[name, f"{size:,}", str(change)] for name, size, change in slices]
-        print_table(
-            ["slice", "pairs", "change"], rows, f"Slices where {model} changed most clearly"
-        )
+    print_table(["CV log loss", old, new, "change"], rows)
+    rows = [
+        [one["slice"], f"{one['pairs']:,}", _change(one["change"], one["error"])]
+        for one in found["slices"]
+    ]
+    if rows:
+        title = f"Slices where {table.index[-1]} changed most clearly"
+        print_table(["slice", "pairs", "change"], rows, title)
     rows = [
         [
             _printable(one["id"]),
             str(one["is_duplicate"]),
-            f"{one['old']:.3f}",
-            f"{one['new']:.3f}",
+            decimals(one["old"], 3),
+            decimals(one["new"], 3),
             "\n".join(_printable(one.get(side, "")) for side in ("question1", "question2")),
         ]
-        for one in pairs.to_dict("records")
+        for one in found["pairs"]
     ]
     if rows:
         title = "Pairs that gained most, and then those that lost most"
-        print_table(["id", "label", old.name, new.name, "questions"], rows, title)
+        print_table(["id", "label", old, new, "questions"], rows, title)
+    print(found["verdict"], *found["notes"], sep="\n")
+
+
+def _change(change: float, error: float) -> str:
+    return f"{change:+.5f} ± {error:.5f}"
 
 
 def _printable(text: object) -> str:
@@ -131,44 +149,22 @@ def _printable(text: object) -> str:
 
 
 def blend(
-    names: Annotated[list[str], Argument(help="Two or more runs' names.")],
+    names: Annotated[list[str], Argument(help="The runs' names or folders.")],
     output: Annotated[Path, Option(help="The .csv file to write.")],
-    out: Out = DEFAULT_OUT,
+    extra: Annotated[
+        list[Path] | None,
+        Option(metavar="OUT_OF_FOLD TEST", help="Your own model's probabilities. Repeatable."),
+    ] = None,
+    out: RunsFolder = DEFAULT_OUT,
 ) -> None:
-    """Mix runs' predictions into one submission."""
-    from competition.experiments.comparison import blend_runs
-    from competition.experiments.history import past_runs
-    from competition.runtime.files import require_output_file, text_output
-    from competition.serving.scores_file import write_scores
+    """Mix runs' predictions, and your own, into one submission."""
+    from competition.experiments import blending
 
-    require_output_file(output, ".csv")
-    runs = past_runs(out, list(dict.fromkeys(names)))
-    mixed = blend_runs(runs)
-    with text_output(output) as file:
-        write_scores(file, [(mixed.test_ids, mixed.probabilities)])
-
-    changes = {run.name: change for run, change in zip(runs, mixed.changes, strict=True)}
+    table = blending.blend(names, output=output, extra=extra, out=out)
     rows = [
-        [name, f"{weight:.3f}", f"{changes[name].old_loss:.5f}"]
-        for name, weight in zip(changes, mixed.weights, strict=True)
+        [_printable(name), decimals(one["weight"], 3), decimals(one["log_loss"], 5)]
+        for name, one in table.iterrows()
     ]
-    best = min(changes, key=lambda name: changes[name].old_loss)
-    rows.append(["blend", "", f"{changes[best].new_loss:.5f}"])
-    print_table(["run", "weight", "CV log loss"], rows)
-    if mixed.weights.max() > 0.9995:
-        print(
-            f"{runs[mixed.weights.argmax()].name} takes all the weight, so the blend is that run."
-        )
-    else:
-        print(f"The blend is {changes[best].verdict} {best}: {changes[best]}.")
-    _name_leaks(runs)
-    inform(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
+    print_table(["member", "weight", "CV log loss"], rows)
+    print(table.attrs["verdict"], *table.attrs["notes"], sep="\n")
     inform(f"Wrote {output}.")
-
-
-def _name_leaks(runs: "list[PastRun]") -> None:
-    from competition.kaggle.drift import leak_warning
-
-    for run in runs:
-        if leaks := run.metrics.get("likely_leaks"):
-            print(leak_warning(leaks, run.name))

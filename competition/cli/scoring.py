@@ -12,13 +12,15 @@ from competition.cli.options import (
     Encoding,
     ModelFolder,
     NoHeader,
+    RunsFolder,
     Threads,
+    model_named,
     prepared,
 )
 from competition.cli.startup import trimmed_imports
 from competition.cli.terminal import print_table
 from competition.errors import InputError
-from competition.options import Options
+from competition.options import DEFAULT_OUT, Options
 from competition.runtime.log import inform
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ def predict(
     encoding: Encoding = Options.encoding,
     device: Device = "auto",
     threads: Threads = None,
+    out: RunsFolder = DEFAULT_OUT,
 ) -> None:
     """Score new pairs with a saved model."""
     if bool(pairs) == bool(pair) or (output and not pairs) or (explain and not pair):
@@ -59,7 +62,7 @@ def predict(
     if output:
         require_output_file(output, ".csv", pairs)
     with prepared(threads, encoding, columns, no_header) as reading:
-        loaded = choose_model(model, device)
+        loaded = choose_model(model_named(model, out), device)
         if pair:
             print(f"{loaded.predict([pair])[0]:.6f}")
             if explain:
@@ -99,6 +102,7 @@ def evaluate(
     encoding: Encoding = Options.encoding,
     device: Device = "auto",
     threads: Threads = None,
+    out: RunsFolder = DEFAULT_OUT,
 ) -> None:
     """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
 
@@ -107,7 +111,9 @@ def evaluate(
     from competition.serving.choice import choose_model
 
     with prepared(threads, encoding, columns, no_header) as reading:
-        labels, logits = labelled_logits(choose_model(model, device), InputFile(pairs), reading)
+        labels, logits = labelled_logits(
+            choose_model(model_named(model, out), device), InputFile(pairs), reading
+        )
     _print_measures(labels, logits, precision)
 
 

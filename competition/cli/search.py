@@ -18,6 +18,7 @@ from competition.cli.options import (
     RetrievalMethod,
     Retriever,
     Threads,
+    model_named,
     prepared,
 )
 from competition.cli.startup import trimmed_imports
@@ -71,6 +72,7 @@ def dedupe(
         require_output_file(output, ".csv", questions, review, against)
     if review:
         require_output_file(review, ".csv", questions, against)
+    model = model_named(model)
     with prepared(threads, encoding, columns, no_header) as reading:
         table = read_questions(InputFile(questions), reading, keep_others=True, keep_renamed=True)
         old: Any = against
@@ -141,6 +143,7 @@ def index(
         from competition.search.index import Index
         from competition.serving.choice import choose_model
 
+    model = model_named(model)
     with prepared(threads, encoding, columns, no_header) as reading:
         if remove:
             with Index.editing(output, device=device) as stored:

@@ -1,6 +1,7 @@
 """Shows the library's log and progress on standard error, and tables on standard output."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -57,3 +58,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     for row in rows:
         table.add_row(*row)
     results.print(table)
+
+
+def decimals(value: float, places: int = 4) -> str:
+    return "" if math.isnan(value) else f"{value:.{places}f}"

@@ -1,7 +1,7 @@
 """The verbs that train: `run`, `features` and `tune`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -19,6 +19,7 @@ from competition.cli.options import (
     Out,
     Preset,
     Rows,
+    RunsFolder,
     Seed,
     StackName,
     Test,
@@ -28,7 +29,7 @@ from competition.cli.options import (
     prepared,
 )
 from competition.cli.startup import trimmed_imports
-from competition.cli.terminal import print_table
+from competition.cli.terminal import decimals, print_table
 from competition.errors import InputError
 from competition.options import DEFAULT_CACHE, DEFAULT_OUT, Options
 from competition.runtime.log import inform
@@ -57,7 +58,7 @@ def run(
     cluster: ClusterAddress = None,
     rows: Rows = None,
     name: Annotated[
-        str | None, Option(help="For compare and blend.", show_default="the time")
+        str | None, Option(help="A named run keeps its model.", show_default="the time")
     ] = None,
 ) -> None:
     """Train everything, and write submission.csv, report.html and model/."""
@@ -67,7 +68,11 @@ def run(
 
     options = with_data(options)
     outcome = run_pipeline(options)
-    _print_scores(outcome.judgement.baselines | outcome.scores)
+    scores = outcome.score_table
+    lines = [[str(model), *map(decimals, row)] for model, row in scores.iterrows()]
+    print_table(["model", *scores.columns], lines)
+    submits = ", and final_stack writes the submission" if outcome.submission else ""
+    print(f"predict and search use text_stack{submits}.")
     print(outcome.judgement.verdict)
     if outcome.submission:
         inform(outcome.submission.correction.reason)
@@ -77,33 +82,14 @@ def run(
         inform(SAMPLE_NOTICE)
 
 
-def _print_scores(scores: dict[str, dict[str, Any]]) -> None:
-    headings = ["model", "CV log loss", "CV accuracy"]
-    rows = []
-    at_prior = "log_loss_at_test_prior"
-    if at_prior in scores["text_stack"]:
-        headings += ["CV log loss at the test prior"]
-    if "test" in scores["text_stack"]:
-        headings += ["test log loss", "test accuracy"]
-    for name, figures in scores.items():
-        values = [figures["log_loss"], figures["accuracy"]]
-        if at_prior in figures:
-            values.append(figures[at_prior])
-        if "test" in figures:
-            values += [figures["test"]["log_loss"], figures["test"]["accuracy"]]
-        rows.append([name, *(f"{value:.4f}" for value in values)])
-    print_table(headings, rows)
-    submits = ", and final_stack writes the submission" if "final_stack" in scores else ""
-    print(f"predict and search use text_stack{submits}.")
-
-
 def features(
     output: Annotated[
         Path, Option(help="The .parquet file to write, or with --from-run a new folder.")
     ],
     pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
     from_run: Annotated[
-        Path | None, Option(help="A run's folder, to write all its training and test columns.")
+        Path | None,
+        Option(help="A run's name or folder, to write all its training and test columns."),
     ] = None,
     train: Annotated[
         Path | None, Option(help="Pairs to take IDF from.", show_default="PAIRS")
@@ -114,12 +100,14 @@ def features(
     encoding: Encoding = Options.encoding,
     seed: Seed = Options.seed,
     threads: Threads = None,
+    out: RunsFolder = DEFAULT_OUT,
 ) -> None:
     """Write the text features of a file of pairs, or a run's whole feature matrix."""
     if from_run and not pairs:
+        from competition.experiments.history import find_run
         from competition.experiments.matrices import write_matrices
 
-        write_matrices(from_run, output, threads)
+        write_matrices(find_run(out, from_run), output, threads)
         return
     if from_run or not pairs:
         raise InputError("Use either: features PAIRS, or: features --from-run FOLDER.")
@@ -162,5 +150,6 @@ def tune(
     """Search a model's settings with Optuna, and write best.toml for --config."""
     options = Options(**{key: value for key, value in locals().items() if hasattr(Options, key)})
     from competition.experiments.tuning.tune import tune_model
+    from competition.inputs import with_data
 
-    print(tune_model(options, model, stack, trials, timeout, storage))
+    print(tune_model(with_data(options), model, stack, trials, timeout, storage).attrs["verdict"])

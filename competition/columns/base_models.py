@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from competition.columns.descriptions import logit_feature
 from competition.columns.source import FIRST_LOOK, ColumnSource, PairsToScore, Trainer, filled
-from competition.features.arrays import Array, Columns, Feature, logit_feature
+from competition.features.arrays import Array, Columns, Feature
 from competition.features.lexicon import Lexicon
 from competition.models.interface import Scorer, StrictSettings, Weights
 from competition.models.pretrained.network import Pretrained

@@ -33,17 +33,10 @@ def fixed_features() -> list[Feature]:
     return [*(feature for kind in SOURCES.values() for feature in kind.FEATURES), *GRAPH_FEATURES]
 
 
-def meaning_of(name: str, family: str) -> str:
-    if family == "extra":
-        return "A column from --extra"
-    model = base_models.cross_encoder_features(family)
-    return next((one.meaning for one in (*fixed_features(), *model) if one.name == name), "")
-
-
 def extra_features(names: Iterable[str], beside: list[Feature]) -> list[Feature]:
     """A name that is taken gets a prefix, as a stack finds its inputs by name."""
     free = free_names(names, [*KEYS, *(feature.name for feature in beside)], "extra_")
-    return [Feature(name, "extra", meaning_of(name, "extra")) for name in free]
+    return [Feature(name, "extra", "A column from --extra") for name in free]
 
 
 def free_names(names: Iterable[str], taken: Iterable[str], prefix: str) -> list[str]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from competition.cleaning.openings import without_shared_openings
 from competition.cleaning.sentences import sentences
+from competition.columns.descriptions import describe
 from competition.columns.source import ColumnSource, PairsToScore
 from competition.features.arrays import (
     Array,
@@ -79,9 +80,7 @@ class EntailmentOutputs(_Frozen):
     """It also gives the starter's logit, which a model that starts from it learns to correct."""
 
     coefficients: dict[str, Any]  # as in `serving/starter.json`
-    FEATURES = features_of(
-        "starter", ENTAILMENT_INPUTS | SHAPE_INPUTS | {LOGIT: "Logit of the starter model"}
-    )
+    FEATURES = features_of("starter", ENTAILMENT_INPUTS | SHAPE_INPUTS | {LOGIT: describe(LOGIT)})
     cutoff = "gate"
     needs = (COSINE,)
 

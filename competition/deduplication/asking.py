@@ -21,7 +21,8 @@ EVEN_CLOSENESS, STEEPNESS = 0.7, 15.0
 SIZE_POWER = 0.5
 # One pair in this many checks a merge, which shows whether the model merges too much.
 CHECK_EVERY = 10
-PARTED_EVERY = 3
+# At most one pair in this many is one that a rule parts.
+PARTED_EVERY = 10
 
 
 def possible_joins(

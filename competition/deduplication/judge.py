@@ -16,7 +16,7 @@ ONLY_COPIES = 6.0  # a threshold's logit above any score of the model for other 
 FEWEST_ANSWERS = 10
 # Answers add a merge if the regression is fairly sure that its chance is at least the first of
 # these. They prevent one if it is as sure that its chance is under the second.
-CHANCE_TO_MERGE, CHANCE_TO_PART = 0.75, 0.5
+CHANCE_TO_MERGE, CHANCE_TO_PART = 0.6, 0.5
 FAIRLY_SURE = 1.28  # standard deviations, for 90%
 # What is believed before any answer, and how firmly: the weights of a pair's logit and closeness,
 # and a constant. The constant is what differs most between users.

@@ -19,7 +19,7 @@ from competition.search.dense import Dense
 # A pair that is less close than this is not worth scoring.
 MIN_CLOSENESS = 0.6
 # An unscored pair is taken to lose at least this much logit for each unit of closeness.
-MIN_SLOPE = 20
+MIN_SLOPE = 15
 QUERIES_AT_ONCE = 2000
 SHORTLIST = 2  # a model's slow sources read this many of each question's links
 FEW_LINKS = 2000  # up to this many, they read all

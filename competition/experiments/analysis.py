@@ -20,26 +20,41 @@ DOUBTED, MISTAKE = "doubted label", "model's mistake"
 STRATA = ["Alone", "No common neighbour", "Clique of 3", "Larger clique"]
 
 
-def mistakes(outcome: Outcome) -> pd.DataFrame:
-    """Return every contradiction, and then the last stack's worst mistakes of each label."""
-    train, logits = outcome.inputs.train, outcome.last_stack.out_of_fold
-    losses = row_losses(train.labels, logits)
-    certain = with_culprits_first(outcome.contradictions, losses)
+def ranked_mistakes(outcome: Outcome) -> pd.DataFrame:
+    """Return every contradiction, and then the last stack's worst mistakes of each label.
+
+    Each has its `row`, its `reason`, and the `others` that it contradicts.
+    """
+    labels = outcome.inputs.train.labels
+    logits = outcome.last_stack.out_of_fold
+    losses = row_losses(labels, logits)
+    contradicting = with_culprits_first(outcome.contradictions, losses)
     worst = np.argsort(-losses, kind="stable")
-    wrong = worst[((logits > 0) != train.labels)[worst] & ~np.isin(worst, certain["row"])]
-    wrong = wrong[
-        pd.Series(wrong).groupby(train.labels[wrong]).cumcount().to_numpy() < MISTAKES_KEPT
-    ]
-    reasons = np.where(np.abs(logits[wrong]) >= logit(DOUBTING_PROBABILITY), DOUBTED, MISTAKE)
-    rows = np.append(certain["row"], wrong)
-    pairs = train.take(rows)
+    wrong = worst[((logits > 0) != labels)[worst] & ~np.isin(worst, contradicting["row"])]
+    wrong = wrong[pd.Series(wrong).groupby(labels[wrong]).cumcount().to_numpy() < MISTAKES_KEPT]
+    is_doubted = np.abs(logits[wrong]) >= logit(DOUBTING_PROBABILITY)
+    mistaken = pd.DataFrame(
+        {
+            "row": wrong,
+            "reason": np.where(is_doubted, DOUBTED, MISTAKE),
+            "others": pd.Series([wrong[:0]] * len(wrong), dtype=object),
+        }
+    )
+    return pd.concat([contradicting, mistaken], ignore_index=True)
+
+
+def mistakes(outcome: Outcome) -> pd.DataFrame:
+    """The content of `mistakes.csv`."""
+    ranked = ranked_mistakes(outcome)
+    rows = ranked["row"].to_numpy()
+    pairs = outcome.inputs.train.take(rows)
     texts = {"id": pairs.ids, "question1": pairs.question1, "question2": pairs.question2}
     return pd.DataFrame(
         {name: column.to_pylist() for name, column in texts.items()}
         | {"is_duplicate": pairs.labels}
         | {name: probability(logits[rows]) for name, logits in outcome.out_of_fold.items()}
-        | {"reason": [*certain["reason"], *reasons.tolist()]}
-        | {"contradicts": [*ids_of(certain["others"], train), *[""] * len(wrong)]}
+        | {"reason": ranked["reason"].tolist()}
+        | {"contradicts": ids_of(ranked["others"], outcome.inputs.train)}
     )
 
 

@@ -1,23 +1,25 @@
-"""Compares and blends earlier runs."""
+"""`compare`: what differs between two runs, and whether the second is better."""
 
+from os import PathLike
+from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy.special import logit
 
 from competition.errors import InputError
-from competition.experiments.history import SHIFTS, PastRun, require_same
+from competition.experiments.history import PastRun, all_runs, find_run
+from competition.experiments.leaks import leak_warnings
 from competition.layers import flattened
-from competition.models.evaluation.folds import are_same_folds
+from competition.models.evaluation.fold_checks import are_same_folds
 from competition.models.evaluation.metrics import log_loss, loss_change, probability, row_losses
 from competition.models.interface import Array
-from competition.models.stacking.blend import held_out_blend, mixing_weights
+from competition.options import DEFAULT_OUT
 
 SURE = 2  # standard errors
 SMALLEST_SHOWN = 0.00001
 FEWEST_IN_A_SLICE = 20
+CHANGES_SHOWN = 5
 DESCRIBED = ("preset", "seed", "vectors", "fold_grouping", "encoder", "device")
 
 
@@ -43,12 +45,56 @@ class Change(NamedTuple):
         return f"{self.change:+.5f} ± {self.error:.5f}"
 
 
+def compare(
+    old: str | PathLike[str] | None = None,
+    new: str | PathLike[str] | None = None,
+    *,
+    out: str | PathLike[str] = DEFAULT_OUT,
+) -> pd.DataFrame:
+    """Compare two runs, given by name or folder, or else the last two. Each model gets a row.
+
+    The table's `attrs` hold the `verdict`, any `notes`, the settings that differ, and the slices
+    and pairs that changed most.
+    """
+    if (old is None) != (new is None):
+        raise InputError("compare takes two runs' names, or none for the last two.")
+    runs = [find_run(Path(out), Path(one)) for one in (old, new) if one] or all_runs(Path(out))[-2:]
+    if len(runs) < 2:
+        raise InputError(f"{out}: this needs two runs from its history/. Check --out.")
+    before, after = runs
+    shared = shared_rows(before, after)
+    changes = loss_changes(before, after, shared)
+    model = list(changes)[-1]
+
+    notes = [*leak_warnings(before.metrics, before.name), *leak_warnings(after.metrics, after.name)]
+    if any(shared.left_out):
+        notes.append(
+            f"This compares the {len(shared.labels):,} rows whose id and label agree. It left out "
+            f"{shared.left_out[0]:,} of {before.name}'s and {shared.left_out[1]:,} of "
+            f"{after.name}'s."
+        )
+    if not shared.have_same_folds:
+        notes.append("Their folds differ, which changes the loss by itself.")
+    slices, pairs = where_changed(shared, model, CHANGES_SHOWN)
+    table = pd.DataFrame(list(changes.values()), pd.Index(list(changes), name="model"))
+    table["verdict"] = [change.verdict.removesuffix(" than") for change in changes.values()]
+    table.attrs = {
+        "runs": (before.name, after.name),
+        "verdict": f"By {model}, {after.name} is {changes[model].verdict} {before.name}.",
+        "notes": notes,
+        "differences": differences(before, after),
+        "slices": [{"slice": name, "pairs": size} | one._asdict() for name, size, one in slices],
+        "pairs": pairs.to_dict("records"),
+    }
+    return table
+
+
 class SharedRows(NamedTuple):
     """The training rows that two runs have in common: each run's own table of them, in step."""
 
     old: pd.DataFrame
     new: pd.DataFrame
-    texts: pd.DataFrame  # their questions, with no columns if neither run kept them
+    texts: pd.DataFrame  # their questions, with no columns if the runs did not keep them
     slicings: pd.DataFrame
     left_out: tuple[int, int]  # of the old run's rows, and of the new one's
 
@@ -66,32 +112,40 @@ class SharedRows(NamedTuple):
 
 def shared_rows(old: PastRun, new: PastRun) -> SharedRows:
     """Match the rows whose id and label agree, and whose questions do if both runs kept those."""
-    tables = [run.table("oof.parquet") for run in (old, new)]
-    kept = [run.pairs() for run in (old, new)]
-    keys = [
-        table[["id", "is_duplicate"]].astype({"id": str}).reset_index(names="row")
-        for table in tables
-    ]
-    matched = keys[0].merge(keys[1], on=["id", "is_duplicate"])
-    rows = matched[["row_x", "row_y"]].to_numpy().T
-    if kept[0] and kept[1]:  # ids that only number the rows may stand for other pairs
-        before, after = kept[0][0].iloc[rows[0]].to_numpy(), kept[1][0].iloc[rows[1]].to_numpy()
-        rows = rows[:, (before == after).all(axis=1) | (before == after[:, ::-1]).all(axis=1)]
-    if rows.shape[1] < 2:
+    before, after = old.table("oof.parquet"), new.table("oof.parquet")
+    if old.metrics["inputs"]["train"] == new.metrics["inputs"]["train"]:
+        nothing = pd.DataFrame(index=after.index)
+        texts, slicings = new.pairs() or old.pairs() or (nothing, nothing)
+        return SharedRows(before, after, texts, slicings, left_out=(0, 0))
+
+    keys = [_keys(table, run) for table, run in ((before, old), (after, new))]
+    if not all("questions" in one for one in keys):
+        keys = [one.drop(columns="questions", errors="ignore") for one in keys]
+    matched = keys[0].merge(keys[1], on=[name for name in keys[0].columns if name != "row"])
+    if len(matched) < 2:
         raise InputError(
             f"{old.name} and {new.name} have different training rows, with no id, label and "
             "questions in common, so their predictions do not line up."
         )
 
-    def aligned(table: pd.DataFrame, side: int) -> pd.DataFrame:
-        return table.iloc[rows[side]].reset_index(drop=True)
+    def of_old(table: pd.DataFrame) -> pd.DataFrame:
+        return table.iloc[matched["row_x"].to_numpy()].reset_index(drop=True)
 
-    texts = slicings = pd.DataFrame(index=range(rows.shape[1]))
-    for side, pairs in enumerate(kept):
-        if pairs:
-            texts, slicings = aligned(pairs[0], side), aligned(pairs[1], side)
-    left_out = len(tables[0]) - rows.shape[1], len(tables[1]) - rows.shape[1]
-    return SharedRows(aligned(tables[0], 0), aligned(tables[1], 1), texts, slicings, left_out)
+    def of_new(table: pd.DataFrame) -> pd.DataFrame:
+        return table.iloc[matched["row_y"].to_numpy()].reset_index(drop=True)
+
+    texts, slicings = map(of_new, new.pairs() or (after[[]], after[[]]))
+    left_out = len(before) - len(matched), len(after) - len(matched)
+    return SharedRows(of_old(before), of_new(after), texts, slicings, left_out)
+
+
+def _keys(table: pd.DataFrame, run: PastRun) -> pd.DataFrame:
+    """Ids that only number the rows may stand for other pairs, so the questions count too."""
+    keys = table[["id", "is_duplicate"]].astype({"id": str}).reset_index(names="row")
+    if pairs := run.pairs():
+        sides = [pd.util.hash_pandas_object(pairs[0][side], index=False) for side in pairs[0]]
+        keys["questions"] = sides[0] + sides[1]  # the same in either order
+    return keys
 
 
 def loss_changes(old: PastRun, new: PastRun, shared: SharedRows) -> dict[str, Change]:
@@ -162,33 +216,3 @@ def _described(run: PastRun) -> dict[str, object]:
         "test rate": (metrics["prior"] or {}).get("test_rate"),
         "code": metrics["versions"]["code"][:6],
     }
-
-
-class Blend(NamedTuple):
-    test_ids: pa.Array
-    probabilities: Array
-    weights: Array
-    changes: list[Change]  # from each run to the blend
-
-
-def blend_runs(runs: list[PastRun]) -> Blend:
-    for run in runs:
-        if not run.metrics["inputs"]["test"]:
-            raise InputError(f"{run.name} had no test pairs, so it has nothing to blend.")
-    require_same(runs, "train")
-    require_same(runs, "test")
-    rows = runs[0].table("oof.parquet")
-    labels = rows["is_duplicate"].to_numpy()
-    logits, test_logits = (
-        np.column_stack([run.logits(name, run.best_stack) for run in runs])
-        for name in ("oof.parquet", "test_predictions.parquet")
-    )
-    weights = mixing_weights(logits, labels)
-    blended = held_out_blend(logits, labels, rows["fold"].to_numpy())
-    shifts = np.load(runs[0].folder / SHIFTS)  # the kept predictions are from before the prior
-    return Blend(
-        test_ids=pa.array(runs[0].table("test_predictions.parquet")["test_id"]),
-        probabilities=probability(test_logits @ weights + shifts),
-        weights=weights,
-        changes=[Change.between(one, blended, labels) for one in logits.T],
-    )

@@ -1,115 +1,99 @@
-"""`history/`: each run's predictions and settings, under its name."""
+"""Finds and reads the runs in `history/`. It imports little, so that looking at runs is quick."""
 
 import io
 import json
-import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from scipy.special import logit
 
 from competition.errors import InputError
 from competition.models.interface import Array
-from competition.reading.pairs import PairTable
-from competition.runtime.files import write_or_share
 from competition.runtime.folders import commit_stamp, read_committed
 from competition.runtime.log import warn
-from competition.serving.origin import training_digest
 
-KEPT = ("oof.parquet", "test_predictions.parquet", "metrics.json")
 SHIFTS, SLICES = "prior_shifts.npy", "slices.parquet"
+CONFIG, COMMAND = "config.toml", "command.txt"
+# What a run's folder may lack: runs of earlier releases have none of these.
+OPTIONAL_PARTS = {
+    "report": "report.html",
+    "importances": "importance.csv",
+    "config": CONFIG,
+    "model": "model",
+}
 
 
-def require_new_name(out: Path, name: str) -> None:
-    if not re.fullmatch(r"\w([\w.+-]{0,78}\w)?", name):
-        raise InputError(f"--name {name}: use up to 80 letters and digits, with . + - _ between.")
-    if (out / "history" / name).exists():
-        raise InputError(f"{out / 'history' / name}: a run has this name already. Choose another.")
-
-
-def keep_run(draft: Path, name: str, shifts: Array | float | None) -> None:
-    folder = draft / "history" / name
-    folder.mkdir(parents=True)
-    for kept in filter(lambda kept: (draft / kept).exists(), KEPT):
-        shutil.copyfile(draft / kept, folder / kept)
-    if shifts is not None:
-        np.save(folder / SHIFTS, np.asarray(shifts, np.float32))
-
-
-def keep_pairs(draft: Path, out: Path, name: str, train: PairTable, slices: pd.DataFrame) -> None:
-    """Keep what `compare` shows of the training pairs. Runs on the same pairs share their texts."""
-    folder = draft / "history" / name
-    texts = _questions_file(training_digest(train))
-    slices.to_parquet(folder / SLICES)
-    content = io.BytesIO()
-    sides = pa.table({"question1": train.question1, "question2": train.question2})
-    pq.write_table(sides, content, compression="zstd")
-    write_or_share(content.getvalue(), folder / texts, (out / "history").glob(f"*/{texts}"))
-
-
-def _questions_file(training_rows: str) -> str:
-    return f"questions-{training_rows}.parquet"
+def questions_file(training_digest: str) -> str:
+    return f"questions-{training_digest}.parquet"
 
 
 @dataclass(frozen=True)
 class PastRun:
     folder: Path
     metrics: dict[str, Any]
-
-    @property
-    def name(self) -> str:
-        return self.folder.name
+    name: str
 
     @property
     def best_stack(self) -> str:
         return str(list(self.metrics["stacks"])[-1])
 
-    def table(self, name: str) -> pd.DataFrame:
+    @property
+    def lacks(self) -> list[str]:
+        return [part for part, file in OPTIONAL_PARTS.items() if not (self.folder / file).exists()]
+
+    def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         try:
-            return pd.read_parquet(self.folder / name)
+            return pd.read_parquet(self.folder / name, columns=columns)
         except (ValueError, OSError) as error:
             raise InputError(f"{self.folder / name}: damaged. Run {self.name} again.") from error
 
     def pairs(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
         """Return the training pairs' texts and slices, which runs of earlier releases lack."""
-        names = _questions_file(self.metrics["inputs"]["train"]["digest"]), SLICES
-        if not all((self.folder / name).exists() for name in names):
+        texts = questions_file(self.metrics["inputs"]["train"]["digest"])
+        if not all((self.folder / name).exists() for name in (texts, SLICES)):
             return None
         try:
-            return self.table(names[0]), self.table(names[1])
+            return self.table(texts), self.table(SLICES)
         except InputError:
             warn(f"{self.folder}: its questions are damaged, so they are not used.")
             return None
 
     def logits(self, name: str, model: str) -> Array:
-        return np.asarray(logit(self.table(name)[model].to_numpy()))
+        return np.asarray(logit(self.table(name, [model])[model].to_numpy()))
 
 
-def past_runs(out: Path, names: list[str]) -> list[PastRun]:
-    """The named runs, or with no names the last two."""
-    runs = {}
-    for path in (out / "history").glob("*/metrics.json"):
-        try:
-            metrics = json.loads(path.read_bytes())
-            runs[path.parent.name] = metrics["time"], PastRun(path.parent, metrics)
-        except (ValueError, KeyError, TypeError):
-            continue  # someone else's, or spoiled
-    known = sorted(runs, key=lambda name: runs[name][0])
-    for name in set(names) - set(known):
-        latest = ", ".join(known[-10:]) or "none"
-        raise InputError(f"{out}: no run is named {name!r}. The latest are: {latest}.")
-    chosen = [runs[name][1] for name in names or known[-2:]]
-    if len(chosen) < 2:
+def all_runs(out: Path) -> list[PastRun]:
+    """Return the runs in the `history/` of this folder, oldest first."""
+    found = [_read_run(path.parent) for path in (out / "history").glob("*/metrics.json")]
+    runs = [run for run in found if run and "time" in run.metrics]
+    return sorted(runs, key=lambda run: str(run.metrics["time"]))
+
+
+def find_run(out: Path, given: str | Path) -> PastRun:
+    """Take a run's name in the `history/` of `out`, or any run's folder."""
+    run = _read_run(out / "history" / given) or _read_run(Path(given))
+    if run is None:
+        latest = ", ".join(one.name for one in all_runs(out)[-10:]) or "none"
         raise InputError(
-            f"{out}: this needs two runs from its history/. Check --out and the names."
+            f"{out}: no run is named {str(given)!r}, and there is no finished run in a folder of "
+            f"that name. The latest are: {latest}."
         )
-    return chosen
+    # A run's own outputs lack some of what its folder in `history/` has.
+    return _read_run(run.folder / "history" / run.name) or run
+
+
+def _read_run(folder: Path) -> PastRun | None:
+    try:
+        metrics = json.loads(read_committed(folder, "metrics.json") or b"")
+        is_ours = "text_stack" in metrics["stacks"] and "train" in metrics["inputs"]
+    except (ValueError, KeyError, TypeError):
+        return None  # someone else's, or spoiled
+    is_in_history = folder.resolve().parent.name == "history"
+    name = folder.resolve().name if is_in_history else metrics.get("name", folder.name)
+    return PastRun(folder, metrics, name) if is_ours else None
 
 
 def require_same(runs: list[PastRun], role: str) -> None:
@@ -122,19 +106,48 @@ def require_same(runs: list[PastRun], role: str) -> None:
             )
 
 
-def last_importance(out: Path, chosen: str | None) -> tuple[str, pd.DataFrame, pd.DataFrame]:
-    """Return a stack's name, and the importance of its features and of its families."""
+def read_importance(
+    folder: Path, chosen: str | None
+) -> tuple[str, pd.DataFrame, pd.DataFrame | None]:
+    """Return a stack's name, its families' importance and, if the run kept it, its features'."""
     while True:  # both files must be of one run, even if another run is replacing them
-        stamp = commit_stamp(out, "metrics.json")
-        table, metrics = (read_committed(out, name) for name in ("importance.csv", "metrics.json"))
-        if commit_stamp(out, "metrics.json") == stamp:
+        stamp = commit_stamp(folder, "metrics.json")
+        table, run = read_committed(folder, "importance.csv"), _read_run(folder)
+        if commit_stamp(folder, "metrics.json") == stamp:
             break
+    if run is None:
+        raise InputError(f"{folder}: no finished run here. Run first, or check --out.")
+    name = f"{chosen}_stack" if chosen else run.best_stack
+    if name not in run.metrics["stacks"]:
+        raise InputError(f"{folder}: this run had no test pairs, and so no final stack.")
+    stack = run.metrics["stacks"][name]
+    if table is None:
+        return name, pd.DataFrame(stack["families"]), None
     try:
-        features = pd.read_csv(io.BytesIO(table or b""), keep_default_na=False)
-        stacks = json.loads(metrics or b"")["stacks"]
-        stack = f"{chosen}_stack" if chosen else list(stacks)[-1]
-        if stack not in stacks:
-            raise InputError(f"{out}: this run had no test pairs, and so no final stack.")
-        return stack, features[features["stack"] == stack], pd.DataFrame(stacks[stack]["families"])
+        features = pd.read_csv(io.BytesIO(table), keep_default_na=False)
+        features = features[features["stack"] == name]
     except (ValueError, KeyError) as error:
-        raise InputError(f"{out}: no finished run here. Run first, or check --out.") from error
+        raise InputError(f"{folder / 'importance.csv'}: damaged. Run again.") from error
+    meanings = features["feature"].map(stack.get("meanings", {})).fillna("")
+    return name, pd.DataFrame(stack["families"]), features.assign(meaning=meanings)
+
+
+def model_of_run(out: Path, given: str | None) -> str | None:
+    """If `--model` names a run, return the folder of that run's model. Else return it as it is."""
+    if given is None or given == "starter" or read_committed(Path(given), "model.json") is not None:
+        return given
+    if not (_read_run(out / "history" / given) or _read_run(Path(given))):
+        return given
+    run = find_run(out, given)
+    for folder in (run.folder / "model", Path(given) / "model", run.folder.parent.parent / "model"):
+        stored = json.loads(read_committed(folder, "model.json") or b"{}")
+        is_own = folder.parent in (run.folder, Path(given))
+        scores = stored.get("scores", {}).get("text_stack", {})
+        if stored and (
+            is_own or scores.get("log_loss") == run.metrics["models"]["text_stack"]["log_loss"]
+        ):
+            return str(folder)
+    remedy = f"Run the command in {run.folder / COMMAND}" if "config" not in run.lacks else "Run it"
+    raise InputError(
+        f"{run.name} has no model, as only a named run keeps one. {remedy} again with --name."
+    )

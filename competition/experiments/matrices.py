@@ -1,6 +1,5 @@
 """The last stack's inputs as tables, for other learners."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,13 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from competition.errors import InputError
+from competition.experiments.history import PastRun
 from competition.inputs import open_run
 from competition.kaggle.final_stack import FinalInputs, final_stack_inputs
 from competition.models.registry import BASE_MODELS
 from competition.options import Options
 from competition.reading.pairs import PairTable
 from competition.runtime.files import as_spreadsheet_text, atomic_write
-from competition.runtime.folders import read_committed, require_ours_or_empty
+from competition.runtime.folders import require_ours_or_empty
 from competition.runtime.log import inform
 from competition.serving.origin import training_digest
 from competition.serving.scores_file import typed_ids
@@ -50,14 +50,14 @@ def test_matrix(final: FinalInputs) -> Iterator[pa.Table]:
         start += count
 
 
-def write_matrices(run: Path, output: Path, threads: int | None) -> None:
+def write_matrices(run: PastRun, output: Path, threads: int | None) -> None:
     """Go through a finished run's stages again, from its cache, and write what they made."""
     require_ours_or_empty(output, {})
     options, training_rows = _recorded_options(run, threads)
     inform("Stages that have left the cache, or whose code has changed, are trained again.")
     with open_run(options) as (inputs, compute):
         if training_digest(inputs.train) != training_rows:
-            raise InputError(f"{run}: its training file has changed since. Run again first.")
+            raise InputError(f"{run.name}: its training file has changed since. Run again first.")
         text = train_text_model(inputs.train, inputs.recipe, compute)
         final = inputs.test and final_stack_inputs(inputs, inputs.test, text, compute)
         data = final.stack_data if final else text.stack.data
@@ -78,16 +78,13 @@ def write_matrices(run: Path, output: Path, threads: int | None) -> None:
     )
 
 
-def _recorded_options(run: Path, threads: int | None) -> tuple[Options, str]:
+def _recorded_options(run: PastRun, threads: int | None) -> tuple[Options, str]:
     """Return the run's options, and the digest of its training rows."""
-    try:
-        metrics = json.loads(read_committed(run, "metrics.json") or b"")
-        recorded = metrics.get("data_options")
-        training_rows = metrics["inputs"]["train"]["digest"]
-    except (ValueError, KeyError) as error:
-        raise InputError(f"{run}: no finished run here. Check --from-run.") from error
+    metrics = run.metrics
+    recorded = metrics.get("data_options")
+    training_rows = metrics["inputs"]["train"]["digest"]
     if not recorded:
-        raise InputError(f"{run}: this run has no record of its files. Run it again on files.")
+        raise InputError(f"{run.name}: this run has no record of its files. Run it again on files.")
     folders = {name: recorded[name] and Path(recorded[name]) for name in ("data", "cache")}
     chosen = {"preset": metrics["preset"], "seed": metrics["seed"], "config": metrics["settings"]}
     return Options(**recorded | folders | chosen, threads=threads), training_rows

@@ -3,15 +3,18 @@
 import os
 import platform
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
 from competition.columns.base_models import CrossEncoder
+from competition.columns.descriptions import describe
 from competition.columns.encoder import EncoderFeatures
 from competition.experiments.outcome import Outcome
 from competition.options import Options
+from competition.reading.extra import in_twos
 from competition.reading.layout import parse_columns
 from competition.reading.vector_sources import TRAIN
 from competition.runtime.code_digests import version_digest
@@ -54,7 +57,11 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
             name: {
                 "weights": result.stack.weights,
                 "booster_log_losses": result.booster_losses,
-                "families": result.families.to_dict("records"),
+                "families": [
+                    one | {"meaning": describe(one["family"])}
+                    for one in result.families.to_dict("records")
+                ],
+                "meanings": {one.name: one.meaning for one in result.data.features},
             }
             for name, result in outcome.stacks.items()
         },
@@ -67,7 +74,9 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
         },
         "shifts": outcome.submission.drift if outcome.submission else {},
         "likely_leaks": outcome.submission.likely_leaks if outcome.submission else [],
-        "data_options": _data_options(outcome.inputs.options),
+        "parted_copies": outcome.inputs.parted_copies,
+        "data_options": _data_options(outcome.inputs.options, has_vectors=bool(recipe.vectors)),
+        "changed_settings": recipe.changed_settings,
         "stages": {name: cost._asdict() for name, cost in compute.stopwatch.stages.items()},
         "preset": recipe.preset,
         "seed": recipe.seed,
@@ -96,14 +105,18 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
     }
 
 
-def _data_options(options: Options) -> dict[str, Any] | None:
+def _data_options(options: Options, has_vectors: bool) -> dict[str, Any] | None:
     """Return what it takes to read the same data again, or None if that was held in memory."""
+
+    if not has_vectors:  # a download that failed this time must not change the run next time
+        options = replace(options, vectors=TRAIN)
 
     def absolute(given: Any) -> Any:
         is_path = given not in (None, TRAIN) and os.path.exists(given)
         return os.path.abspath(given) if is_path else given
 
-    files = [options.train, options.test, *(options.extra or ())]
+    extra = [table for tables in in_twos(options.extra) for table in tables]
+    files = [options.train, options.test, *extra]
     if not all(isinstance(file, str | os.PathLike | None) for file in files):
         return None
     paths = ("data", "train", "test", "vectors", "cache")
@@ -112,5 +125,5 @@ def _data_options(options: Options) -> dict[str, Any] | None:
         {name: absolute(getattr(options, name)) for name in paths}
         | {name: getattr(options, name) for name in plain}
         | {"columns": parse_columns(options.columns)}
-        | {"extra": options.extra and [absolute(file) for file in options.extra]}
+        | {"extra": [absolute(file) for file in extra] or None}
     )

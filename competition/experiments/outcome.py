@@ -91,6 +91,21 @@ class Outcome:
         table: pd.DataFrame = pa.table(keys | chances).to_pandas()
         return table
 
+    @property
+    def score_table(self) -> pd.DataFrame:
+        """The main scores of each baseline and model, for people to read."""
+        rows = {}
+        for name, scores in (self.judgement.baselines | self.scores).items():
+            rows[name] = {
+                "CV log loss": scores["log_loss"],
+                "CV accuracy": scores["accuracy"],
+                "CV log loss at the test prior": scores.get("log_loss_at_test_prior"),
+                "test log loss": scores.get("test", {}).get("log_loss"),
+                "test accuracy": scores.get("test", {}).get("accuracy"),
+            }
+        table = pd.DataFrame.from_dict(rows, orient="index", dtype=float)
+        return table.dropna(axis=1, how="all").rename_axis("model")
+
     @cached_property
     def judgement(self) -> Judgement:
         return judged(self.text, self.inputs.train.labels)

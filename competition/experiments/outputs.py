@@ -10,27 +10,24 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from competition.experiments.analysis import mistakes, slices
-from competition.experiments.history import keep_pairs, keep_run, require_new_name
+from competition.experiments.analysis import mistakes
+from competition.experiments.keeping import copy_model, keep_run, require_new_name
 from competition.experiments.metrics import run_metrics
 from competition.experiments.outcome import Outcome
 from competition.experiments.report.page import render_report
 from competition.experiments.run_log import extend_log, is_run_log
 from competition.models.evaluation.metrics import probability
 from competition.runtime.compute import Compute
-from competition.runtime.digests import file_digest
 from competition.runtime.files import (
     as_spreadsheet_text,
-    copy_file,
+    file_digest,
     require_writable,
-    share_file,
     text_output,
 )
 from competition.runtime.folders import Written, read_committed, replacing, require_free
 from competition.runtime.log import inform
 from competition.serving.choice import stored_origin
 from competition.serving.manifest import (
-    WEIGHTS,
     parsed_json,
     replaceable_files,
     within,
@@ -90,8 +87,7 @@ def write_outputs(outcome: Outcome, out: Path, name: str | None, compute: Comput
         text = json.dumps(metrics | {"files": files}, indent=2)
         (draft / "metrics.json").write_text(text, "utf-8")
 
-        keep_run(draft, name, outcome.submission.correction.shifts if outcome.submission else None)
-        keep_pairs(draft, out, name, outcome.inputs.train, slices(outcome))
+        keep_run(outcome, metrics, draft, out)
         kept = submission_path if outcome.submission else ""
         if kept:
             shutil.copyfile(draft / "submission.csv", draft / kept)
@@ -109,13 +105,13 @@ def _keep_model_of_other_data(out: Path, draft: Path, training_rows: str, stamp:
     # Someone may have saved another model over that run's.
     is_the_runs = "name" in run and origin["rows"] in ("", run["inputs"]["train"]["digest"])
     kept = Path("history", run["name"] if is_the_runs else f"before-{stamp}", "model")
+    if is_the_runs and read_committed(out / kept, "model.json") == read_committed(
+        out / "model", "model.json"
+    ):
+        return  # a named run has kept it already
     if (out / kept).exists() or ".." in kept.parts or kept.is_absolute():
         kept = Path("history", f"before-{stamp}", "model")
-    (draft / kept).mkdir(parents=True)
-    for name in names:
-        if (out / "model" / name).is_file():
-            keep = share_file if name.endswith(WEIGHTS) else copy_file
-            keep(out / "model" / name, draft / kept / name)
+    copy_model(out / "model", draft / kept, list(names))
     inform(f"The earlier model learned from other data, so it is kept in {out / kept}.")
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from competition.features.arrays import Array, Columns
-from competition.runtime.log import warn
 
 ROWS_COMPARED = 25_000
 SIGNIFICANT = 1.63  # the Kolmogorov-Smirnov test's factor at the 1% level
@@ -36,15 +35,4 @@ def likely_leaks(
     """
     by_chance = SIGNIFICANT * sum(1 / min(size, ROWS_COMPARED) for size in sizes) ** 0.5
     limit = max(FAR_MORE * own_drift + MARGIN, by_chance)
-    leaks = [name for name in suspects if drift[name] > limit]
-    if leaks:
-        warn(leak_warning(leaks, "this run"))
-    return leaks
-
-
-def leak_warning(columns: list[str], run: str) -> str:
-    return (
-        f"Likely leak in {', '.join(columns)}: it differs far more between training and test pairs "
-        f"than our models' columns do, so do not trust the cross-validated loss of {run}. Make the "
-        "column out of fold, on the `fold` column of oof.parquet."
-    )
+    return [name for name in suspects if drift[name] > limit]

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from competition.columns.catalogue import GRAPH_FEATURES, extra_features, without
+from competition.columns.descriptions import logit_feature
 from competition.errors import InputError
-from competition.features.arrays import Array, Columns, logit_feature
+from competition.features.arrays import Array, Columns
 from competition.inputs import Inputs
 from competition.kaggle.drift import column_drift, likely_leaks
 from competition.kaggle.question_graph import KnownFeatures, QuestionGraph
 from competition.kaggle.score_test import TestPairs
-from competition.models.evaluation.folds import are_same_folds
+from competition.models.evaluation.fold_checks import are_same_folds
 from competition.models.registry import BASE_MODELS
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute

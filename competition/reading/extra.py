@@ -1,6 +1,7 @@
 """The user's own feature columns, joined to the pairs by id."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from competition.reading.input_files import InputFile
 from competition.reading.layout import OTHER, UNNAMED, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable
+from competition.reading.questions import table_source
 from competition.reading.tables import read_table
 
 _SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan", "null": "nan", "none": "nan"}
@@ -27,20 +29,32 @@ class Extra(NamedTuple):
     from_runs: dict[str, tuple[str, Array]] = {}
 
 
+def in_twos(extra: Sequence[Any] | None) -> list[tuple[Any, Any]]:
+    """Take a training and a test table, any number of times: as tuples, or one after another."""
+    if extra and all(isinstance(one, tuple) for one in extra):
+        extra = [table for tables in extra for table in tables]
+    tables = list(extra or ())
+    if len(tables) % 2:
+        raise InputError(
+            "--extra takes two files each time: one of training pairs, and one of test pairs."
+        )
+    return list(zip(tables[::2], tables[1::2], strict=True))
+
+
 def read_extra(
-    sources: list[InputFile | Frame], train: PairTable, test: PairTable, reading: Reading
+    given: Sequence[Any] | None, train: PairTable, test: PairTable, reading: Reading
 ) -> Extra:
     """Read each training and test file of `--extra`. A name that is taken gets a number."""
-    if len(sources) % 2:
-        raise InputError("--extra takes two files each time: TRAIN_FILE and TEST_FILE.")
     extra = Extra({}, {}, {})
-    for start in range(0, len(sources), 2):
-        trained, tested, folds = _read_two(sources[start : start + 2], train, test, reading)
+    for number, tables in enumerate(in_twos(given), 1):
+        sources = [table_source(table, reading) for table in tables]
+        trained, tested, folds = _read_two(sources, train, test, reading)
         for given_name in trained:
             name = given_name
             while name in extra.train:
-                name += f"_{start // 2 + 1}"
-            extra.train[name], extra.test[name] = trained[given_name], tested[given_name]
+                name += f"_{number}"
+            extra.train[name] = trained[given_name]
+            extra.test[name] = tested[given_name]
             if folds is not None:
                 extra.from_runs[name] = given_name, folds
     return extra
@@ -49,7 +63,10 @@ def read_extra(
 def _read_two(
     sources: list[InputFile | Frame], train: PairTable, test: PairTable, reading: Reading
 ) -> tuple[Columns, Columns, Array | None]:
-    both = [_joined(*one, reading.encoding) for one in zip(sources, (train, test), strict=True)]
+    both = [
+        columns_by_id(source, pairs.ids, reading.encoding)
+        for source, pairs in zip(sources, (train, test), strict=True)
+    ]
     folds = both[0].pop("fold", None)
     if folds is not None:  # a run's own predictions come with its folds and the labels
         both[0].pop("is_duplicate", None)
@@ -65,7 +82,8 @@ def _read_two(
     return both[0], both[1], folds
 
 
-def _joined(source: InputFile | Frame, pairs: PairTable, encoding: str) -> Columns:
+def columns_by_id(source: InputFile | Frame, wanted: pa.Array, encoding: str = "utf-8") -> Columns:
+    """Read a table's columns of numbers, in the order of the `wanted` ids."""
     ids: list[pa.Array] = []
     parts: list[Columns] = []
     for block in read_table(source, Layout(("id",), reading=Reading(encoding), keep_others=True)):
@@ -84,9 +102,9 @@ def _joined(source: InputFile | Frame, pairs: PairTable, encoding: str) -> Colum
         raise InputError(
             f"{source}: the id {repeated[0].as_py()!r} is repeated. Give each pair one row."
         )
-    rows = pc.index_in(pairs.ids, all_ids)
+    rows = pc.index_in(wanted, all_ids)
     if rows.null_count:
-        missing = pairs.ids.filter(rows.is_null())[0]
+        missing = wanted.filter(rows.is_null())[0]
         raise InputError(
             f"{source}: {rows.null_count:,} id(s) are missing, such as {missing.as_py()!r}. Give "
             "each pair one row."

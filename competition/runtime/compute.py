@@ -49,6 +49,7 @@ class Compute:
         """Call the function here, unless its result is cached. Keywords must not change it."""
         name = f"{name}-{self._key(function, arguments)}"
         entry = self.cache.load(name)
+        self.stopwatch.note_entry(name, was_cached=entry is not None)
         if entry is None:
             entry = self.cache.store(name, cast(Any, function(*arguments, **unkeyed)))
         return cast(Result, entry)
@@ -67,6 +68,8 @@ class Compute:
         shared_key = self._key(function, shared)
         works = [self._work(job, label, shared_key, place) for place, job in enumerate(jobs)]
         missing = {work.place: work for work in works if not self.cache.holds(work.entry_name)}
+        for work in works:
+            self.stopwatch.note_entry(work.entry_name, was_cached=work.place not in missing)
         early = {}  # results that came before their turn
         with (
             progress(label, sum(work.cost for work in missing.values())) as advance,

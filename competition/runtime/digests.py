@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,8 +23,3 @@ def _plain(part: Any) -> object:
 def describe_array(part: Any) -> list[object]:
     array = np.ascontiguousarray(hash_strings(part) if isinstance(part, pa.Array) else part)
     return [array.dtype.str, array.shape, hashlib.sha256(array.data).hexdigest()]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 """Writing so that a file appears whole or not at all."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -35,6 +36,11 @@ def atomic_write(target: Path) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def copy_permissions(source: Path, target: Path) -> None:

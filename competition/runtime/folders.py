@@ -17,8 +17,7 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 
 from competition.errors import InputError
-from competition.runtime.digests import file_digest
-from competition.runtime.files import copy_file, copy_permissions, require_writable
+from competition.runtime.files import copy_file, copy_permissions, file_digest, require_writable
 from competition.runtime.log import warn
 
 # The files that we wrote in a folder, by path within it, each with its digest if we know it.

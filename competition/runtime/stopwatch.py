@@ -16,12 +16,17 @@ SAMPLE_SECONDS = 0.2
 class StageCost(NamedTuple):
     seconds: float
     peak_gib: float
+    cached_share: float = 0.0  # of its results, that an earlier run had left in the cache
 
 
 class Stopwatch:
     def __init__(self) -> None:
         self.stages: dict[str, StageCost] = {}
         self.planned: list[str] = []
+        self._was_cached: dict[str, bool] = {}  # of each cache entry, when this run first met it
+
+    def note_entry(self, name: str, was_cached: bool) -> None:
+        self._was_cached.setdefault(name, was_cached)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -30,6 +35,8 @@ class Stopwatch:
         started = time.perf_counter()
         samples = [_memory()]
         done = threading.Event()
+
+        earlier_entries = len(self._was_cached)
 
         def sample() -> None:
             while not done.wait(SAMPLE_SECONDS):
@@ -41,10 +48,12 @@ class Stopwatch:
         finally:
             done.set()
         peak = max(*samples, _memory()) / 2**30
-        cost = self.stages[name] = StageCost(
-            round(time.perf_counter() - started, 2), round(peak, 2)
-        )
-        inform(f"{name}: {cost.seconds:.1f} s, {cost.peak_gib:.1f} GiB")
+        entries = list(self._was_cached.values())[earlier_entries:]
+        share = sum(entries) / max(len(entries), 1)
+        cost = StageCost(round(time.perf_counter() - started, 2), round(peak, 2), share)
+        self.stages[name] = cost
+        origin = {0.0: "", 1.0: ", from the cache"}.get(share, ", partly from the cache")
+        inform(f"{name}: {cost.seconds:.1f} s, {cost.peak_gib:.1f} GiB{origin}")
 
 
 def _memory() -> int:

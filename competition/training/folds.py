@@ -6,7 +6,8 @@ import pyarrow as pa
 from competition.cleaning.sentences import canonical
 from competition.errors import InputError
 from competition.features.arrays import Array, hash_strings
-from competition.models.evaluation.folds import assign_folds, count_parted, pair_keys
+from competition.models.evaluation.fold_checks import count_parted
+from competition.models.evaluation.folds import assign_folds, pair_keys
 from competition.reading.pairs import PairTable
 from competition.runtime.log import inform, warn
 from competition.training.recipe import Recipe
@@ -30,10 +31,10 @@ def training_folds(train: PairTable, recipe: Recipe) -> Array:
     return folds
 
 
-def check_own_folds(train: PairTable, source: object) -> None:
-    """Check the folds that the user has given, if any."""
+def check_own_folds(train: PairTable, source: object) -> int:
+    """Check the user's folds, if any, and return the number of pairs whose copies they part."""
     if train.folds is None:
-        return
+        return 0
     count = len(np.unique(train.folds))
     if not 2 <= count <= MOST_FOLDS:
         raise InputError(
@@ -47,6 +48,7 @@ def check_own_folds(train: PairTable, source: object) -> None:
             "a held-out pair, and the cross-validated loss is too good. Give a pair's copies, in "
             "either order, one fold, or leave fold= out of --columns."
         )
+    return parted
 
 
 def require_enough_pairs(train: PairTable, folds: int, source: object) -> None:

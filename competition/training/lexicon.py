@@ -11,7 +11,7 @@ from competition.models.pretrained.token_vectors import token_vectors
 from competition.reading.input_files import InputFile
 from competition.reading.vector_files import read_vectors
 from competition.runtime.compute import Compute
-from competition.runtime.digests import file_digest
+from competition.runtime.files import file_digest
 from competition.runtime.log import warn
 from competition.training.recipe import Recipe
 

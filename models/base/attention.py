@@ -111,6 +111,7 @@ def alignment(settings: Any, fits: list[Weights], vectors: Array, pair: Pairs) -
 
 def search_space(trial: "Trial") -> None:
     trial.suggest_int("units", 32, 320, step=8)
+    trial.suggest_int("epochs", 1, 6)
     trial.suggest_float("learning_rate", 1e-3, 4e-2, log=True)
     trial.suggest_float("weight_decay", 0, 0.3)
     trial.suggest_float("dropout", 0, 0.4, step=0.05)

@@ -72,6 +72,7 @@ load = partial(scorer, ESIM)
 
 def search_space(trial: "Trial") -> None:
     trial.suggest_int("units", 16, 320, step=4)
+    trial.suggest_int("epochs", 1, 6)
     trial.suggest_float("learning_rate", 1e-3, 4e-2, log=True)
     trial.suggest_float("weight_decay", 0, 0.3)
     trial.suggest_float("dropout", 0, 0.4, step=0.05)

@@ -136,5 +136,6 @@ def search_space(trial: "Trial") -> None:
     trial.suggest_int("max_tokens", 10, 60, step=5)
     trial.suggest_categorical("l2", [0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2])
     trial.suggest_categorical("head", [*DISTANCES, "one_layer", "two_layer", "symmetric"])
+    trial.suggest_int("epochs", 1, 6)
     trial.suggest_float("learning_rate", 1e-3, 4e-2, log=True)
     trial.suggest_float("dropout", 0, 0.5)

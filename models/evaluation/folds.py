@@ -60,19 +60,6 @@ def shuffled_keys(keys: Array, seed: int) -> Array:
     return np.asarray(mixed ^ (mixed >> np.uint64(31)))
 
 
-def count_parted(groups: Array, folds: Array) -> int:
-    """Count the groups whose rows lie in more than one fold."""
-    order = np.lexsort((folds, groups))
-    groups, folds = groups[order], folds[order]
-    is_parted = (groups[1:] == groups[:-1]) & (folds[1:] != folds[:-1])
-    return len(np.unique(groups[1:][is_parted]))
-
-
-def are_same_folds(one: Array, other: Array) -> bool:
-    """Do they split the rows alike, whatever numbers they give the folds?"""
-    return count_parted(one, other) == count_parted(other, one) == 0
-
-
 def _connected_groups(questions: Array, strata: Array, count: int) -> Array:
     """Return a key for each pair's connected component.
 

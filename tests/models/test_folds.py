@@ -3,7 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from competition.models.evaluation.folds import are_same_folds, assign_folds
+from competition.models.evaluation.fold_checks import are_same_folds
+from competition.models.evaluation.folds import assign_folds
 
 
 def random_pairs(count, questions, seed=0):

@@ -4,61 +4,64 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
 
-from competition.columns.catalogue import meaning_of
+from competition.columns.descriptions import describe
 from competition.experiments import audit
-from competition.experiments.analysis import loss_by_slice, mistakes
+from competition.experiments.analysis import MISTAKES_KEPT, loss_by_slice, ranked_mistakes
+from competition.experiments.leaks import leak_warnings
 from competition.experiments.outcome import Outcome
 from competition.experiments.report import charts
 from competition.experiments.report.marks import marked
 from competition.experiments.tuning.outputs import read_histories
-from competition.kaggle.drift import leak_warning
+from competition.models.evaluation.metrics import probability
+from competition.models.evaluation.thresholds import precision_and_recall, threshold_for
+from competition.runtime.pages import render_page
 
 FEATURES_SHOWN = 15
 DISTRIBUTIONS_SHOWN = 5
-SHIFTS_SHOWN = 10
-ROWS_OF_A_REASON = 500
+DRIFTS_SHOWN = 10
+ROWS_OF_A_REASON, PARTNERS_SHOWN = 500, 3
+PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 
 
 def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
+    labels = outcome.inputs.train.labels
+    scores = outcome.judgement.baselines | outcome.scores
+    base_models = {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base_models}
+    ranked = ranked_mistakes(outcome)
     with matplotlib.rc_context(charts.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
-        return environment.get_template("report.html.jinja").render(
+        return render_page(
+            Path(__file__).with_name("report.html.jinja"),
             metrics=metrics,
-            spreads={
-                name: np.std(one["fold_log_losses"], ddof=1)
-                for name, one in (outcome.judgement.baselines | outcome.scores).items()
-            },
+            scores=scores,
+            best=min(reversed(scores), key=lambda name: scores[name]["log_loss"]),
+            describe=describe,
+            spreads={name: np.std(one["fold_log_losses"], ddof=1) for name, one in scores.items()},
             beats_baselines=outcome.judgement.beats_all,
-            contradictions=audit.MEANINGS,
+            leaks=leak_warnings(metrics, "this run"),
             importance={
                 name: result.features.head(FEATURES_SHOWN).to_dict("records")
                 for name, result in outcome.stacks.items()
             },
+            thresholds=_thresholds(outcome),
             calibration=charts.calibration(
-                outcome.inputs.train.labels,
-                {name: outcome.out_of_fold[name] for name in outcome.stacks},
+                labels, {name: outcome.out_of_fold[name] for name in outcome.stacks}
             ),
-            by_threshold=charts.by_threshold(
-                outcome.inputs.train.labels, outcome.text.stack.out_of_fold
-            ),
+            by_threshold=charts.by_threshold(labels, outcome.text.stack.out_of_fold),
             curves=_learning_curves(outcome),
-            correlation=pd.DataFrame(
-                {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base_models}
-            ).corr(),
+            correlation=pd.DataFrame(base_models).corr(),
             distributions=_distributions(outcome),
-            shifts=list(metrics["shifts"].items())[:SHIFTS_SHOWN],
-            leak_warning=leak_warning(metrics["likely_leaks"], "this run"),
+            drift=list(metrics["shifts"].items())[:DRIFTS_SHOWN],
             slices=loss_by_slice(outcome),
-            mistakes=_mistakes(outcome),
+            contradictions=audit.MEANINGS,
+            mistakes=_mistakes(outcome, ranked.groupby("reason").head(ROWS_OF_A_REASON)),
+            listed_count=len(ranked),
+            wrong_count=int(((outcome.last_stack.out_of_fold > 0) != labels).sum()),
+            mistakes_kept=MISTAKES_KEPT,
             studies=[
                 (
                     title,
@@ -68,6 +71,23 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
                 for title, trials in read_histories(out).items()
             ],
         )
+
+
+def _thresholds(outcome: Outcome) -> dict[float, list[tuple[float, float] | None]]:
+    """For each precision and stack: the lowest threshold that reaches it, and the recall there."""
+    labels = outcome.inputs.train.labels
+
+    def reaching(precision: float, stack: str) -> tuple[float, float] | None:
+        chances = probability(outcome.out_of_fold[stack])
+        threshold = threshold_for(precision, labels, chances, decimals=3)
+        if threshold is None:
+            return None
+        return threshold, float(precision_and_recall(labels, chances, threshold)[1].value)
+
+    return {
+        precision: [reaching(precision, stack) for stack in outcome.stacks]
+        for precision in PRECISIONS
+    }
 
 
 def _learning_curves(outcome: Outcome) -> list[str]:
@@ -92,14 +112,30 @@ def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     return [
         (
             name,
-            meaning_of(name, ranked["family"].get(name, "")),
+            ranked["meaning"].get(name, ""),
             charts.distribution(name, columns[name][: data.labelled_count], labels),
         )
         for name in dict.fromkeys(["overlap_score", *leading.index[:DISTRIBUTIONS_SHOWN]])
     ]
 
 
-def _mistakes(outcome: Outcome) -> list[dict[Any, Any]]:
-    table = mistakes(outcome)
-    rows = table.groupby("reason").head(ROWS_OF_A_REASON).to_dict("records")
-    return [row | {"marked": marked(row["question1"], row["question2"])} for row in rows]
+def _mistakes(outcome: Outcome, ranked: pd.DataFrame) -> list[dict[str, Any]]:
+    train = outcome.inputs.train
+    chances = {name: probability(stack.out_of_fold) for name, stack in outcome.stacks.items()}
+
+    def described(row: int) -> dict[str, Any]:
+        return {
+            "id": train.ids[row].as_py(),
+            "label": train.labels[row],
+            "marked": marked(train.question1[row].as_py(), train.question2[row].as_py()),
+            "chances": {name: values[row] for name, values in chances.items()},
+        }
+
+    return [
+        described(row)
+        | {"reason": reason, "partners": [described(one) for one in others[:PARTNERS_SHOWN]]}
+        | {"further_partners": max(len(others) - PARTNERS_SHOWN, 0)}
+        for row, reason, others in zip(
+            ranked["row"], ranked["reason"], ranked["others"], strict=True
+        )
+    ]

@@ -15,7 +15,7 @@ from competition.errors import InputError
 from competition.features.arrays import Array
 from competition.inputs import Inputs
 from competition.kaggle.final_stack import final_stack_inputs
-from competition.models.evaluation.metrics import log_loss
+from competition.models.evaluation.metrics import row_losses
 from competition.models.interface import StrictSettings
 from competition.models.neural.training import TrainingSettings
 from competition.models.registry import BASE_MODELS
@@ -41,7 +41,8 @@ class Target:
     section: str  # in the settings, such as `gru` or `final_stack.lightgbm`
     settings: StrictSettings
     search_space: Callable[[Trial], None]
-    fold_losses: Callable[[Any], Generator[float]]  # given settings, one fold at a time
+    # Given settings, yields each held-out row's loss, one fold at a time.
+    fold_losses: Callable[[Any], Generator[Array]]
     folds: int
     data_key: str
     backbone: str = ""  # a digest of the pretrained weights, if it has any
@@ -64,7 +65,7 @@ def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
         trainable = every_row.trainable & _tuning_rows(recipe, every_row.labels, part)
         return replace(every_row, trainable=trainable)
 
-    def losses(data: FoldData, folds: int, settings: StrictSettings) -> Generator[float]:
+    def losses(data: FoldData, folds: int, settings: StrictSettings) -> Generator[Array]:
         seeds = recipe.settings.seeds
         jobs = fold_jobs([replace(model, settings=settings)], data, recipe)[: folds * seeds]
         with closing(compute.map("base models", fit_fold, data, jobs)) as fits:
@@ -72,13 +73,13 @@ def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
                 logits = np.mean([next(fits)["held_out_logits"] for _ in range(seeds)], axis=0)
                 rows = data.held_out_rows(fold)
                 is_labelled = rows < dataset.labelled_count
-                yield log_loss(data.labels[rows[is_labelled]], logits[is_labelled])
+                yield row_losses(data.labels[rows[is_labelled]], logits[is_labelled])
 
     def early_losses(settings: StrictSettings) -> Iterator[float]:
         is_network = isinstance(settings, TrainingSettings)
         if is_network and data.trainable.sum() >= ROWS_WORTH_EARLY_TRIES:
             for part in EARLY_SHARES:
-                yield from losses(sample(part), 1, settings)
+                yield from (float(fold.mean()) for fold in losses(sample(part), 1, settings))
 
     data = sample(1)
     return Target(
@@ -100,10 +101,10 @@ def booster_target(name: str, stack: str, inputs: Inputs, compute: Compute) -> T
     if recipe.settings.tune_share < 1:
         data = replace(data, trainable=_tuning_rows(recipe, data.labels))
 
-    def fold_losses(settings: StrictSettings) -> Generator[float]:
+    def fold_losses(settings: StrictSettings) -> Generator[Array]:
         for fold in range(folds):
             fit = fit_booster(data, name, settings, fold, recipe.seed, compute)
-            yield log_loss(data.labels[data.held_out_rows(fold)], fit["held_out_logits"])
+            yield row_losses(data.labels[data.held_out_rows(fold)], fit["held_out_logits"])
 
     settings = getattr(getattr(recipe.settings, stack), name)
     key = digest(assemble(data.names, data.columns()))

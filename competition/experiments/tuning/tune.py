@@ -5,14 +5,15 @@ import time
 import warnings
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import optuna
+import pandas as pd
 from optuna.trial import FrozenTrial, TrialState
 
 from competition.errors import FitError, InputError
 from competition.experiments.tuning.outputs import (
+    COLUMNS,
     read_best,
     require_history_room,
     write_best,
@@ -21,7 +22,8 @@ from competition.experiments.tuning.outputs import (
 from competition.experiments.tuning.storage import open_storage
 from competition.experiments.tuning.study import EARLY_STEP, HALVING, LATE_STEP, open_study
 from competition.experiments.tuning.targets import Target, base_model_target, booster_target
-from competition.inputs import open_run, with_data
+from competition.experiments.tuning.verdict import judge_study
+from competition.inputs import open_run
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import BOOSTERS
 from competition.options import Options
@@ -39,11 +41,11 @@ def tune_model(
     trials: int,
     timeout: float | None,
     url: str | None,
-) -> str:
-    """Add trials to the model's study, write `best.toml`, and return a verdict to show."""
+) -> pd.DataFrame:
+    """Add trials to the model's study, and write `best.toml`. See `api.tune` for the result."""
     if model not in (*BASE_MODELS, *BOOSTERS):
         raise InputError(f"--model {model}: choose among {', '.join([*BASE_MODELS, *BOOSTERS])}.")
-    options = with_data(replace(options, models=model) if model in BASE_MODELS else options)
+    options = replace(options, models=model) if model in BASE_MODELS else options
     out = options.out
     config = chosen_settings(options.config, None)
     require_writable(out)
@@ -74,7 +76,9 @@ def tune_model(
         )
         save()
         is_sampled = options.rows or inputs.recipe.settings.tune_share <= FAR_FEWER_ROWS
-        return _verdict(study, out / "best.toml", bool(is_sampled))
+        table = _trials_table(study)
+        table.attrs.update(judge_study(study, target, out / "best.toml", bool(is_sampled)))
+        return table
 
 
 def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> float:
@@ -99,8 +103,8 @@ def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> flo
             report(loss, EARLY_STEP * HALVING**rung, f"early try {rung + 1}")
             first_step = LATE_STEP
         with closing(target.fold_losses(settings)) as folds:
-            for fold, loss in enumerate(folds):
-                losses.append(loss)
+            for fold, row_losses in enumerate(folds):
+                losses.append(float(row_losses.mean()))
                 report(float(np.mean(losses)), first_step + fold, f"{fold + 1} fold(s)")
     except FitError as error:
         inform(f"Trial {trial.number}: failed. {error}")
@@ -120,24 +124,13 @@ def _changes(study: optuna.Study, target: Target) -> dict[str, object]:
     return {name: value for name, value in study.best_params.items() if value != start[name]}
 
 
-def _verdict(study: optuna.Study, best_file: Path, is_sampled: bool) -> str:
-    complete = study.get_trials(states=[TrialState.COMPLETE])
-    if not complete:
-        return f"Study {study.study_name}: no trial has finished yet. Run again to continue."
-    verdict = (
-        f"Study {study.study_name}, {len(study.trials)} trials: "
-        f"best log loss {study.best_value:.5f}"
+def _trials_table(study: optuna.Study) -> pd.DataFrame:
+    rows = [
+        dict(zip(COLUMNS, _summary(trial), strict=True)) | trial.params for trial in study.trials
+    ]
+    table = pd.DataFrame(
+        rows, columns=list(dict.fromkeys(key for row in rows for key in row)) or COLUMNS
     )
-    presets = [trial.value for trial in complete if trial.user_attrs.get("preset") and trial.value]
-    if presets and presets[0] <= study.best_value:
-        return f"{verdict}. No trial gained over the preset's settings, so keep the preset."
-    if presets:
-        gain = presets[0] - study.best_value
-        verdict += f", a gain of {gain:.5f} over the preset's {presets[0]:.5f}"
-    verdict += f".\nUse it with --config {best_file}"
-    if is_sampled:
-        verdict += (
-            "\nThe winner was not checked on all rows, and a sample favours stronger penalties and "
-            "higher learning rates. Run with and without it, and use `qqp compare`."
-        )
-    return verdict
+    return table.astype({"log_loss": float}).sort_values(
+        "log_loss", kind="stable", ignore_index=True
+    )

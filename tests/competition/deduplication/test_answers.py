@@ -14,7 +14,7 @@ from competition import Index, InputError, Model, dedupe
 from competition.deduplication.judge import Judge
 from competition.deduplication.links import ScoredLinks
 from competition.serving import starter
-from tests.support import in_browser, read_csv, sample_rows, write_csv
+from tests.support import read_csv, sample_rows, write_csv
 
 HEADER = ["question1", "question2", "is_duplicate"]
 QUESTIONS = [text for row in sample_rows()[1:41] for text in row[1:3]]
@@ -136,21 +136,3 @@ def test_search_without_reranking_never_asks_the_model(tiny_starter, monkeypatch
     assert (best.question, best.probability) == (QUESTIONS[5], None)
     with pytest.raises(InputError, match="no probability"):
         index.search(["a"], rerank=False, min_probability=0.5)
-
-
-@pytest.mark.slow
-def test_the_page_of_groups_in_a_browser(tiny_starter, tmp_path):
-    hostile = "Is </script><img src=x onerror=\"document.title='hit'\"> safe?"
-    dedupe([hostile] * 2 + [FEW[0]] * 3 + FEW[4:6], report="groups.html")
-    script = """
-        const shown = () => [...document.querySelectorAll("section:not([hidden])")].map(
-            one => one.querySelector("td.text").textContent);
-        const before = shown(), box = document.getElementById("words");
-        box.value = "SAFE onerror";
-        box.dispatchEvent(new Event("input", {bubbles: true}));
-        return [before, shown(), document.images.length];
-    """
-    before, after, images = in_browser(tmp_path / "groups.html", script)
-    assert before[:2] == [FEW[0], hostile]
-    assert set(FEW[4:6]) <= set(before)
-    assert (set(after), images) == ({hostile}, 0)

@@ -15,7 +15,7 @@ from competition import run
 from competition.experiments import audit
 from competition.experiments.report.marks import marked
 from competition.reading.pairs import PairTable
-from tests.support import SAMPLE, TINY, in_browser, run_options
+from tests.support import SAMPLE, TINY, browser_at, run_options
 
 CONFIG = tomllib.loads(TINY.read_text()) | {"models": ["ngram"]}
 HOSTILE = "Is <img src=x onerror=alert(1)> plum jam safe?"
@@ -105,19 +105,17 @@ def test_only_the_words_that_differ_are_marked():
 
 @pytest.mark.slow
 def test_the_mistakes_filter_in_a_browser(audited):
-    script = """
-        const set = (id, value) => {
-            document.getElementById(id).value = value;
-            document.getElementById(id).dispatchEvent(new Event("input", { bubbles: true }));
-            return document.querySelectorAll("#mistakes [data-reason]:not([hidden])").length;
-        };
-        const counts = [set("words", ""), set("words", "PLUM"), set("label", "0")];
-        counts.push(set("reason", "differs from itself"));
-        const question = document.querySelector("[data-reason]:not([hidden]) .question");
-        return [counts, question.textContent];
-    """
     result, out = audited
-    assert in_browser(out / "report.html", script) == [[len(result.mistakes), 3, 2, 1], HOSTILE]
+    with browser_at(out / "report.html") as page:
+        shown = page.locator("#mistakes article:visible")
+        assert shown.count() == len(result.mistakes)
+        page.fill("#words", "PLUM")
+        assert shown.count() == 3
+        page.select_option("#label", "0")
+        assert shown.count() == 2
+        assert "id both-1, labelled duplicate" in shown.first.locator(".partner").inner_text()
+        page.select_option("#reason", "differs from itself")
+        assert shown.locator(".question").all_text_contents() == [HOSTILE] * 2
 
 
 @pytest.mark.slow

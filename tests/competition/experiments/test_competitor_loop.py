@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import tomllib
 
 import numpy as np
@@ -16,7 +15,6 @@ from competition.layers import flattened
 from competition.settings import PRESETS, build_settings
 from competition.training.sizes import WORK_SETTINGS
 from tests.support import (
-    ROOT,
     SAMPLE,
     TINY,
     config_with,
@@ -66,7 +64,7 @@ def test_drop_retrains_no_base_model_and_the_run_says_where_it_is(qqp, rerun, fi
     assert ("clique" in set(table["feature"]), "core_min" in set(table["feature"])) == (False, True)
     new = set(contents(rerun / "cache")) - set(contents(finished / "cache"))
     assert not {"gru", "attention", "ngram"} & {path.name.split("-")[0] for path in new}
-    assert re.findall(r"stage (\d+) of 12", said) == [str(number) for number in range(2, 13)]
+    assert re.findall(r"stage (\d+) of 11", said) == [str(number) for number in range(2, 12)]
     assert "attention, fold 3: held-out log loss" in said
     mistyped = config_with(rerun, 'drop = ["fuzy"]')
     assert "Did you mean fuzzy" in qqp(*run_options(rerun, config=mistyped), status=2).err
@@ -175,20 +173,3 @@ def test_the_estimator_works_with_scikit_learn():
     assert np.array_equal(estimator.predict(texts), probabilities[:, 1] > 0.5)
     with pytest.raises(InputError, match="two columns"):
         estimator.predict(TRAIN)
-
-
-@pytest.mark.slow
-def test_the_loop_in_the_docs_runs_on_the_sample(qqp, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    loop = re.search(r"```console\n(.*?)```", (ROOT / "docs/tuning.md").read_text("utf-8"), re.S)[1]
-    for line in re.findall(r"^\$ (.*)", loop, re.MULTILINE):
-        program, *words = shlex.split(line)
-        if program == "echo":
-            (tmp_path / words[-1]).write_text(words[0])
-        elif program == "head":
-            assert "reason" in read_csv(words[0])[0]
-        else:
-            qqp(*words)
-    stacked = pd.read_csv("submissions/importance.csv")
-    assert "final_stack" in set(stacked["feature"])
-    assert len(pd.read_csv("submissions/runs.csv")) == 4

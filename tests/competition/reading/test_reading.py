@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from competition import InputError
-from competition.reading import delimited, sources
+from competition.reading import delimited, input_files
 from competition.reading.input_files import InputFile, find_table
 from competition.reading.layout import Reading, parse_columns
 from competition.reading.pairs import clean_questions, in_full_blocks, read_pairs, stream_pairs
@@ -345,7 +345,7 @@ def test_a_bad_file_gets_a_message_that_names_it(saved, name, content, message):
 
 @pytest.mark.parametrize("name", ["clean.csv", "packed.csv.gz", "packed.csv.zip"])
 def test_the_unpacked_size_is_limited(saved, monkeypatch, name):
-    monkeypatch.setattr(sources, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(input_files, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(InputError, match="larger than the limit"):
         rows_of(saved(FORMS[name], name))
 

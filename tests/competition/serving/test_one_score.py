@@ -119,6 +119,9 @@ def test_dedupe_and_index_pass_over_a_model_of_quoras_pairs(
     for is_quoras in (True, False):
         origin.QUORA_SKETCH.write_text(" ".join(origin.sketch(hashes + np.uint64(not is_quoras))))
         qqp(*options)
+        (
+            tmp_path / "submissions/metrics.json"
+        ).unlink()  # by which so small a model loses to the starter
         for verb in (["dedupe", "q.txt"], ["index", "q.txt", "--output", "index"]):
             assert ("Using the starter" in qqp(*verb).err) == is_quoras
         assert "Using the model in" in qqp("predict", "--pair", "a", "b").err

@@ -33,7 +33,7 @@ def test_the_starter_is_its_regression_and_survives_saving(tiny_starter):
     explained = tiny_starter.explain(*PAIRS[0])
     values = {one.feature: one.value for one in explained.contributions}
     expected = expit(20 * values.pop("starter_cosine") + 0.01 * sum(values.values()) - 17)
-    assert len(values) == 6
+    assert len(values) == 10
     assert tiny_starter.predict([PAIRS[0], PAIRS[0][::-1]]) == pytest.approx(
         [expected] * 2, abs=1e-4
     )

@@ -1,0 +1,72 @@
+"""The report and the page of groups, in a real browser at a laptop's and a phone's width."""
+
+import json
+
+import pandas as pd
+import pytest
+from sklearn.metrics import precision_score, recall_score
+
+from competition import dedupe
+from tests.support import browser_at, sample_rows
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("size", [(1280, 720), (375, 740)])]
+HOSTILE = "Isn’t </script><img src=x onerror=\"document.title='hit'\"> safe?"
+
+
+def fits_the_width(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def shown_after_going_back(page, items):
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_function("document.getElementById('shown').textContent.includes(' of ')")
+    return page.input_value("#words"), items.count()
+
+
+def test_the_report(finished, size):
+    out = finished / "out"
+    metrics = json.loads((out / "metrics.json").read_bytes())
+    scores = metrics["baselines"] | metrics["models"]
+    with browser_at(out / "report.html", *size) as page:
+        best = page.locator("#best strong").first.inner_text()
+        assert scores[best]["log_loss"] == min(one["log_loss"] for one in scores.values())
+        for chart in page.locator(".leading table").all():
+            assert chart.locator(".bar").first.bounding_box()["y"] < size[1]
+        for link in page.locator("nav a").all():
+            assert page.locator(link.get_attribute("href")).count() == 1
+        assert fits_the_width(page)
+        assert page.locator("#mistakes .question").first.bounding_box()["width"] > 300
+
+        cells = page.locator("#thresholds ~ div tr").nth(1).locator("td").all_inner_texts()
+        precision, threshold, recall = map(float, cells[:3])
+        rows = pd.read_parquet(out / "oof.parquet")
+        called = rows["is_duplicate"], rows["text_stack"] >= threshold
+        assert precision_score(*called) >= precision
+        assert recall_score(*called) == pytest.approx(recall, abs=1e-3)
+
+        mistakes = page.locator("#mistakes article:visible")
+        every = mistakes.count()
+        page.fill("#words", "why")
+        filtered = mistakes.count()
+        assert 0 < filtered < every
+        assert shown_after_going_back(page, mistakes) in {("why", filtered), ("", every)}
+
+
+def test_the_page_of_groups(tiny_starter, tmp_path, size):
+    texts = [row[1] for row in sample_rows()[1:30]] * 2 + [HOSTILE] * 2
+    texts += ["Where is car 1?", "Where is car 2?"]
+    dedupe(texts, ids=[f"q{n}" for n in range(len(texts))], report="groups.html", threshold=0.99)
+    with browser_at(tmp_path / "groups.html", *size) as page:
+        assert fits_the_width(page)
+        assert page.locator("img").count() == 0
+        assert page.locator(".near-miss", has_text="car 1?").count() >= 2
+        page.evaluate("scrollTo(0, 900)")
+        box = page.locator("#words").bounding_box()
+        page.mouse.click(box["x"] + 50, box["y"] + box["height"] / 2)
+        page.keyboard.type("ISN'T onerror")
+        groups = page.locator(".group:not([hidden])")
+        rows = [row.locator("td").all_text_contents()[:3] for row in groups.locator("tr").all()]
+        assert rows[1:] == [["kept", "q58", HOSTILE], ["dropped", "q59", HOSTILE]]
+        words, count = shown_after_going_back(page, groups)
+        assert (count == 1) == bool(words)
