@@ -62,7 +62,7 @@ def predict(
     if output:
         require_output_file(output, ".csv", pairs)
     with prepared(threads, encoding, columns, no_header) as reading:
-        loaded = choose_model(model_named(model, out), device)
+        loaded = choose_model(model_named(model, out), device, lazy=True)
         if pair:
             print(f"{loaded.predict([pair])[0]:.6f}")
             if explain:

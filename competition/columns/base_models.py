@@ -29,6 +29,12 @@ class FittedSource(ColumnSource):
         settings = BASE_MODELS[fields["architecture"]].module.Settings(**fields.pop("settings"))
         return cls(**fields, settings=settings)
 
+    def _logits(self, fits: slice, batch: PairsToScore, rows: Array) -> Array:
+        """Return [fit, row] for the mask `rows`. With no row to read, no network is built."""
+        if not rows.any():
+            return np.empty((len(self.fits[fits]), 0), np.float32)
+        return self._scorer(fits, batch.lexicon, batch.device)(batch.pairs.take(rows))
+
     def _scorer(self, fits: slice, lexicon: Lexicon | None, device: str) -> Scorer:
         key = (fits.start, fits.stop, device)
         chosen = self.fits[fits]
@@ -66,7 +72,7 @@ class WordModel(FittedSource):
 
     def columns(self, batch: PairsToScore, rows: Array) -> Columns:
         first_fit = batch.found[self.name]
-        others = self._scorer(OTHER_FITS, batch.lexicon, batch.device)(batch.pairs.take(rows))
+        others = self._logits(OTHER_FITS, batch, rows)
         return {self.name: filled(rows, np.mean([first_fit[rows], *others], axis=0), first_fit)}
 
     def fit(self, batch: PairsToScore, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
@@ -93,8 +99,7 @@ class CrossEncoder(FittedSource):
         return cross_encoder_features(self.name)
 
     def columns(self, batch: PairsToScore, rows: Array) -> Columns:
-        score = self._scorer(ALL_FITS, batch.lexicon, batch.device)
-        return self._with_gaps(score(batch.pairs.take(rows)).mean(axis=0), batch, rows)
+        return self._with_gaps(self._logits(ALL_FITS, batch, rows).mean(axis=0), batch, rows)
 
     def fit(self, batch: PairsToScore, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
         fits, logits = trainer.cross_validate(self, rows)

@@ -42,6 +42,18 @@ class QuestionGraph:
         return self.label_free_columns(rows) | self._from_all_labels.compute(rows)
 
     @cached_property
+    def around_training_pairs(self) -> tuple[Graph, Array]:
+        """The components that hold a training pair, and their edges' weights.
+
+        No label says anything about the others, which are most of Kaggle's test pairs.
+        """
+        graph = self.graph
+        component_of_row = graph.components(graph.ends)[graph.first]
+        rows = np.flatnonzero(np.isin(component_of_row, component_of_row[: len(self.labels)]))
+        # The nodes keep their order in the smaller graph, and so the edges do too.
+        return Graph(*graph.as_given(rows)), self.weights[graph.edges_among(rows)]
+
+    @cached_property
     def _from_all_labels(self) -> from_labels.FromLabels:
         training_rows = np.arange(len(self.labels))
         return from_labels.FromLabels(self.graph, self.weights, training_rows, self.labels)
@@ -57,16 +69,10 @@ class KnownFeatures:
 
     @property
     def cache_key(self) -> object:
-        graph = self.graph
-        return (
-            code_digest(from_labels.__name__),
-            graph.graph,
-            graph.weights,
-            graph.labels,
-            self.folds,
-        )
+        graph, weights = self.graph.around_training_pairs
+        return code_digest(from_labels.__name__), graph, weights, self.graph.labels, self.folds
 
     def columns(self, held_out_fold: int | None) -> Columns:
-        graph = self.graph
-        arguments = graph.graph, graph.weights, graph.labels, self.folds, held_out_fold
+        graph, weights = self.graph.around_training_pairs
+        arguments = graph, weights, self.graph.labels, self.folds, held_out_fold
         return self.compute.cached("known", from_labels.by_fold, *arguments)

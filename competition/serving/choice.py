@@ -22,7 +22,9 @@ STARTER = "starter"
 ModelChoice = Model | str | PathLike[str] | None
 
 
-def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = False) -> Model:
+def choose_model(
+    given: ModelChoice, device: Device = "auto", for_list: bool = False, lazy: bool = False
+) -> Model:
     """By default: `submissions/model`, or the starter if that is missing, the sample's or worse.
 
     `for_list` passes over a model of Quora's pairs too, as it is poor on a user's own subject.
@@ -47,7 +49,7 @@ def choose_model(given: ModelChoice, device: Device = "auto", for_list: bool = F
     if use_starter:
         inform("Using the starter model, which needs no training.")
         return Model.starter(device=device)
-    model = Model.load(folder, device=device)
+    model = Model.load(folder, device=device, lazy=lazy)
     inform(f"Using the model in {folder}.")
     return model
 

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from competition.cleaning.preparation import RULES, Prepared
 from competition.columns.base_models import WordModel
-from competition.columns.source import KnownVectors, model_pairs
+from competition.columns.source import KnownVectors, Sources, model_pairs
 from competition.errors import InputError
-from competition.features.arrays import Array
+from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
 from competition.models.base import attention
 from competition.models.evaluation.metrics import probability
@@ -59,7 +59,7 @@ class Model:
     Threads and forked processes may share it, and it pickles.
     """
 
-    def __init__(self, parts: ModelParts, device: str) -> None:
+    def __init__(self, parts: ModelParts, device: str, lazy: bool = False) -> None:
         self.parts = parts
         self._wanted_device = device
         self.device = local_device(device)
@@ -69,8 +69,9 @@ class Model:
         self.search_profile = parts.search_profile
         self.origin = parts.origin
         self.scores = parts.scores
-        for source in self.sources.listed:
-            source.load(self.sources.lexicon, self.device)
+        if not lazy:
+            for source in self.sources.listed:
+                source.load(self.sources.lexicon, self.device)
 
     @property
     def cache_key(self) -> object:
@@ -84,9 +85,14 @@ class Model:
         return Model, (self.parts, self._wanted_device)
 
     @classmethod
-    def load(cls, folder: str | PathLike[str], *, device: Device = "auto") -> "Model":
-        """Open a saved model. Raises `InputError` if it is damaged or too new."""
-        return cls.from_files(load_stored(Path(folder), "model"), Path(folder), device)
+    def load(
+        cls, folder: str | PathLike[str], *, device: Device = "auto", lazy: bool = False
+    ) -> "Model":
+        """Open a saved model. Raises `InputError` if it is damaged or too new.
+
+        A `lazy` one builds each network when a pair first needs it, which suits a short program.
+        """
+        return cls.from_files(load_stored(Path(folder), "model"), Path(folder), device, lazy)
 
     @classmethod
     def starter(cls, *, device: Device = "auto") -> "Model":
@@ -94,9 +100,9 @@ class Model:
         return cls(starter_parts(), device)
 
     @classmethod
-    def from_files(cls, files: Files, folder: Path, device: str) -> "Model":
+    def from_files(cls, files: Files, folder: Path, device: str, lazy: bool = False) -> "Model":
         try:
-            return cls(read_model(files, folder), device)
+            return cls(read_model(files, folder), device, lazy)
         except ModelError as error:
             raise InputError(f"{folder}: a network cannot be loaded: {error}") from error
 
@@ -118,7 +124,7 @@ class Model:
     def explain(self, question1: str, question2: str) -> Explanation:
         prepared = self.preparation.sides(checked_texts([question1]), checked_texts([question2]))
         corpus = Corpus.of(*(prepared.texts.take(rows) for rows in prepared[1:3]))
-        inputs = assemble(self.stack.inputs, self.sources.columns(corpus, self.device))
+        inputs = assemble(self.stack.inputs, self._columns(self.sources, corpus))
         *pushes, base_logit = self.stack.shap(inputs)[0].tolist()
         meanings = {
             one.name: one.meaning for source in self.sources.listed for one in source.features
@@ -166,8 +172,16 @@ class Model:
         read = ~rule_results.is_copy
         if read.any():
             corpus = Corpus(texts, first[read], second[read])
-            logits[read] = self.stack.score(sources.columns(corpus, self.device, known))
+            logits[read] = self.stack.score(self._columns(sources, corpus, known))
         return rule_results.applied(logits)
+
+    def _columns(
+        self, sources: Sources, corpus: Corpus, known: KnownVectors | None = None
+    ) -> Columns:
+        try:
+            return sources.columns(corpus, self.device, known)
+        except ModelError as error:
+            raise InputError(f"A network of this model cannot run: {error}") from error
 
     def _alignment(self, corpus: Corpus) -> list[Alignment]:
         model = next((one for one in self.sources.listed if one.name == "attention"), None)

@@ -35,6 +35,17 @@ def building(generator: torch.Generator | None = None) -> Iterator[None]:
         yield
 
 
+class ZeroWeights(TorchFunctionMode):
+    """Within this context, layers start from zeros, which is much faster than drawing weights."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        if name in RANDOM_FUNCTIONS and name.endswith("_"):  # these fill a tensor in place
+            return (args[0] if args else kwargs["tensor"]).detach().zero_()
+        return func(*args, **kwargs)
+
+
 class _OwnDefaults(TorchFunctionMode):
     def __init__(self, generator: torch.Generator) -> None:
         super().__init__()

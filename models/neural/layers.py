@@ -28,8 +28,9 @@ def masked_sum(states: Tensor, mask: Tensor) -> Tensor:
 def masked_max(states: Tensor, mask: Tensor) -> Tensor:
     """The maximum over real tokens, for states that are never below -1."""
     states = states.masked_fill(~mask[..., None], -1)
-    # `max` has the cheaper gradient, and `amax` is much faster without one.
-    return states.max(dim=1).values if states.requires_grad else states.amax(dim=1)
+    # Pooling gives what `states.max(dim=1)` does, several times as fast.
+    image = states[:, None].permute(0, 3, 1, 2)  # [batch, units, 1, length]
+    return nn.functional.max_pool2d(image, (1, states.shape[1])).flatten(1)
 
 
 class Recurrent(nn.Module):

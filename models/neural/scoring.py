@@ -60,7 +60,12 @@ def scorer(
     batch_size = networks[0].cpu_batch_size if device == "cpu" else card_batch_size
     joins_questions = networks[0].joins_questions
 
-    @torch.inference_mode()
+    # Autocast keeps its 16-bit copy of a weight between batches only if the weight requires a
+    # gradient, and never in inference mode.
+    for network in networks:
+        network.requires_grad_()
+
+    @torch.no_grad()
     def score(pairs: Pairs) -> Array:
         with hardware.explain_memory():
             batcher = Batcher(pairs, settings.max_tokens, device)

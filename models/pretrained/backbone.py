@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from competition.models.interface import Array, ModelError, Weights
-from competition.models.neural.isolation import building
+from competition.models.neural.isolation import ZeroWeights, building
 
 ENTAILMENT_CLASSES = "entailment_classes"
 DESCRIPTION = ("config", "tokenizer", ENTAILMENT_CLASSES)  # the arrays that are no parameters
@@ -92,8 +92,8 @@ def _require_forward_pass(network: Any, tokenizer: Any) -> None:
 
 
 def build_network(backbone: Weights) -> Any:
-    """Build the backbone's architecture, with random weights."""
-    with _library() as transformers:
+    """Build the backbone's architecture, for stored weights to be loaded into."""
+    with _library() as transformers, ZeroWeights():
         network = _network_class(transformers, backbone).from_config(
             _architecture(backbone), dtype=torch.float32, trust_remote_code=False
         )
@@ -114,7 +114,8 @@ def _architecture(backbone: Weights) -> Any:
 
 def load_network(backbone: Weights) -> Any:
     network = build_network(backbone)
-    network.load_state_dict({key: torch.tensor(backbone[key]) for key in network.state_dict()})
+    for key, tensor in network.state_dict().items():
+        tensor.numpy()[...] = backbone[key]  # in place, so that no second copy is ever held
     return network
 
 

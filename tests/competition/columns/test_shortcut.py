@@ -165,3 +165,22 @@ def test_predict_matches_its_run_behind_a_gate_and_search_reads_few_pairs(
     assert [one.probability for some in found for one in some] == pytest.approx(
         model.predict(shown), abs=1e-5
     )
+
+
+@pytest.mark.slow
+def test_a_lazy_model_builds_no_transformer_for_plain_pairs(
+    qqp, tmp_path, tiny_encoder, monkeypatch
+):
+    qqp(*run_options(tmp_path, config=config_with(tmp_path, *costly(tiny_encoder))))
+    in_run = pd.read_parquet(tmp_path / "out/test_predictions.parquet")
+    is_plain = np.isclose(
+        logit(in_run["transformer"]), logit(in_run[QUICK]).mean(axis=1), atol=1e-5
+    )
+    plain = np.flatnonzero(is_plain)[0]
+    built, build = [], CrossEncoder.__init__
+    monkeypatch.setattr(CrossEncoder, "__init__", lambda *given: built.append(1) or build(*given))
+    model = Model.load(tmp_path / "out/model", lazy=True)
+    assert model.predict([PAIRS[plain]]) == pytest.approx(in_run["text_stack"][plain], abs=1e-5)
+    assert not built
+    assert model.predict(PAIRS) == pytest.approx(in_run["text_stack"].tolist(), abs=1e-5)
+    assert built

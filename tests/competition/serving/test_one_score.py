@@ -118,10 +118,10 @@ def test_dedupe_and_index_pass_over_a_model_of_quoras_pairs(
     options = run_options(tmp_path, data=None, train="train.csv", out="submissions", models="")
     for is_quoras in (True, False):
         origin.QUORA_SKETCH.write_text(" ".join(origin.sketch(hashes + np.uint64(not is_quoras))))
+        shutil.rmtree("submissions", ignore_errors=True)
         qqp(*options)
-        (
-            tmp_path / "submissions/metrics.json"
-        ).unlink()  # by which so small a model loses to the starter
+        # By its run's figures, so small a model loses to the starter, which is another rule.
+        (tmp_path / "submissions/metrics.json").unlink()
         for verb in (["dedupe", "q.txt"], ["index", "q.txt", "--output", "index"]):
             assert ("Using the starter" in qqp(*verb).err) == is_quoras
         assert "Using the model in" in qqp("predict", "--pair", "a", "b").err
