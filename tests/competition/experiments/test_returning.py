@@ -20,6 +20,8 @@ from competition.experiments.tuning.verdict import judge_study
 from competition.models.base import ngram
 from tests.support import ROOT, SAMPLE, TINY, run_options
 
+pytestmark = pytest.mark.slow
+
 PAIR = ["Why is the sky blue?", "What makes the sky blue?"]
 
 
@@ -154,7 +156,6 @@ def test_a_result_displays_its_scores():
         assert f"{result.scores['text_stack']['log_loss']:.4f}" in shown
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["runs", "importance", "compare"])
 def test_looking_loads_no_heavy_library(history, verb):
     command = [sys.executable, "-X", "importtime", ROOT / "run_all.py", verb, "--out", history]
@@ -167,7 +168,6 @@ def loop_in_the_docs(language):
     return re.search(f"```{language}\n(.*?)```", manual, re.DOTALL)[1]
 
 
-@pytest.mark.slow
 def test_the_loop_in_the_docs_runs_from_the_shell(qqp, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for line in re.findall(r"^\$ (.*)", loop_in_the_docs("console"), re.MULTILINE):
@@ -184,7 +184,6 @@ def test_the_loop_in_the_docs_runs_from_the_shell(qqp, tmp_path, monkeypatch):
     assert (tmp_path / "submissions" / "submission.csv").read_bytes() == kept.read_bytes()
 
 
-@pytest.mark.slow
 def test_the_loop_in_the_docs_runs_from_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(SAMPLE, "data")

@@ -218,12 +218,13 @@ def test_format_1_still_opens_and_scores_as_it_did():
     assert [matches[0].id, matches[0].question] == expected["match"]
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_later_formats_still_open_and_score_as_they_did(version):
     """Never rebuild these files.
 
     Format 2's have both encoders, a graph and learned weights. Format 3's have the starter, a
     gated transformer and boilerplate. Format 4's clean their texts, and have every kind of source.
+    Format 5's starter reads a pair's shape too.
     """
     expected = json.loads((STORED / f"expected-{version}.json").read_bytes())
     folder = STORED / f"index-{version}"

@@ -76,6 +76,7 @@ def test_offline_the_message_says_what_to_fetch():
         Model.starter()
 
 
+@pytest.mark.slow
 def test_few_labels_move_a_model_only_a_little_from_the_starter(tiny_starter):
     config = tomllib.loads(TINY.read_text())
     noise = np.random.default_rng(0).integers(2, size=60)

@@ -43,6 +43,7 @@ def test_swapped_copies_do_not_flatter_the_loss():
     assert doubled.scores["ngram"]["log_loss"] > 0.8 * plain.scores["ngram"]["log_loss"]
 
 
+@pytest.mark.slow
 def test_a_users_own_folds_are_followed_and_checked(caplog):
     table = sample().assign(split=lambda rows: 1 + rows.index % 4)
     test = pd.read_csv(SAMPLE / "test.csv")
@@ -62,6 +63,7 @@ def test_a_users_own_folds_are_followed_and_checked(caplog):
         run(table.assign(split=table["split"].where(table.index > 0)), columns="fold=split")
 
 
+@pytest.mark.slow
 def test_compare_uses_the_rows_that_agree(qqp, tmp_path):
     def run_on(table, name):
         table.to_csv(tmp_path / "train.csv", index=False)
