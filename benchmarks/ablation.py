@@ -30,7 +30,8 @@ def compare(
             "held_out_logits"
         ]
 
-    labels, full = whole.labels[whole.held_out_rows(FOLD)], logits(whole)
+    labels = whole.labels[whole.held_out_rows(FOLD)]
+    full = logits(whole)
     yield [f"`{stack}`", "nothing", log_loss(labels, full), ""]
     for name, data in reduced.items():
         rest = logits(data)
@@ -40,7 +41,8 @@ def compare(
 
 def main() -> None:
     with run_of(parser(__doc__).parse_args()) as (inputs, compute):
-        data, models = stack_data("text_stack", inputs, compute), inputs.recipe.settings.models
+        data = stack_data("text_stack", inputs, compute)
+        models = inputs.recipe.settings.models
         reduced = {f"`{name}`": without(data, name) for name in [*text.FAMILIES, *models]}
         reduced["all text features"] = without(data, *text.FAMILIES)
         reduced["all base models"] = without(data, *models)

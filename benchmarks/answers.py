@@ -26,7 +26,8 @@ def rounds(path: Path, model: Model, cache: Path) -> Row:
         for _ in range(3):
             started = time.perf_counter()
             rows = dedupe(table["question"], model=model, review=review, cache=cache)
-            seconds, found = time.perf_counter() - started, rows["group"].to_numpy()
+            seconds = time.perf_counter() - started
+            found = rows["group"].to_numpy()
             precision = (truth[:, None] == truth)[np.triu(found[:, None] == found, 1)]
             row.append(
                 f"{pair_f1(found, truth):.2f}, {precision.sum() / max(len(precision), 1):.2f}"
@@ -41,7 +42,8 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("lists", type=Path, nargs="+")
     options.add_argument("--cache", type=Path, default=Path(".cache"))
-    arguments, model = options.parse_args(), Model.starter()
+    arguments = options.parse_args()
+    model = Model.starter()
     print("Each cell is F1 over pairs, and precision.\n")
     print_table(
         ["List", "No answers", "100 answers", "200 answers", "Seconds for the last round"],

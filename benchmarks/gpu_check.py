@@ -31,7 +31,8 @@ DIMENSIONS = 50 + 64 + 128  # GloVe's, the vectors trained on the questions, and
 def preset_settings(network: str) -> dict[str, Any]:
     """Read the `gpu` preset without `competition.settings`, which needs the boosters."""
     presets = tomllib.loads(Path(competition.__file__).with_name("presets.toml").read_text("utf-8"))
-    name, chosen = "gpu", dict[str, Any]()
+    name = "gpu"
+    chosen = dict[str, Any]()
     while name:
         name, chosen = presets[name].get("extends"), presets[name].get(network, {}) | chosen
     return chosen
@@ -102,7 +103,8 @@ class Result(NamedTuple):
 
 
 def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> Result:
-    model, (pairs, labels, vectors) = BASE_MODELS[name].module, problem
+    model = BASE_MODELS[name].module
+    pairs, labels, vectors = problem
     settings = model.Settings(**chosen | {"epochs": 1})
     backbone = Pretrained.fetch(chosen["backbone"], "pairs").weights if "backbone" in chosen else {}
     context = Context(vectors, 0, device, backbone=backbone)
@@ -127,7 +129,8 @@ def main() -> None:
     options.add_argument("--device", default="cuda", choices=["cuda", "mps", "cpu"])
     options.add_argument("--pairs", type=int, default=200_000)
     arguments = options.parse_args()
-    device, failed = arguments.device, []
+    device = arguments.device
+    failed = []
     if device != "cpu" and not getattr(torch, device).is_available():
         sys.exit(f"PyTorch {torch.__version__} finds no {device} device.")
     print(f"{torch.cuda.get_device_name() if device == 'cuda' else device}, {torch.__version__}\n")

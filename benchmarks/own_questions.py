@@ -33,7 +33,8 @@ DEDUPED = 100_000
 
 class Bench:
     def __init__(self, groups: Path, arguments: argparse.Namespace) -> None:
-        self.arguments, self.cache = arguments, arguments.cache
+        self.arguments = arguments
+        self.cache = arguments.cache
         self.train, self.test = (pd.read_csv(groups / f"{name}.csv") for name in ("train", "test"))
         self.encoder = Pretrained.fetch(ENGLISH["retriever"], "sentences")
 
@@ -76,7 +77,8 @@ def transferred(bench: Bench) -> Iterator[Row]:
 
 
 def trained(bench: Bench) -> Iterator[Row]:
-    started, arguments = time.perf_counter(), bench.arguments
+    started = time.perf_counter()
+    arguments = bench.arguments
     model = train(
         bench.train, columns=COLUMNS, preset="cpu", vectors=arguments.vectors, cache=bench.cache
     )
@@ -103,7 +105,8 @@ def large(bench: Bench) -> Iterator[Row]:
             [pairs.question1[half].to_pylist(), pairs.question2[half].to_pylist()]
         ).ravel()
     )
-    questions, stopwatch = questions[:DEDUPED].tolist(), Stopwatch()
+    questions = questions[:DEDUPED].tolist()
+    stopwatch = Stopwatch()
     with stopwatch.stage("encoding a tenth"):
         encode(bench.encoder, pa.array(questions[::10]), "cpu", Cache(None))
     with stopwatch.stage("dedupe"):

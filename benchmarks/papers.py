@@ -57,7 +57,8 @@ def main() -> None:
     with run_of(arguments) as (inputs, compute):
         assert inputs.test
         training = build_dataset(inputs.train, inputs.recipe, compute)
-        lexicon, test = training.lexicon, inputs.test
+        lexicon = training.lexicon
+        test = inputs.test
         corpus = Corpus.of(test.question1, test.question2)
         vectors = lexicon.network_vectors if arguments.all_vectors else lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.

@@ -89,7 +89,8 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
     """On one core, the preset's networks against full padding."""
     with run_of(arguments) as (inputs, compute):
         training = build_dataset(inputs.train, inputs.recipe, compute)
-    device, vectors = "cpu", training.lexicon.network_vectors
+    device = "cpu"
+    vectors = training.lexicon.network_vectors
     rows = np.arange(min(training.labelled_count, 40_000))
     pairs, labels = training.pairs.take(rows), training.labels[rows]
     context = Context(vectors, 0, device)

@@ -43,10 +43,13 @@ def as_frame(pairs: PairTable) -> pd.DataFrame:
 
 class Bench:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments, self.sets, self.starter = arguments, arguments.sets, Model.starter()
+        self.arguments = arguments
+        self.sets = arguments.sets
+        self.starter = Model.starter()
         assert self.starter.search_profile.retriever
         self.network = self.starter.search_profile.retriever
-        self.encoder, bundled = self.network.running(Encoder, "cpu"), bundled_pairs()
+        self.encoder = self.network.running(Encoder, "cpu")
+        bundled = bundled_pairs()
         self.by_cosine = LogisticRegression(C=100).fit(self.cosines(bundled), bundled.labels)
         self.contrasts = labelled(InputFile(self.sets / "contrasts.csv"))
 
@@ -76,17 +79,20 @@ class Bench:
         return link_groups(len(texts), links, COSINE_CUT, vectors, 1)
 
     def trained(self, table: pd.DataFrame, columns: str | None = None) -> Model:
-        vectors, cache = self.arguments.vectors, self.arguments.cache
+        vectors = self.arguments.vectors
+        cache = self.arguments.cache
         return train(table, columns=columns, preset="cpu", vectors=vectors, cache=cache)
 
 
 def no_labels(bench: Bench) -> Iterator[Row]:
-    models, covid = (bench.starter, None), labelled(InputFile(bench.sets / "covid" / "pairs.csv"))
+    models = (bench.starter, None)
+    covid = labelled(InputFile(bench.sets / "covid" / "pairs.csv"))
     yield ["Starter: COVID pairs, log loss", *(bench.loss(model, covid) for model in models)]
     yield ["Starter: wrong among the contrasts", *map(bench.wrong_contrasts, models)]
     for path in sorted((bench.sets / "collections").glob("*.csv")):
         table = pd.read_csv(path, keep_default_na=False)
-        truth, texts = pd.factorize(table["truth"])[0], table["question"].tolist()
+        truth = pd.factorize(table["truth"])[0]
+        texts = table["question"].tolist()
         scores = (pair_f1(bench.groups(model, texts), truth) for model in models)
         yield [f"Starter: `dedupe` F1 on {path.stem}", *scores]
 
@@ -112,7 +118,8 @@ def speed(bench: Bench) -> Iterator[Row]:
         bench.groups(model, texts)
         seconds.append(f"{time.perf_counter() - started:.0f}")
     yield ["Starter: seconds to `dedupe` 10,000 Quora questions", *seconds]
-    index, started = Index.build(texts[:2000], model=bench.starter), time.perf_counter()
+    index = Index.build(texts[:2000], model=bench.starter)
+    started = time.perf_counter()
     for query in texts[-20:]:
         index.search([query])
     yield ["Starter: seconds for one `search`", f"{(time.perf_counter() - started) / 20:.2f}", ""]

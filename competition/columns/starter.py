@@ -58,7 +58,7 @@ class Cosine(_Frozen):
     FEATURES = features_of("starter", {COSINE: "Cosine of the starter's sentence vectors"})
 
     def columns(self, batch: PairsToScore, rows: Array) -> Columns:
-        (texts, first, second) = self._pairs(batch)
+        texts, first, second = self._pairs(batch)
         known = batch.known
         encoder = self.network.running(Encoder, batch.device)
         vectors = np.empty((len(texts), encoder.pooling.width), np.float32)
@@ -86,7 +86,7 @@ class EntailmentOutputs(_Frozen):
 
     def columns(self, batch: PairsToScore, rows: Array) -> Columns:
         """A pair that is not read gets the outputs that are usual at its cosine."""
-        (texts, first, second) = self._pairs(batch)
+        texts, first, second = self._pairs(batch)
         cosines = batch.found[COSINE]
         columns = {
             name: slope * cosines + np.float32(intercept)

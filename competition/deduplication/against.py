@@ -153,7 +153,8 @@ class Against:
 
     def _candidates(self, asked: Array) -> tuple[Array, ScoredLinks]:
         """Return these new rows' neighbours as [2, pair], and the best of those as links."""
-        old, scores = self.old, self.scores
+        old = self.old
+        scores = self.scores
         # Rows with other values in a `--same` column take up places, so look further then.
         each = CANDIDATES if scores.partitions.any() else NEIGHBOURS
         neighbours, shortlisted = [np.empty((2, 0), int)], [np.empty((2, 0), int)]

@@ -84,7 +84,8 @@ def dedupe(
         if review is not None:
             work.ask()
     else:
-        places, words = np.empty(0, int), np.empty(0, object)
+        places = np.empty(0, int)
+        words = np.empty(0, object)
         threshold_logit = float(logit(threshold or 0.5))
         verdicts = Verdicts(texts, places, np.empty(0), words, places, words, threshold_logit)
 

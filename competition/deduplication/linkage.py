@@ -30,7 +30,7 @@ def link_groups(
     that would have been a candidate within one group, and is not, counts as no duplicate.
     """
     group = np.arange(count)
-    (first, second, logits) = links
+    first, second, logits = links
     sums = None if vectors is None else vectors.astype(np.float32)
     values = expit(logits) if sums is None else logits - slope * row_dots(sums, first, second)
     sizes = np.ones(count)
@@ -39,7 +39,8 @@ def link_groups(
         keys, link, counts = np.unique(
             ends[0] * count + ends[1], return_inverse=True, return_counts=True
         )
-        (a, b), totals = np.divmod(keys, count), np.bincount(link, values)
+        a, b = np.divmod(keys, count)
+        totals = np.bincount(link, values)
         if sums is None:
             expected = sizes[a] * sizes[b] * np.minimum(1, NEIGHBOURS / (sizes[a] + sizes[b] - 1))
             scores = logit(totals / np.maximum(counts, expected))

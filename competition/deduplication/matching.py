@@ -55,7 +55,9 @@ def match_answers(entries: Entries, review: pd.DataFrame, source: object) -> Ans
             return places[text][partition]
         return gone.setdefault((text, partition), len(entries.questions) + len(gone))
 
-    rows, lacking, crossing = [], [], []
+    rows = []
+    lacking = []
+    crossing = []
     for one, other, label, line in review[["question1", "question2", "label", "line"]].to_numpy():
         if places[one] and places[other]:
             partitions = places[one].keys() & places[other].keys()

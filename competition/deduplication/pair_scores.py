@@ -119,7 +119,8 @@ class PairScores:
         self, first: Array, second: Array, gate_shut: bool, read_apart: bool
     ) -> tuple[Array, Array]:
         model = self.model
-        logits, rules = np.full(len(first), np.nan), np.empty(len(first), np.int8)
+        logits = np.full(len(first), np.nan)
+        rules = np.empty(len(first), np.int8)
         size = SLOW_PAIRS_AT_ONCE if model.sources.are_slow and not gate_shut else BLOCK_ROWS
         with progress("scoring pairs", len(first)) as advance:
             for start in range(0, len(first), size):

@@ -112,7 +112,8 @@ def read_importance(
     """Return a stack's name, its families' importance and, if the run kept it, its features'."""
     while True:  # both files must be of one run, even if another run is replacing them
         stamp = commit_stamp(folder, "metrics.json")
-        table, run = read_committed(folder, "importance.csv"), _read_run(folder)
+        table = read_committed(folder, "importance.csv")
+        run = _read_run(folder)
         if commit_stamp(folder, "metrics.json") == stamp:
             break
     if run is None:

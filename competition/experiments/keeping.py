@@ -55,7 +55,8 @@ def keep_run(outcome: Outcome, metrics: dict[str, Any], draft: Path, out: Path) 
 
     # `compare` shows these. Runs on the same pairs share one file of their texts.
     slices(outcome).to_parquet(folder / SLICES)
-    train, content = outcome.inputs.train, io.BytesIO()
+    train = outcome.inputs.train
+    content = io.BytesIO()
     sides = pa.table({"question1": train.question1, "question2": train.question2})
     pq.write_table(sides, content, compression="zstd")
     texts = questions_file(metrics["inputs"]["train"]["digest"])
@@ -73,7 +74,8 @@ def copy_model(source: Path, target: Path, names: list[str]) -> None:
 
 def _command(outcome: Outcome, metrics: dict[str, Any], config: Path, out: Path) -> str:
     """Return the command that makes the same run again, from any folder."""
-    options, data = outcome.inputs.options, metrics["data_options"]
+    options = outcome.inputs.options
+    data = metrics["data_options"]
     chosen = {
         "preset": metrics["preset"],
         "config": str(config),

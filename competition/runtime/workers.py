@@ -104,7 +104,8 @@ def _hand_out(
     works: list[Work], pipes: list[Connection], advance: Advance
 ) -> Generator[tuple[Work, Any], None, list[Work]]:
     """A worker that cannot use its card retires. If all do, return the works that are left."""
-    waiting, idle = deque(works), deque(pipes)
+    waiting = deque(works)
+    idle = deque(pipes)
     running: dict[Connection, Work] = {}
 
     def keep_workers_busy() -> None:

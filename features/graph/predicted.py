@@ -35,7 +35,9 @@ class Predicted:
 
     def compute(self, rows: Array) -> Columns:
         graph = self.graph
-        first, second, edges = graph.first[rows], graph.second[rows], graph.edge_of_pair[rows]
+        first = graph.first[rows]
+        second = graph.second[rows]
+        edges = graph.edge_of_pair[rows]
         own = np.append(self.weights, np.nan)[edges].astype(np.float32)
         sides = zip(self._others(first, own), self._others(second, own), strict=True)
         paths = np.full((len(PATHS), len(rows)), ABSENT, np.float32)

@@ -129,10 +129,8 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fi
         rows = _training_rows(settings, pairs, labels, context)
         pairs = pairs.take(rows)
         labels = labels[rows]
-    network, tokenizer = (
-        backbone.load_network(context.backbone),
-        backbone.load_tokenizer(context.backbone),
-    )
+    network = backbone.load_network(context.backbone)
+    tokenizer = backbone.load_tokenizer(context.backbone)
     classes = context.backbone.get(backbone.ENTAILMENT_CLASSES)
     backbone.use_plain_attention(network)
     pieces = _in_word_pieces(pairs, tokenizer, settings)

@@ -198,7 +198,8 @@ def _library() -> Iterator[Any]:
     import transformers  # takes seconds
 
     log = transformers.logging
-    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    verbosity = log.get_verbosity()
+    bars = log.is_progress_bar_enabled()
     kernels = os.environ.get("USE_HUB_KERNELS")
     log.set_verbosity_error()
     log.disable_progress_bar()
@@ -241,7 +242,8 @@ def _skip_unused_positions(network: Any) -> None:
 def _attention_bias(
     layer: Any, queries: Tensor, keys: Tensor, positions: Tensor, embeddings: Tensor, scale: int
 ) -> Any:
-    middle, narrowed = layer.pos_ebd_size, copy.copy(layer)  # other threads may use the layer
+    middle = layer.pos_ebd_size
+    narrowed = copy.copy(layer)  # other threads may use the layer
     span = narrowed.pos_ebd_size = min(keys.shape[-2], middle)
     used = embeddings[middle - span : middle + span]
     return type(layer).disentangled_attention_bias(narrowed, queries, keys, positions, used, scale)
