@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 import numpy.typing as npt
@@ -52,7 +52,7 @@ class Checkpoint(Protocol):
 
     def load(self) -> bytes | None: ...
 
-    def save(self, state: bytes) -> None: ...
+    def save(self, write_state: Callable[[BinaryIO], object]) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydantic import BaseModel
 
@@ -66,8 +66,7 @@ class Cache:
     def store(self, name: str, entry: Entry) -> Entry:
         """Keep the entry, and return it as `load` would: with its names in sorted order."""
         arrays = dict(sorted(_flattened(entry).items()))
-        if self.folder:
-            self.write(name, to_safetensors(arrays))
+        self.write(name, lambda file: file.write(to_safetensors(arrays)))
         return _nested(arrays)
 
     def read(self, name: str) -> bytes | None:
@@ -81,10 +80,17 @@ class Cache:
             return None
         return content if hashlib.sha256(content).digest() == checksum else None
 
-    def write(self, name: str, content: bytes) -> None:
-        if self.folder:
-            with atomic_write(self.folder / name) as draft, draft.open("wb") as file:
-                file.writelines([hashlib.sha256(content).digest(), content])
+    def write(self, name: str, write_content: Callable[[BinaryIO], object]) -> None:
+        """The content goes straight to the file, as a copy in memory could be a whole network."""
+        if not self.folder:
+            return
+        with atomic_write(self.folder / name) as draft, draft.open("w+b") as file:
+            file.seek(CHECKSUM_BYTES)
+            write_content(file)
+            file.seek(CHECKSUM_BYTES)
+            checksum = hashlib.file_digest(file, "sha256").digest()
+            file.seek(0)
+            file.write(checksum)
 
 
 def _flattened(entry: Entry) -> Entry:
@@ -115,8 +121,8 @@ class Checkpoint:
     def load(self) -> bytes | None:
         return self.cache.read(self.name)
 
-    def save(self, state: bytes) -> None:
-        self.cache.write(self.name, state)
+    def save(self, write_state: Callable[[BinaryIO], object]) -> None:
+        self.cache.write(self.name, write_state)
 
     def discard(self) -> None:
         if self.cache.folder:

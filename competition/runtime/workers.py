@@ -133,6 +133,7 @@ def _hand_out(
                 idle.append(pipe)
                 keep_workers_busy()  # first, so that the worker is busy while its result is stored
                 yield finished, reply.content
+                _return_freed_memory()
     return list(waiting)
 
 
@@ -189,7 +190,7 @@ def _start(process: SpawnProcess) -> None:
 
 
 def _return_freed_memory() -> None:
-    """Arrow and glibc keep what earlier stages freed, which the workers are about to need."""
+    """Arrow and glibc keep what earlier work freed, which the other processes are about to need."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
@@ -227,7 +228,10 @@ def _serve(setup: _WorkerSetup, pipe: Connection) -> None:
         with setup.shared.open("rb") as file:
             function, shared = pickle.load(file)
         while True:
-            pipe.send(_run_job(setup, function, shared, pipe.recv(), pipe))
+            reply = _run_job(setup, function, shared, pipe.recv(), pipe)
+            _return_freed_memory()
+            pipe.send(reply)
+            del reply  # it may hold a whole network, and the next job needs the room
     leave()
 
 

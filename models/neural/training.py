@@ -5,7 +5,8 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 import torch
@@ -122,7 +123,7 @@ def _train(
                     raise ModelError("training diverged: lower its learning_rate")
                 context.on_progress(step / len(plan))
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                checkpoint.save(state.after(step))
+                checkpoint.save(partial(state.write, step))
                 saved_at = time.monotonic()
     weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
     return Fitted(weights, _curve(losses.cpu().numpy()), held_out.cpu().numpy())
@@ -158,13 +159,14 @@ class _State:
     held_out: Tensor
     generator: torch.Generator
 
-    def after(self, step: int) -> bytes:
+    def write(self, step: int, file: BinaryIO) -> None:
         random = self.generator.get_state()
-        content = io.BytesIO()
         states = [one.state_dict() for one in self.parts]
         learned = {name: one for name, one in self.network.named_parameters() if one.requires_grad}
-        torch.save([learned, states, random, self.losses[:step], self.held_out], content)
-        return content.getvalue()
+        try:
+            torch.save([learned, states, random, self.losses[:step], self.held_out], file)
+        except RuntimeError as error:  # PyTorch hides a full disk behind an error of its own
+            raise (error.__context__ or error) from None
 
     def resume(self, saved: bytes) -> int:
         """Return the number of steps done."""

@@ -1,5 +1,7 @@
 """What a GPU needs of the training loop, checked without one."""
 
+import errno
+import io
 import json
 import subprocess
 import sys
@@ -57,8 +59,9 @@ class Kept:
     def load(self):
         return self.states[-1] if self.states else None
 
-    def save(self, state):
-        self.states.append(state)
+    def save(self, write_state):
+        write_state(file := io.BytesIO())
+        self.states.append(file.getvalue())
         if len(self.states) == 5:
             raise KilledError
 
@@ -85,6 +88,20 @@ def test_a_fit_resumes_to_the_same_bytes(name, half, backbone, monkeypatch):
         fit(kept)
     assert fit(kept) == fit(None)
     assert len(kept.states) == 8  # no step was done twice
+
+
+def test_a_disk_that_fills_during_a_checkpoint_is_reported_as_full(monkeypatch):
+    class SmallDisk(io.BytesIO):
+        def write(self, content):
+            if self.tell() + len(content) > 20_000:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(content)
+
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(Kept, "save", lambda self, write_state: write_state(SmallDisk()))
+    context = Context(VECTORS, 0, "cpu", checkpoint=Kept())
+    with pytest.raises(OSError, match="No space left"):
+        attention.fit(attention.Settings(units=8), PAIRS, LABELS, context)
 
 
 @pytest.mark.parametrize(("overflowing", "diverges"), [({3, 4, 30}, False), (range(5, 99), True)])
