@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from competition.features.arrays import Array, hash_strings, is_among, look_up
-from competition.features.bags import VIEWS, forget_views, smoothed_idf
+from competition.features.bags import VIEWS, smoothed_idf
 from competition.features.corpus import Corpus
 from competition.features.word_vectors import EXTRA_WORDS, WordVectors, unit_rows
 
@@ -51,7 +51,6 @@ class Lexicon:
             arrays[f"{name}.terms"] = bag.hashes[present]
             arrays[f"{name}.counts"] = counts[present]
             arrays[f"{name}.length"] = np.array([max(len(bag.terms), 1) / len(corpus.texts)])
-        forget_views(corpus)
         return cls(arrays)
 
     def __reduce__(self) -> tuple[object, ...]:

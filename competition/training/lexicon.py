@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from competition.features.bags import forget_views
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 from competition.features.word_vectors import WordVectors, coverage, train_vectors
@@ -74,4 +75,5 @@ def _lexicon_arrays(
         common = np.argsort(-np.bincount(corpus.tokens), kind="stable")[:COMMON_WORDS]
         others.append(WordVectors(words, token_vectors(weights, words, common, dimensions)))
     arrays = Lexicon.learn(corpus, main, *others).arrays
+    forget_views(corpus)  # the run keeps this corpus, but each job of features builds its own
     return arrays | {"pretrained": np.array([bool(pretrained)])}
