@@ -22,7 +22,9 @@ def align(scores: Tensor, values: Tensor, mask: Tensor) -> Tensor:
 
 
 def masked_sum(states: Tensor, mask: Tensor) -> Tensor:
-    return (mask[:, None, :].to(states.dtype) @ states).squeeze(1)
+    # As a matrix product, its gradient would be a batched outer product. On CUDA, PyTorch 2.13
+    # sends those to Triton, which needs a C compiler (pytorch#196977).
+    return (states * mask[..., None]).sum(dim=1)
 
 
 def masked_max(states: Tensor, mask: Tensor) -> Tensor:

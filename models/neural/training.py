@@ -13,7 +13,15 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from competition.models.interface import Array, Context, Fitted, ModelError, Pairs, StrictSettings
+from competition.models.interface import (
+    Array,
+    Checkpoint,
+    Context,
+    Fitted,
+    ModelError,
+    Pairs,
+    StrictSettings,
+)
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import OwnDropout, building, seeded_generator
@@ -96,8 +104,7 @@ def _train(
             settings.epochs if context.watched else 0, dtype=torch.float32, device=device
         )
         state = _State(network, [scaler, *optimisers], losses, held_out, generator)
-        saved = checkpoint and checkpoint.load()
-        done = state.resume(saved) if saved else 0
+        done = state.resume(checkpoint) if checkpoint else 0
         saved_at = time.monotonic()
 
         for step, (rows, widths) in enumerate(plan[done:], done + 1):
@@ -125,7 +132,10 @@ def _train(
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 checkpoint.save(partial(state.write, step))
                 saved_at = time.monotonic()
-    weights = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+    # Leave only the weights behind, and none of them on a GPU that another fit is waiting for.
+    network.zero_grad()
+    network.cpu()
+    weights = {name: value.numpy() for name, value in network.state_dict().items()}
     return Fitted(weights, _curve(losses.cpu().numpy()), held_out.cpu().numpy())
 
 
@@ -168,9 +178,13 @@ class _State:
         except RuntimeError as error:  # PyTorch hides a full disk behind an error of its own
             raise (error.__context__ or error) from None
 
-    def resume(self, saved: bytes) -> int:
+    def resume(self, checkpoint: Checkpoint) -> int:
         """Return the number of steps done."""
+        saved = checkpoint.load()
+        if not saved:
+            return 0
         content = torch.load(io.BytesIO(saved), "cpu", weights_only=True)
+        del saved  # a transformer's checkpoint takes a gigabyte
         learned, states, random, losses, held_out = content
         self.network.load_state_dict(learned, strict=False)  # the rest follows from the seed
         for part, state in zip(self.parts, states, strict=True):
