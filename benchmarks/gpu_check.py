@@ -1,6 +1,7 @@
 """Train each network on a GPU, compare it with the CPU and time it. Needs no data or network."""
 
 import argparse
+import math
 import sys
 import tempfile
 import time
@@ -22,6 +23,10 @@ WORDS = 200
 TOPICS = 10
 MIN_ACCURACY = 0.9
 MAX_GAP = 0.05  # in probability, between the device and the CPU with the same weights
+# What a 6 GB GPU has left beside three processes' CUDA contexts. Two workers score at once.
+TRAINING_GIB, SCORING_GIB = 4.4, 2.2
+SCORING_FITS = 2
+BACKBONE_TOKENS = 128_100  # DeBERTa-v3's, whose vectors are over half of its weights
 
 # Each network's share of the pairs. A cross-encoder is a hundred times slower than the others.
 SHARES = {"gru": 1, "attention": 1, "esim": 0.5, "transformer": 0.1}
@@ -63,12 +68,14 @@ def made_up_problem(count: int, dimensions: int = DIMENSIONS) -> Problem:
     return Problem(pairs, labels, vectors)
 
 
-def save_backbone(folder: Path, width: int = 384, layers: int = 12) -> str:
-    """Save a network of DeBERTa-v3-xsmall's shape with random weights, and a small vocabulary."""
+def save_backbone(
+    folder: Path, width: int = 768, layers: int = 12, tokens: int = BACKBONE_TOKENS
+) -> str:
+    """Save a network of DeBERTa-v3-base's shape, with random weights."""
     import transformers
 
     transformers.logging.disable_progress_bar()
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{n}" for n in range(WORDS))]
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{n}" for n in range(tokens - 5))]
     vocabulary = {word: number for number, word in enumerate(words)}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
     config = transformers.DebertaV2Config(
@@ -96,10 +103,27 @@ class Result(NamedTuple):
     scoring_rate: float
     accuracy: float
     gap: float
+    training_gib: float
+    scoring_gib: float
 
     @property
-    def passed(self) -> bool:
-        return self.accuracy >= MIN_ACCURACY and self.gap <= MAX_GAP
+    def problems(self) -> list[str]:
+        failed = {
+            f"its accuracy is under {MIN_ACCURACY}": not self.accuracy >= MIN_ACCURACY,
+            f"its gap to the CPU is over {MAX_GAP}": not self.gap <= MAX_GAP,
+            f"training takes over {TRAINING_GIB} GiB": self.training_gib > TRAINING_GIB,
+            f"scoring takes over {SCORING_GIB} GiB": self.scoring_gib > SCORING_GIB,
+        }
+        return [problem for problem, found in failed.items() if found]
+
+
+def peak_gib(device: str) -> float:
+    """Return the GPU's peak memory since the last call. Only CUDA keeps count."""
+    if device != "cuda":
+        return math.nan
+    peak = torch.cuda.max_memory_allocated() / 2**30
+    torch.cuda.reset_peak_memory_stats()
+    return peak
 
 
 def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> Result:
@@ -109,19 +133,25 @@ def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> R
     backbone = Pretrained.fetch(chosen["backbone"], "pairs").weights if "backbone" in chosen else {}
     context = Context(vectors, 0, device, backbone=backbone)
     learned, held_out = np.split(np.arange(len(pairs)), [len(pairs) * 4 // 5])
+    peak_gib(device)
     model.fit(settings, pairs.take(learned[:200]), labels[:200], context)  # warms the device up
     started = time.perf_counter()
     weights = model.fit(settings, pairs.take(learned), labels[learned], context).weights
     training_rate = len(learned) / (time.perf_counter() - started)
+    training_gib = peak_gib(device)
 
-    score = model.load(settings, [weights], vectors, device)
-    compared = pairs.take(held_out[:500])
-    on_cpu = model.load(settings, [weights], vectors, "cpu")(compared)
+    # As in a run, a worker holds several fits, and each reads every pair.
+    score = model.load(settings, [weights] * SCORING_FITS, vectors, device)
+    compared = pairs.take(held_out[:200])
+    on_cpu = model.load(
+        settings.model_copy(update={"mixed_precision": False}), [weights], vectors, "cpu"
+    )(compared)
     gap = np.abs(expit(score(compared)) - expit(on_cpu)).max()
     started = time.perf_counter()
     logits = score(pairs.take(held_out))[0]
-    scoring_rate = len(held_out) / (time.perf_counter() - started)
-    return Result(training_rate, scoring_rate, np.mean((logits > 0) == labels[held_out]), gap)
+    scoring_rate = SCORING_FITS * len(held_out) / (time.perf_counter() - started)
+    accuracy = np.mean((logits > 0) == labels[held_out])
+    return Result(training_rate, scoring_rate, accuracy, gap, training_gib, peak_gib(device))
 
 
 def main() -> None:
@@ -134,7 +164,10 @@ def main() -> None:
     if device != "cpu" and not getattr(torch, device).is_available():
         sys.exit(f"PyTorch {torch.__version__} finds no {device} device.")
     print(f"{torch.cuda.get_device_name() if device == 'cuda' else device}, {torch.__version__}\n")
-    print("| Network | Trained a second | Scored a second | Peak GiB | Accuracy | Gap to the CPU |")
+    print(
+        "| Network | Trained a second | Scored a second | Peak GiB: training, scoring | Accuracy "
+        "| Gap to the CPU |"
+    )
     print("| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for name, share in SHARES.items():
@@ -142,18 +175,15 @@ def main() -> None:
             if name == "transformer":
                 chosen |= {"backbone": save_backbone(Path(folder)), "most_pairs": 0}
             result = check(name, chosen, made_up_problem(int(share * arguments.pairs)), device)
-            peak = ""
-            if device == "cuda":
-                peak = f"{torch.cuda.max_memory_allocated() / 2**30:.2f}"
-                torch.cuda.reset_peak_memory_stats()
             print(
-                f"| `{name}` | {result.training_rate:,.0f} | {result.scoring_rate:,.0f} | {peak} "
+                f"| `{name}` | {result.training_rate:,.0f} | {result.scoring_rate:,.0f} "
+                f"| {result.training_gib:.2f}, {result.scoring_gib:.2f} "
                 f"| {result.accuracy:.3f} | {result.gap:.4f} |",
                 flush=True,
             )
-            failed += [name] * (not result.passed)
+            failed += [f"{name}: {problem}." for problem in result.problems]
     if failed:
-        sys.exit(f"Accuracy under {MIN_ACCURACY} or a gap over {MAX_GAP}: {', '.join(failed)}")
+        sys.exit("\n".join(failed))
 
 
 if __name__ == "__main__":

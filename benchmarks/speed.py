@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -86,7 +85,7 @@ def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
 
 
 def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
-    """On one core, the preset's networks against full padding."""
+    """The preset's networks, on one core."""
     with run_of(arguments) as (inputs, compute):
         training = build_dataset(inputs.train, inputs.recipe, compute)
     device = "cpu"
@@ -98,10 +97,7 @@ def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[
         settings = getattr(inputs.recipe.settings, name).model_copy(update={"epochs": 1})
         fit = partial(train, build, settings)
         fit(pairs.take(rows[:10_000]), labels[:10_000], context)  # warms up
-        started = time.perf_counter()
-        fit(pairs.take(rows[: len(rows) // 2]), labels[: len(rows) // 2], context, pad_fully=True)
-        padded = len(rows) // 2 / (time.perf_counter() - started)
-        yield timed(f"`{name}` training", len(rows), partial(fit, pairs, labels, context), padded)
+        yield timed(f"`{name}` training", len(rows), partial(fit, pairs, labels, context))
 
 
 def startup(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:

@@ -11,8 +11,9 @@ from competition.models.interface import Array, Pairs, Weights
 from competition.models.neural.batches import Batch, Batcher
 from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
 from competition.models.neural.layers import align, feed_forward, masked_max, masked_sum
+from competition.models.neural.network import Network
 from competition.models.neural.scoring import restore, scorer
-from competition.models.neural.training import Network, train
+from competition.models.neural.training import train
 
 if TYPE_CHECKING:
     from optuna import Trial

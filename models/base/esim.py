@@ -17,8 +17,9 @@ from competition.models.neural.layers import (
     masked_sum,
     reverse,
 )
+from competition.models.neural.network import Network
 from competition.models.neural.scoring import scorer
-from competition.models.neural.training import Network, train
+from competition.models.neural.training import train
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -12,8 +12,9 @@ from competition.models.interface import Array, Context, Fitted, Pairs
 from competition.models.neural.batches import Batch
 from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
 from competition.models.neural.layers import Recurrent, gru_states, masked_max
+from competition.models.neural.network import Network
 from competition.models.neural.scoring import scorer
-from competition.models.neural.training import Network, train
+from competition.models.neural.training import train
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -15,8 +15,10 @@ from competition.models.interface import Array, Context, Fitted, Pairs, Scorer, 
 from competition.models.neural.batches import Batch, Side
 from competition.models.neural.isolation import building
 from competition.models.neural.layers import masked_sum
+from competition.models.neural.memory import PRETRAINED_TOKENS_ON_GPU
+from competition.models.neural.network import Network, TrainingSettings
 from competition.models.neural.scoring import scorer
-from competition.models.neural.training import Network, TrainingSettings, train
+from competition.models.neural.training import train
 from competition.models.pretrained import backbone
 
 if TYPE_CHECKING:
@@ -47,9 +49,12 @@ class Settings(TrainingSettings):
     bfloat16_on_cpu: bool = False  # also score in it, with `mixed_precision`
 
 
-class CrossEncoder(Network):
-    cpu_batch_size = 32
-    cpu_tokens_a_pass = 1000
+class PairClassifier(Network):
+    """Reads [CLS] one question [SEP] the other [SEP] through the backbone."""
+
+    cpu_scoring_pairs = 32
+    gpu_scoring_tokens = PRETRAINED_TOKENS_ON_GPU
+    cpu_training_tokens = 1000
     joins_questions = True
 
     def __init__(
@@ -139,7 +144,7 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fi
         watched = _in_word_pieces(context.watched[0].take(rows), tokenizer, settings)
         context = replace(context, watched=(watched, context.watched[1][rows]))
     fitted = train(
-        lambda *_: CrossEncoder(settings, network, tokenizer, classes),
+        lambda *_: PairClassifier(settings, network, tokenizer, classes),
         settings,
         pieces,
         labels,
@@ -173,7 +178,7 @@ def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -
 
     def build(*_: object) -> Network:
         classes = fits[0].get(backbone.ENTAILMENT_CLASSES)
-        return CrossEncoder(settings, backbone.build_network(fits[0]), tokenizer, classes)
+        return PairClassifier(settings, backbone.build_network(fits[0]), tokenizer, classes)
 
     score = scorer(build, settings, fits, vectors, device, settings.bfloat16_on_cpu)
     return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))

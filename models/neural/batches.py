@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 class Batcher:
     """Holds all pairs on the device, so that no batch needs a copy from the host."""
 
-    def __init__(self, pairs: Pairs, max_tokens: int, device: str, pad_fully: bool = False) -> None:
+    def __init__(self, pairs: Pairs, max_tokens: int, device: str) -> None:
         def on_device(array: Array) -> Tensor:
             return torch.tensor(array, device=device)
 
@@ -45,9 +45,9 @@ class Batcher:
         swapped = lengths[pairs.first] > lengths[pairs.second]
         sides = np.where(swapped, [pairs.second, pairs.first], [pairs.first, pairs.second])
         # A few fixed shapes let a GPU reuse its kernels and memory blocks.
-        step = max_tokens if pad_fully else 1 if device == "cpu" else 8
+        step = 1 if device == "cpu" else 8
         self._widths = (-(-lengths[sides].clip(min=1) // step) * step).clip(max=max_tokens)
-        self._device = device
+        self.device = device
         # A GPU would have to stop to count the distinct words.
         self.by_word = device == "cpu" and len(pairs) >= PAIRS_THAT_REPEAT_WORDS
         self._starts = on_device(pairs.offsets[sides])
@@ -84,13 +84,13 @@ class Batcher:
         if not len(starts):
             return []
         batch_widths = np.maximum.reduceat(widths[:, order], starts, axis=1).T
-        rows = torch.tensor(order, device=self._device).split(batch_size)
+        rows = torch.tensor(order, device=self.device).split(batch_size)
         batches = list(zip(rows, batch_widths, strict=True))
         return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]
 
     def gather(self, rows: Tensor, widths: Array) -> Batch:
         def side(index: int) -> Side:
-            steps = torch.arange(int(widths[index]), device=self._device)
+            steps = torch.arange(int(widths[index]), device=self.device)
             mask = steps < self._lengths[index, rows, None]
             places = (self._starts[index, rows, None] + steps).where(mask, -1)
             return Side(self._tokens[places].long(), mask)

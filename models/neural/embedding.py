@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from competition.models.neural.batches import Batch, Side, WordTable
-from competition.models.neural.training import TrainingSettings
+from competition.models.neural.network import TrainingSettings
 
 UNKNOWN_BUCKETS = 100
 RARE_BUCKETS = 1000

@@ -1,14 +1,13 @@
-"""What differs between devices: precision and memory."""
+"""What differs between devices: their precision, and how arrays reach them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 import torch
 
-from competition.models.interface import Array, ModelError
+from competition.models.interface import Array
 
 # PyTorch and oneDNN each keep 1,024 compiled bfloat16 kernels by default. With batches of many
 # shapes, those take gigabytes and save no time.
@@ -45,11 +44,3 @@ def with_half_precision(compute: Callable[[], Outputs], device: str, wanted: boo
 def shared(array: Array, device: str) -> torch.Tensor:
     """Move a large, read-only array to the device. On a CPU, that makes no copy."""
     return torch.from_numpy(np.require(array, requirements="W")).to(device)
-
-
-@contextmanager
-def explain_memory() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise ModelError("the device ran out of memory: lower its batch_size") from error

@@ -10,11 +10,9 @@ from competition.models.interface import Array, Pairs, Scorer, Weights
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import building
+from competition.models.neural.memory import explain_memory
+from competition.models.neural.network import Builder, Network, TrainingSettings, logits_of
 from competition.models.neural.products import speed_up
-from competition.models.neural.training import Builder, Network, TrainingSettings
-
-TRAINING_BATCHES_A_CARD_SCORES = 32
-LARGEST_CARD_BATCH = 2048
 
 AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 
@@ -51,33 +49,23 @@ def scorer(
     device: str,
     half_on_cpu: bool = False,
 ) -> Scorer:
-    with hardware.explain_memory():
+    with explain_memory():
         networks = restore(build, settings, fits, vectors, device)
-    # On a CPU, full precision keeps a score independent of its batch, and small batches stay in
-    # the cache. A card is only busy with large ones.
+    # On a CPU, full precision keeps a score independent of its batch.
     in_half = settings.mixed_precision and (half_on_cpu or device != "cpu")
-    card_batch_size = min(TRAINING_BATCHES_A_CARD_SCORES * settings.batch_size, LARGEST_CARD_BATCH)
-    batch_size = networks[0].cpu_batch_size if device == "cpu" else card_batch_size
-    joins_questions = networks[0].joins_questions
 
     # Autocast keeps its 16-bit copy of a weight between batches only if the weight requires a
-    # gradient, and never in inference mode.
+    # gradient, and never in inference mode. A GPU casts quickly, and has less memory to spare.
     for network in networks:
-        network.requires_grad_()
+        network.requires_grad_(device == "cpu")
 
     @torch.no_grad()
     def score(pairs: Pairs) -> Array:
-        with hardware.explain_memory():
+        with explain_memory():
             batcher = Batcher(pairs, settings.max_tokens, device)
-            (logits,) = hardware.with_half_precision(lambda: [run(batcher)], device, in_half)
+            (logits,) = hardware.with_half_precision(
+                lambda: [logits_of(networks, batcher)], device, in_half
+            )
             return logits.cpu().numpy()
-
-    def run(batcher: Batcher) -> Tensor:
-        logits = torch.empty(len(networks), len(batcher), dtype=torch.float32, device=device)
-        size = 2 * batch_size if batcher.by_word and not joins_questions else batch_size
-        for rows, widths in batcher.plan(size, by_total=joins_questions):
-            batch = batcher.gather(rows, widths)
-            logits[:, rows] = torch.stack([network(batch) for network in networks]).float()
-        return logits
 
     return score

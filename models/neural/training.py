@@ -1,30 +1,21 @@
 """The one training loop."""
 
 import io
-import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from competition.models.interface import (
-    Array,
-    Checkpoint,
-    Context,
-    Fitted,
-    ModelError,
-    Pairs,
-    StrictSettings,
-)
+from competition.models.interface import Array, Checkpoint, Context, Fitted, ModelError, Pairs
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import OwnDropout, building, seeded_generator
+from competition.models.neural.memory import NO_LIMIT, TokenBudget, explain_memory
+from competition.models.neural.network import Builder, Network, TrainingSettings, logits_of
 from competition.models.neural.optimiser import Muon
 
 CURVE_POINTS = 40
@@ -33,127 +24,108 @@ CHECKPOINT_SECONDS = 180
 OVERFLOWS_IN_A_ROW = 20  # the loss scaler skips such steps, so fewer are no divergence
 
 
-class TrainingSettings(StrictSettings):
-    max_tokens: int = Field(40, ge=1, le=250)
-    epochs: PositiveInt = 4
-    batch_size: PositiveInt = 512
-    optimiser: Literal["muon", "adam"] = "muon"
-    learning_rate: PositiveFloat = 8e-3
-    weight_decay: NonNegativeFloat = 0.1
-    l2: NonNegativeFloat = 0.0
-    mixed_precision: bool = True
-
-
-class Network(nn.Module):
-    """Maps a `Batch` to one logit for each pair, the same in either order of the questions."""
-
-    cpu_batch_size = 128  # for scoring. A batch should fit in the CPU's cache
-    cpu_tokens_a_pass: int | None = None  # the most to train on at once
-    joins_questions = False  # it reads a pair as one text, so only their total length pads a batch
-
-    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.binary_cross_entropy_with_logits(logits, labels)
-
-
-# Makes a network from its settings and the word vectors.
-Builder = Callable[[Any, Tensor], Network]
-
-
 def train(
-    build: Builder,
-    settings: TrainingSettings,
-    pairs: Pairs,
-    labels: Array,
-    context: Context,
-    pad_fully: bool = False,
+    build: Builder, settings: TrainingSettings, pairs: Pairs, labels: Array, context: Context
 ) -> Fitted:
     """Train for a fixed number of steps. Nothing stops early, so no held-out label can leak."""
-    with context.sole_use_of_device():
-        return _train(build, settings, pairs, labels, context, pad_fully)
+    # The caller may have turned gradients off.
+    with (
+        context.sole_use_of_device(),
+        explain_memory(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        return _train(build, settings, pairs, labels, context)
 
 
 def _train(
-    build: Builder,
-    settings: TrainingSettings,
-    pairs: Pairs,
-    labels: Array,
-    context: Context,
-    pad_fully: bool,
+    build: Builder, settings: TrainingSettings, pairs: Pairs, labels: Array, context: Context
 ) -> Fitted:
     device = context.device
     checkpoint = context.checkpoint
-    rng = np.random.default_rng(context.seed)
+
+    # Build the network. The seed decides its initial weights and its dropout.
     generator = seeded_generator(context.seed)
-    # The caller may have turned gradients off.
-    with hardware.explain_memory(), torch.inference_mode(False), torch.enable_grad():
-        with building(generator):
-            network = build(settings, hardware.shared(context.vectors, device))
-        network.to(device).train()
-        if device != "cpu":
-            generator = seeded_generator(context.seed, device)
-        batcher = Batcher(pairs, settings.max_tokens, device, pad_fully)
-        targets = torch.tensor(labels, dtype=torch.float32, device=device)
-        plan = [b for _ in range(settings.epochs) for b in batcher.plan(settings.batch_size, rng)]
-        half = hardware.half_type(device) if settings.mixed_precision else None
-        optimisers = _optimisers(network, settings, half)
-        # cuDNN's recurrent layers use float16 under any autocast, so CUDA always scales the loss.
-        scaled = half == torch.float16 or (half is not None and device == "cuda")
-        scaler = torch.GradScaler(device, enabled=scaled)
-        losses = torch.zeros(len(plan), dtype=torch.float32, device=device)
-        held_out = torch.zeros(
-            settings.epochs if context.watched else 0, dtype=torch.float32, device=device
-        )
-        state = _State(network, [scaler, *optimisers], losses, held_out, generator)
-        done = state.resume(checkpoint) if checkpoint else 0
-        saved_at = time.monotonic()
+    with building(generator):
+        network = build(settings, hardware.shared(context.vectors, device))
+    network.to(device).train()
+    if device != "cpu":
+        generator = seeded_generator(context.seed, device)
 
-        for step, (rows, widths) in enumerate(plan[done:], done + 1):
-            network.zero_grad()
-            for part in rows.chunk(_passes(network, len(rows) * int(widths.sum()), device)):
-                with torch.autocast(device, half, enabled=half is not None), OwnDropout(generator):
-                    logits = network(batcher.gather(part, widths))
-                loss = network.loss(logits.float(), targets[part]) * (len(part) / len(rows))
-                scaler.scale(loss).backward()
-                losses[step - 1] += loss.detach()
-            rate = settings.learning_rate * _rate_share((step - 0.5) / len(plan))
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = rate
-                scaler.step(optimiser)
-            scaler.update()
-            epoch, step_in_epoch = divmod(step, len(plan) // settings.epochs)
-            if context.watched and not step_in_epoch:
-                held_out[epoch - 1] = _log_loss(network, *context.watched, settings, device)
-            # Reading a loss waits for the GPU, so do it seldom.
-            if step * CURVE_POINTS // len(plan) > (step - 1) * CURVE_POINTS // len(plan):
-                patience = min(OVERFLOWS_IN_A_ROW, len(plan)) if scaled else 1
-                if step >= patience and not losses[step - patience : step].isfinite().any():
-                    raise ModelError("training diverged: lower its learning_rate")
-                context.on_progress(step / len(plan))
-            if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                checkpoint.save(partial(state.write, step))
-                saved_at = time.monotonic()
-    # Leave only the weights behind, and none of them on a GPU that another fit is waiting for.
+    # Move the pairs to the device, and plan the batches of every epoch.
+    batcher = Batcher(pairs, settings.max_tokens, device)
+    targets = torch.tensor(labels, dtype=torch.float32, device=device)
+    rng = np.random.default_rng(context.seed)
+    plan = [one for _ in range(settings.epochs) for one in batcher.plan(settings.batch_size, rng)]
+    budget = TokenBudget(network.cpu_training_tokens if device == "cpu" else NO_LIMIT)
+
+    # Set up the optimisers and mixed precision. cuDNN's recurrent layers use float16 under any
+    # autocast, so CUDA always scales the loss.
+    half = hardware.half_type(device) if settings.mixed_precision else None
+    optimisers = _optimisers(network, settings, half)
+    scaled = half == torch.float16 or (half is not None and device == "cuda")
+    scaler = torch.GradScaler(device, enabled=scaled)
+
+    # Resume from the checkpoint, if an earlier run left one.
+    losses = torch.zeros(len(plan), dtype=torch.float32, device=device)
+    watched_epochs = settings.epochs if context.watched else 0
+    held_out = torch.zeros(watched_epochs, dtype=torch.float32, device=device)
+    state = _State(network, [scaler, *optimisers], losses, held_out, generator)
+    done = state.resume(checkpoint) if checkpoint else 0
+    saved_at = time.monotonic()
+
+    def compute_gradients(rows: Tensor, widths: Array) -> Tensor:
+        """Return the batch's loss. Long texts take several passes, whose gradients add up."""
+        network.zero_grad()
+        total = losses.new_zeros(())
+        for part in budget.split(rows, int(widths.sum())):
+            with torch.autocast(device, half, enabled=half is not None), OwnDropout(generator):
+                logits = network(batcher.gather(part, widths))
+            loss = network.loss(logits.float(), targets[part]) * (len(part) / len(rows))
+            scaler.scale(loss).backward()
+            total += loss.detach()
+        return total
+
+    for step, (rows, widths) in enumerate(plan[done:], done + 1):
+        # Run the forward and backward passes.
+        losses[step - 1] = budget.retrying(partial(compute_gradients, rows, widths))
+
+        # Update the weights, at this step's learning rate.
+        rate = settings.learning_rate * _rate_fraction((step - 0.5) / len(plan))
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            scaler.step(optimiser)
+        scaler.update()
+
+        # After each epoch, measure the held-out loss for the report's learning curves.
+        epoch, step_in_epoch = divmod(step, len(plan) // settings.epochs)
+        if context.watched and not step_in_epoch:
+            held_out[epoch - 1] = _log_loss(network, *context.watched, settings, device)
+
+        # Check for divergence and report progress. Reading a loss waits for the GPU, so do it
+        # only a few times.
+        if step * CURVE_POINTS // len(plan) > (step - 1) * CURVE_POINTS // len(plan):
+            patience = min(OVERFLOWS_IN_A_ROW, len(plan)) if scaled else 1
+            if step >= patience and not losses[step - patience : step].isfinite().any():
+                raise ModelError("training diverged: lower its learning_rate")
+            context.on_progress(step / len(plan))
+
+        # Save a checkpoint every few minutes.
+        if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            checkpoint.save(partial(state.write, step))
+            saved_at = time.monotonic()
+
+    # Return the weights, and leave nothing on a GPU that another fit is waiting for.
     network.zero_grad()
-    network.cpu()
-    weights = {name: value.numpy() for name, value in network.state_dict().items()}
+    weights = {name: value.numpy() for name, value in network.cpu().state_dict().items()}
     return Fitted(weights, _curve(losses.cpu().numpy()), held_out.cpu().numpy())
-
-
-def _passes(network: Network, tokens: int, device: str) -> int:
-    """Split a batch of long texts, whose activations would take gigabytes. Gradients add up."""
-    limit = network.cpu_tokens_a_pass if device == "cpu" else None
-    return math.ceil(tokens / limit) if limit else 1
 
 
 @torch.no_grad()
 def _log_loss(
     network: Network, pairs: Pairs, labels: Array, settings: TrainingSettings, device: str
 ) -> Tensor:
-    batcher = Batcher(pairs, settings.max_tokens, device)
-    logits = torch.empty(len(pairs), dtype=torch.float32, device=device)
-    network.eval()
-    for rows, widths in batcher.plan(settings.batch_size):
-        logits[rows] = network(batcher.gather(rows, widths))
+    (logits,) = logits_of([network.eval()], Batcher(pairs, settings.max_tokens, device))
     network.train()
     targets = torch.tensor(labels, dtype=torch.float32, device=device)
     return nn.functional.binary_cross_entropy_with_logits(logits, targets)
@@ -201,7 +173,7 @@ def _curve(losses: Array) -> Array:
     return np.array([part.mean() for part in np.array_split(losses, CURVE_POINTS) if len(part)])
 
 
-def _rate_share(progress: float) -> float:
+def _rate_fraction(progress: float) -> float:
     """One cycle: up in a straight line, then down to zero."""
     return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 

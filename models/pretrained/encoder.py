@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from competition.models.interface import Array, Columns, Weights
-from competition.models.neural.hardware import explain_memory
 from competition.models.neural.isolation import building
 from competition.models.neural.layers import MASKED, masked_sum
+from competition.models.neural.memory import explain_memory
 from competition.models.pretrained import backbone
 from competition.models.pretrained.backbone import array_as_text, hidden_size
 from competition.models.pretrained.network import MAX_CHARACTERS, Running, padded_places

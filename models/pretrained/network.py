@@ -11,7 +11,13 @@ import torch
 from torch import Tensor
 
 from competition.models.interface import Array, Weights
-from competition.models.neural.hardware import explain_memory, with_half_precision
+from competition.models.neural.hardware import with_half_precision
+from competition.models.neural.memory import (
+    NO_LIMIT,
+    PRETRAINED_TOKENS_ON_GPU,
+    TokenBudget,
+    explain_memory,
+)
 from competition.models.neural.products import speed_up
 from competition.models.pretrained import backbone
 from competition.models.pretrained.hub import load_by_name
@@ -27,7 +33,8 @@ class Running:
     def __init__(self, weights: Weights, device: str) -> None:
         self.weights = weights
         self.device = device
-        self.network = backbone.load_network(weights).eval().to(device)
+        with explain_memory():
+            self.network = backbone.load_network(weights).eval().to(device)
         speed_up(self.network)
         self.tokenizer = backbone.load_tokenizer(weights)
         self.window = int(weights["window"][0]) if "window" in weights else MAX_TOKENS
@@ -37,22 +44,28 @@ class Running:
     ) -> Iterator[tuple[Array, Tensor, Any]]:
         """Yield batches of similar length from ragged inputs: their rows, mask and output."""
         lengths = np.diff(offsets)
-        size = 32 if self.device == "cpu" else 512
-        order = np.argsort(lengths, kind="stable")
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
+        on_cpu = self.device == "cpu"
+        batch_size = 32 if on_cpu else 512
+        budget = TokenBudget(NO_LIMIT if on_cpu else PRETRAINED_TOKENS_ON_GPU)
+
+        def first_pass(batch: Array) -> tuple[Array, Tensor, Any]:
+            rows = budget.split(batch, lengths[batch].max())[0]
             places, real = padded_places(offsets[rows], lengths[rows])
-            padded = {name: flat[places] for name, flat in inputs.items()} | {
-                "attention_mask": real
-            }
+            padded = {name: flat[places] for name, flat in inputs.items()}
             tensors = {
                 name: torch.tensor(one, dtype=torch.long, device=self.device)
-                for name, one in padded.items()
+                for name, one in (padded | {"attention_mask": real}).items()
             }
             forward = partial(self.network, **tensors, **options)
+            output = with_half_precision(forward, self.device, in_half)
+            return rows, tensors["attention_mask"], output
+
+        waiting = np.argsort(lengths, kind="stable")
+        while len(waiting):
             with explain_memory():
-                output = with_half_precision(forward, self.device, in_half)
-            yield rows, tensors["attention_mask"], output
+                rows, mask, output = budget.retrying(partial(first_pass, waiting[:batch_size]))
+            waiting = waiting[len(rows) :]
+            yield rows, mask, output
 
 
 Role = TypeVar("Role", bound=Running)

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from competition.models.interface import Array, Context, Pairs, Weights
 from competition.models.neural.batches import Batch
-from competition.models.neural.training import Network, TrainingSettings, train
+from competition.models.neural.network import Network, TrainingSettings
+from competition.models.neural.training import train
 from competition.models.pretrained import backbone
 from competition.models.pretrained.encoder import Encoder, Pooling
 from competition.models.pretrained.network import MAX_TOKENS

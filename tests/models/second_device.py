@@ -146,7 +146,7 @@ def main():
     training.CURVE_POINTS = 1
     small = {"units": 8, "dropout": 0.0}
     with tempfile.TemporaryDirectory() as folder:
-        backbone = save_backbone(Path(folder), width=32, layers=1)
+        backbone = save_backbone(Path(folder), width=32, layers=1, tokens=300)
         networks = {
             "gru": small | {"bidirectional": True},
             "attention": small | {"intra_attention": True},

@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from competition.models.base import gru, transformer
 from competition.models.base.augmentation import augment
-from competition.models.interface import Context, ModelError
+from competition.models.interface import Context
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.embedding import WordEmbedding
 from competition.models.neural.optimiser import orthogonalise
+from competition.models.pretrained import retriever
 from competition.models.pretrained.backbone import load_network, load_tokenizer
+from competition.models.pretrained.encoder import Encoder
 from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
 from competition.training.fold_fit import FoldData, FoldJob, fit_fold
@@ -225,13 +228,39 @@ def test_each_precision_of_the_cuda_path_trains(half, monkeypatch):
     assert np.mean((score(PAIRS)[0] > 0) == LABELS) > 0.8
 
 
-def test_running_out_of_memory_names_the_setting(monkeypatch):
-    def exhausted(*_):
-        raise torch.OutOfMemoryError
+class OuterProducts(TorchDispatchMode):
+    """Counts the calls that PyTorch 2.13 would send to Triton on CUDA."""
 
-    monkeypatch.setattr(gru.SiameseGRU, "forward", exhausted)
-    with pytest.raises(ModelError, match="batch_size"):
-        trained("gru", gru.Settings())
+    count = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.count += func.overloadpacket is torch.ops.aten.bmm and args[0].shape[2] == 1
+        return func(*args, **kwargs or {})
+
+
+def test_the_gradient_of_a_product_with_one_row_counts_as_an_outer_product():
+    with OuterProducts() as seen:
+        (torch.ones(2, 1, 3) @ torch.ones(2, 3, 4, requires_grad=True)).sum().backward()
+    assert seen.count == 1
+
+
+@pytest.mark.parametrize(("name", "chosen"), [*VARIANTS, ("transformer", "entailment")])
+def test_no_step_needs_a_compiler_on_cuda(name, chosen, backbone, tiny_entailment):
+    if chosen == "entailment":
+        chosen, backbone = {}, tiny_entailment
+    settings = settings_for(name, backbone, **chosen)
+    pairs = PAIRS.take(np.arange(33))  # the last batch has one pair
+    with OuterProducts() as seen:
+        trained(name, settings, pairs, LABELS[:33])(pairs)
+    assert seen.count == 0
+
+
+def test_no_step_of_the_retriever_needs_a_compiler_on_cuda(tiny_encoder):
+    weights, texts = fetch_weights(tiny_encoder), PAIRS.texts[:20]
+    with OuterProducts() as seen:
+        context = Context(Encoder(weights, "cpu").embed(texts), 0, "cpu")
+        retriever.tune(retriever.Settings(epochs=1), weights, texts, np.arange(20) % 4, context)
+    assert seen.count == 0
 
 
 def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
@@ -242,9 +271,9 @@ def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
     batcher = Batcher(pairs, 40, "cpu")
     rows, widths = batcher.plan(2)[0]
     batch = batcher.gather(rows, widths)
-    ids, mask, segments = transformer.CrossEncoder(transformer.Settings(), encoder, tokenizer).join(
-        batch.a, batch.b
-    )
+    ids, mask, segments = transformer.PairClassifier(
+        transformer.Settings(), encoder, tokenizer
+    ).join(batch.a, batch.b)
     for place, row in enumerate(rows):
         expected, real = tokenizer.encode(*sorted(texts[row], key=len)), mask[place].bool()
         assert ids[place][real].tolist() == expected.ids

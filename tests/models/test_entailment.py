@@ -66,11 +66,11 @@ def test_a_cross_encoder_starts_from_its_entailment_head(tiny_entailment):
 
 def test_splitting_a_long_batch_trains_the_same_network(tiny_entailment, monkeypatch):
     def logits(tokens, rate=1e-2):
-        monkeypatch.setattr(transformer.CrossEncoder, "cpu_tokens_a_pass", tokens)
+        monkeypatch.setattr(transformer.PairClassifier, "cpu_training_tokens", tokens)
         return fitted(tiny_entailment, learning_rate=rate)(PAIRS)
 
-    whole = logits(None)
-    assert abs(logits(700) - whole).max() < abs(logits(None, 1e-12) - whole).max() / 50
+    whole = logits(10**6)
+    assert abs(logits(700) - whole).max() < abs(logits(10**6, 1e-12) - whole).max() / 50
 
 
 @pytest.mark.parametrize(("share", "lowest_learns"), [(0.0, True), (0.5, False), (0.99, False)])

@@ -27,7 +27,9 @@ PAIRS, LABELS, VECTORS = gpu_check.made_up_problem(320, dimensions=8)
 
 @pytest.fixture(scope="module")
 def backbone(tmp_path_factory):
-    return gpu_check.save_backbone(tmp_path_factory.mktemp("backbone"), width=32, layers=1)
+    return gpu_check.save_backbone(
+        tmp_path_factory.mktemp("backbone"), width=32, layers=1, tokens=300
+    )
 
 
 @pytest.mark.skipif(
@@ -159,8 +161,9 @@ def test_a_backbone_never_looks_for_kernels(backbone, monkeypatch):
 @pytest.mark.slow
 def test_the_gpu_check_passes_a_network_that_learns_and_fails_one_that_does_not():
     problem, small = gpu_check.made_up_problem(3000, dimensions=8), {"units": 8, "batch_size": 32}
-    assert gpu_check.check("gru", small, problem, "cpu").passed
-    assert not gpu_check.check("gru", small | {"learning_rate": 1e-9}, problem, "cpu").passed
+    assert not gpu_check.check("gru", small, problem, "cpu").problems
+    idle = gpu_check.check("gru", small | {"learning_rate": 1e-9}, problem, "cpu")
+    assert idle.problems == ["its accuracy is under 0.9"]
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from competition.inputs import Inputs
 from competition.kaggle.final_stack import final_stack_inputs
 from competition.models.evaluation.metrics import row_losses
 from competition.models.interface import StrictSettings
-from competition.models.neural.training import TrainingSettings
+from competition.models.neural.network import TrainingSettings
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import BOOSTERS, MOST_ROUNDS
 from competition.models.stacking.stack import assemble

@@ -1,0 +1,51 @@
+"""Keeps a network within its device's memory, by reading a batch in several passes."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+
+from competition.models.interface import Array, ModelError
+
+NO_LIMIT = 2**20  # tokens, which is more than any batch holds
+# Enough to keep a GPU busy with a pretrained network, and few enough for two workers to share it.
+PRETRAINED_TOKENS_ON_GPU = 8192
+
+Rows = TypeVar("Rows", torch.Tensor, Array)
+Result = TypeVar("Result")
+
+
+class TokenBudget:
+    """The most tokens that a network reads in one pass. Its activations grow with them."""
+
+    def __init__(self, tokens: int) -> None:
+        self.tokens = tokens
+
+    def split(self, rows: Rows, tokens_a_row: int) -> list[Rows]:
+        """Split a batch into passes of about equal size, each of at least one row."""
+        passes = max(math.ceil(len(rows) * tokens_a_row / self.tokens), 1)
+        size = math.ceil(len(rows) / passes)
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def retrying(self, work: Callable[[], Result]) -> Result:
+        """Call `work`, which uses `split`. If memory runs out, halve the budget and start again."""
+        while self.tokens > 1:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                self.tokens //= 2
+        return work()
+
+
+@contextmanager
+def explain_memory() -> Iterator[None]:
+    """For what no smaller batch can fix, such as weights that do not fit."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise ModelError(
+            "the GPU has too little free memory for this network. Close other programs that use "
+            "it, choose a smaller network, or pass --device cpu; finished work is cached"
+        ) from error

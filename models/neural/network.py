@@ -1,0 +1,64 @@
+"""What every network has in common: its settings, its interface, and how it reads many pairs."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from competition.models.interface import Array, StrictSettings
+from competition.models.neural.batches import Batcher
+from competition.models.neural.memory import NO_LIMIT, TokenBudget
+
+GPU_SCORING_PAIRS = 2048
+
+
+class TrainingSettings(StrictSettings):
+    max_tokens: int = Field(40, ge=1, le=250)
+    epochs: PositiveInt = 4
+    batch_size: PositiveInt = 512
+    optimiser: Literal["muon", "adam"] = "muon"
+    learning_rate: PositiveFloat = 8e-3
+    weight_decay: NonNegativeFloat = 0.1
+    l2: NonNegativeFloat = 0.0
+    mixed_precision: bool = True
+
+
+class Network(nn.Module):
+    """Maps a `Batch` to one logit for each pair, the same in either order of the questions."""
+
+    cpu_scoring_pairs = 128  # a batch should fit in the CPU's cache
+    gpu_scoring_tokens = 65_536  # the most in one pass
+    cpu_training_tokens = NO_LIMIT  # a GPU says when its memory runs out, and a CPU does not
+    joins_questions = False  # it reads a pair as one text, so only their total length pads a batch
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return nn.functional.binary_cross_entropy_with_logits(logits, labels)
+
+
+# Makes a network from its settings and the word vectors.
+Builder = Callable[[Any, Tensor], Network]
+
+
+def logits_of(networks: Sequence[Network], batcher: Batcher) -> Tensor:
+    """Return [network, pair], for networks of one kind."""
+    kind = networks[0]
+    if batcher.device == "cpu":
+        is_cheap = batcher.by_word and not kind.joins_questions
+        batch_size = kind.cpu_scoring_pairs * (2 if is_cheap else 1)
+        budget = TokenBudget(NO_LIMIT)
+    else:
+        batch_size = GPU_SCORING_PAIRS
+        budget = TokenBudget(kind.gpu_scoring_tokens)
+    logits = torch.empty(len(networks), len(batcher), dtype=torch.float32, device=batcher.device)
+
+    def read(rows: Tensor, widths: Array) -> None:
+        for part in budget.split(rows, int(widths.sum())):
+            batch = batcher.gather(part, widths)
+            logits[:, part] = torch.stack([network(batch) for network in networks]).float()
+
+    for rows, widths in batcher.plan(batch_size, by_total=kind.joins_questions):
+        budget.retrying(partial(read, rows, widths))
+    return logits
