@@ -16,7 +16,7 @@ from competition import Model, dedupe
 from competition.deduplication.linkage import pair_f1
 
 
-def rounds(path: Path, model: Model, cache: Path) -> Row:
+def rounds(path: Path, model: Model, ignore: str | None, cache: Path) -> Row:
     table = pd.read_csv(path, keep_default_na=False)
     truth = pd.factorize(table["truth"])[0]
     truth_of = dict(zip(table["question"].str.strip(), truth, strict=True))
@@ -25,7 +25,7 @@ def rounds(path: Path, model: Model, cache: Path) -> Row:
         review = Path(folder, "review.csv")
         for _ in range(3):
             started = time.perf_counter()
-            rows = dedupe(table["question"], model=model, review=review, cache=cache)
+            rows = dedupe(table["question"], model=model, review=review, ignore=ignore, cache=cache)
             seconds = time.perf_counter() - started
             found = rows["group"].to_numpy()
             precision = (truth[:, None] == truth)[np.triu(found[:, None] == found, 1)]
@@ -42,12 +42,13 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("lists", type=Path, nargs="+")
     options.add_argument("--cache", type=Path, default=Path(".cache"))
+    options.add_argument("--ignore", metavar="REGEX")
     arguments = options.parse_args()
     model = Model.starter()
     print("Each cell is F1 over pairs, and precision.\n")
     print_table(
         ["List", "No answers", "100 answers", "200 answers", "Seconds for the last round"],
-        (rounds(path, model, arguments.cache) for path in arguments.lists),
+        (rounds(path, model, arguments.ignore, arguments.cache) for path in arguments.lists),
     )
 
 

@@ -21,10 +21,13 @@ _PLAIN_MARKS = str.maketrans(
 
 _LIST_NUMBER = re.compile(
     r"""
+    (\#{1,6}\ )?  # Markdown's mark of a heading
+    (
       [-*•·]\ (?=[A-Z][a-z ])
     | ( \d\d?[.)] | \(\d\d?\) | \(?[a-z]\) | (Q|Question)\ ?\d{0,5}([.):]|\ -) )\s(?=["']?[A-Za-z])
     # Three digits may also be an error's code, which the question then refers to.
     | \d{3}[.)]\s(?=[A-Z])(?!(?si:.*\b(it|that|this|error|code)\b))
+    )
     """,
     re.VERBOSE,
 )

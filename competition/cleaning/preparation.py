@@ -28,6 +28,7 @@ RULES = {
     "language": "a question does not look English",
     "details": "the two questions differ in a number, a sign or an identifier",
     "length": f"a question has over {READ_CHARACTERS} characters of its own",
+    "empty": "both questions are empty",
 }
 
 
@@ -88,13 +89,15 @@ class Preparation:
         """Prepare pairs of rows of texts that `cleaned` has made."""
         texts, first, second = _used_rows(cleaned, first, second)
         is_copy = np.zeros(len(first), bool)
+        is_empty = _are_empty(texts)
+        both_empty = is_empty[first] & is_empty[second]
         apart_by = {}
         if self.english_words is not None:
             is_foreign = self.is_foreign(texts)
             apart_by["language"] = is_foreign[first] | is_foreign[second]
         if self.cleans:
             keys = copy_keys(texts)
-            is_copy = keys[first] == keys[second]
+            is_copy = (keys[first] == keys[second]) & ~both_empty
             texts, first, second = _used_rows(*without_shared_sentences(texts, first, second))
             is_long = pc.utf8_length(texts).to_numpy() > READ_CHARACTERS
             apart_by["details"] = find_details(texts).differ(first, second)
@@ -105,6 +108,7 @@ class Preparation:
             for rule, is_apart in apart_by.items()
             if rule not in self.overruled
         }
+        apart_by["empty"] = both_empty
         return Prepared(texts, first, second, RuleResults(is_copy, apart_by))
 
     def sides(self, question1: pa.Array, question2: pa.Array) -> Prepared:
@@ -115,7 +119,8 @@ class Preparation:
 
     def table(self, pairs: PairTable) -> tuple[PairTable, RuleResults]:
         if not self.cleans:  # millions of test pairs are then not copied
-            return pairs, RuleResults(np.zeros(len(pairs), bool), {})
+            both_empty = _are_empty(pairs.question1) & _are_empty(pairs.question2)
+            return pairs, RuleResults(np.zeros(len(pairs), bool), {"empty": both_empty})
         texts, first, second, rule_results = self.sides(pairs.question1, pairs.question2)
         return replace(
             pairs, question1=texts.take(first), question2=texts.take(second)
@@ -128,7 +133,7 @@ class Preparation:
         overruled = []
         for rule, is_apart in self.table(duplicates)[1].apart_by.items():
             # A few labels in another language do not teach the networks to read it.
-            if is_apart.sum() >= limit and rule != "language":
+            if is_apart.sum() >= limit and rule in ("details", "length"):
                 overruled.append(rule)
                 inform(
                     f"In {is_apart.sum():,} of your {len(duplicates):,} duplicates {RULES[rule]}, "
@@ -140,6 +145,10 @@ class Preparation:
 def english_words(*networks: Weights) -> Array:
     """Return the words that these English networks know, for a `Preparation`."""
     return word_hashes([word for one in networks for word in whole_words(one, COMMON_TOKENS)])
+
+
+def _are_empty(texts: pa.Array) -> Array:
+    return np.asarray(pc.binary_length(texts).to_numpy() == 0)
 
 
 def _used_rows(texts: pa.Array, first: Array, second: Array) -> tuple[pa.Array, Array, Array]:

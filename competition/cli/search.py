@@ -47,6 +47,10 @@ def dedupe(
     same: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Merge only rows that agree in it.")
     ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        Option(metavar="REGEX", help="Remove its matches before comparing. Repeatable."),
+    ] = None,
     report: Annotated[Path | None, Option(help="An .html page of the groups to write.")] = None,
     retrieval: RetrievalMethod = "auto",
     retriever: Retriever = None,
@@ -94,6 +98,8 @@ def dedupe(
             against=old,
             report=report,
             same=same,
+            ignore=ignore,
+            columns=columns,
             retrieval=retrieval,
             retriever=retriever,
             cache=cache if is_long and can_cache else None,

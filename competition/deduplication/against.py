@@ -1,6 +1,6 @@
 """Checks a batch of new questions against a list that is already there."""
 
-from itertools import islice
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,21 +8,22 @@ import pyarrow as pa
 
 from competition.cleaning.sentences import copy_keys
 from competition.deduplication.answers import Groups, answered_groups
-from competition.deduplication.asking import worth_asking
+from competition.deduplication.asking import ask
 from competition.deduplication.entries import Entries
+from competition.deduplication.ignoring import Ignored
 from competition.deduplication.judge import Judge
 from competition.deduplication.linkage import NEIGHBOURS
 from competition.deduplication.links import QUERIES_AT_ONCE, ScoredLinks, judged_pairs
-from competition.deduplication.matching import match_answers
+from competition.deduplication.matching import Reader, match_answers
 from competition.deduplication.near_misses import causes, nearest_misses
 from competition.deduplication.pair_scores import PairScores
-from competition.deduplication.review import OPEN_PAIRS, Review
+from competition.deduplication.review import Review
 from competition.deduplication.verdicts import Verdicts
 from competition.features.arrays import Array, combine_hashes
 from competition.runtime.cache import Cache
-from competition.search.candidates import CANDIDATES
+from competition.search.candidates import Candidates
+from competition.search.contents import Contents
 from competition.search.dense import encode
-from competition.search.index_files import Contents
 
 SHORTLIST = 3  # the model's slow sources read this many of each new question's candidates
 
@@ -33,24 +34,27 @@ class Against:
     def __init__(
         self,
         new: Entries,
-        old: Contents,
+        old: Contents,  # of the old questions without what is ignored
+        old_questions: pa.Array,
         old_partitions: Array,
         old_ids: pa.Array | None,
         threshold: float | None,
+        ignored: Ignored,
         review: Review,
         cache: Cache,
     ) -> None:
         self.old = old
         self.review = review
         self.count = len(new.questions)
-        self.old_questions = old.collection["question"].combine_chunks()
+        self.old_questions = old_questions
+        self.read: Reader = lambda texts: old.model.preparation.cleaned(ignored.removed_from(texts))
         questions = pa.concat_arrays([new.questions, self.old_questions])
         partitions = np.append(new.partitions, old_partitions)
         # Answers are about these, in which a question that both lists have stands once.
         self.both = Entries.of(questions, partitions, _all_ids(new, old_ids, len(old.collection)))
         self.scores = self._pair_scores(questions, partitions, cache)
 
-        self.answers = match_answers(self.both, review.read(), review.path).given
+        self.answers = match_answers(self.both, review.read(), self.read, review.path).given
         listed = self.answers.within(len(self.both.questions))
         weights = old.model.search_profile.grouping(old.retriever)
         self.judge = self.untaught = Judge.of(old.model, weights, threshold)
@@ -119,17 +123,12 @@ class Against:
 
     def ask(self) -> None:
         joins, splits = self.both.of_row[self._joins], self.both.of_row[self._splits]
-
-        def new_pairs(rows: pd.DataFrame) -> pd.DataFrame:
-            pairs = worth_asking(joins, splits, match_answers(self.both, rows, source=None))
-            return self.both.for_review(list(islice(pairs, OPEN_PAIRS)))
-
-        self.review.top_up(new_pairs)
+        ask(self.review, self.both, self.read, joins, splits)
 
     def _pair_scores(self, questions: pa.Array, partitions: Array, cache: Cache) -> PairScores:
         model = self.old.model
         dense = self.old.retrievers.dense
-        texts = model.preparation.cleaned(questions)
+        texts = self.read(questions)
         retrieved = self.old.boilerplate.strip(texts)
         if dense:
             vectors = encode(dense.network, retrieved[: self.count], dense.device, cache)
@@ -141,6 +140,9 @@ class Against:
         rows = pd.DataFrame({"key": keys, "entry": self.both.of_row, "row": np.arange(len(keys))})
         new = rows[: self.count]
         old = rows[self.count :].drop_duplicates("entry")
+        # No 0 can stand before a row that no answer names, so one such row is enough for each key.
+        is_named = old["entry"].isin(np.append(self.answers.first, self.answers.second))
+        old = old[is_named | ~old.assign(is_named=is_named).duplicated(["key", "is_named"])]
         return new.merge(old, on="key")[["row_x", "row_y"]].to_numpy().T
 
     def _answered_sets(self, groups: Groups) -> Array:
@@ -155,15 +157,12 @@ class Against:
         """Return these new rows' neighbours as [2, pair], and the best of those as links."""
         old = self.old
         scores = self.scores
-        # Rows with other values in a `--same` column take up places, so look further then.
-        each = CANDIDATES if scores.partitions.any() else NEIGHBOURS
         neighbours, shortlisted = [np.empty((2, 0), int)], [np.empty((2, 0), int)]
-        for start in range(0, len(asked), QUERIES_AT_ONCE):
-            rows = asked[start : start + QUERIES_AT_ONCE]
-            vectors = scores.dense.vectors[rows] if scores.dense else None
-            found = old.retrievers.find(scores.retrieved.take(rows), each, vectors)
+        for rows, found, is_inside in self._searches(asked):
             ends = np.array(np.broadcast_arrays(rows[:, None], self.count + found.rows))
             neighbours.append(ends[:, found.supported])
+            if not is_inside:
+                continue
             is_read = found.supported
             if old.model.sources.are_slow:
                 logits = np.zeros(is_read.shape)
@@ -178,6 +177,31 @@ class Against:
         differ = scores.details_differ(links.first, links.second)
         links = links._replace(is_apart=links.is_apart | differ)
         return np.hstack(neighbours), links
+
+    def _searches(self, asked: Array) -> Iterator[tuple[Array, Candidates, bool]]:
+        """Yield some new rows, their candidates, and whether those share their `--same` values.
+
+        Copies in other partitions could crowd out a match, so each partition is searched alone.
+        The search of the whole list then only finds near misses.
+        """
+        scores = self.scores
+        whole = self.old.retrievers
+        old_partitions = scores.partitions[self.count :]
+        is_partitioned = bool(scores.partitions.any())
+        searches = [(asked, np.arange(len(old_partitions)), whole, not is_partitioned)]
+        old_rows_of = pd.Series(old_partitions).groupby(old_partitions).indices
+        for partition, rows in pd.Series(asked).groupby(scores.partitions[asked]):
+            if is_partitioned and partition in old_rows_of:
+                old_rows = np.asarray(old_rows_of[partition])
+                inside = whole.of_rows(old_rows, scores.retrieved.take(self.count + old_rows))
+                searches.append((rows.to_numpy(), old_rows, inside, True))
+
+        for new_rows, old_rows, retrievers, is_inside in searches:
+            for start in range(0, len(new_rows), QUERIES_AT_ONCE):
+                block = new_rows[start : start + QUERIES_AT_ONCE]
+                vectors = scores.dense.vectors[block] if scores.dense else None
+                found = retrievers.find(scores.retrieved.take(block), NEIGHBOURS, vectors)
+                yield block, found._replace(rows=old_rows[found.rows]), is_inside
 
 
 def _all_ids(new: Entries, old_ids: pa.Array | None, old_count: int) -> pa.Array | None:

@@ -1,6 +1,7 @@
 """Chooses the pairs whose answers would join or split the most rows."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,11 @@ from scipy import sparse
 from scipy.special import expit
 
 from competition.deduplication.answers import answered_groups
+from competition.deduplication.entries import Entries
 from competition.deduplication.linkage import row_dots
 from competition.deduplication.links import APART_SCORE, ScoredLinks
-from competition.deduplication.matching import Answers
-from competition.deduplication.review import OPEN
+from competition.deduplication.matching import CHANGED, Answers, Reader, match_answers
+from competition.deduplication.review import OPEN, OPEN_PAIRS, Review
 from competition.features.arrays import Array
 from competition.search.dense import Dense
 
@@ -56,6 +58,28 @@ def possible_splits(members: Array, kept: Array, sizes: Array, logits: Array) ->
     """Return the model's merges as [pair, side], with the most doubtful in large groups first."""
     values = expit(-logits) * (sizes[kept] - 1) ** SIZE_POWER
     return np.column_stack([members, kept])[np.argsort(-values, kind="stable")]
+
+
+def ask(review: Review, entries: Entries, read: Reader, joins: Array, splits: Array) -> None:
+    """Add the changed pairs to the review file, and then others until 100 are open."""
+
+    def new_pairs(rows: pd.DataFrame) -> pd.DataFrame:
+        asked = match_answers(entries, rows, read, source=None)
+        pairs = _changed_pairs(asked.within(len(entries.questions)))
+        room = OPEN_PAIRS - int((rows["label"] == OPEN).sum()) - len(pairs)
+        return entries.for_review(
+            [*pairs, *islice(worth_asking(joins, splits, asked), max(room, 0))]
+        )
+
+    review.extend(new_pairs)
+
+
+def _changed_pairs(asked: Answers) -> list[tuple[int, int]]:
+    """Return those that the file does not yet have in their new words."""
+    pairs = pd.DataFrame(np.sort([asked.first, asked.second], axis=0).T)
+    is_changed = asked.labels == CHANGED
+    in_order = pd.concat([pairs[~is_changed], pairs[is_changed]]).drop_duplicates()
+    return list(in_order[is_changed[in_order.index]].itertuples(index=False, name=None))
 
 
 def worth_asking(joins: Array, splits: Array, asked: Answers) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Finds the questions that a review file's rows are about, in a list that may have been edited."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from competition.cleaning.details import find_details
+from competition.cleaning.sentences import copy_keys
 from competition.deduplication.entries import Entries
 from competition.features.arrays import Array
 from competition.features.tokens import flags
@@ -18,6 +20,9 @@ from competition.runtime.log import warn
 
 # A text is nearly unchanged after this many edits of a character, or a tenth of its length.
 FEW_EDITS, CHARACTERS_AN_EDIT = 2, 10
+CHANGED = -3  # the label of a pair that had a 1 before one of its texts changed
+
+Reader = Callable[[pa.Array], pa.Array]  # gives texts as they are compared
 
 
 class Answers(NamedTuple):
@@ -25,7 +30,7 @@ class Answers(NamedTuple):
 
     first: Array
     second: Array
-    labels: Array  # as in `read_review`
+    labels: Array  # as in `Review.read`, or CHANGED
     lines: Array  # in the review file
 
     def take(self, rows: Array) -> "Answers":
@@ -41,9 +46,10 @@ class Answers(NamedTuple):
         return self.take(np.maximum(self.first, self.second) < count)
 
 
-def match_answers(entries: Entries, review: pd.DataFrame, source: object) -> Answers:
+def match_answers(entries: Entries, review: pd.DataFrame, read: Reader, source: object) -> Answers:
     """An answer holds in each partition that has its questions. A `source` gets warnings."""
-    review = _with_current_texts(entries, review)
+    review = _with_current_texts(entries, review, read)
+    changed = review.loc[review["label"] == CHANGED, "line"].tolist()
     named = pa.array([*review["question1"], *review["question2"]], entries.questions.type)
     places: dict[str, dict[int, int]] = defaultdict(dict)  # each text's entry in each partition
     for entry in np.flatnonzero(flags(pc.is_in(entries.questions, named))).tolist():
@@ -63,12 +69,17 @@ def match_answers(entries: Entries, review: pd.DataFrame, source: object) -> Ans
             partitions = places[one].keys() & places[other].keys()
         else:
             partitions = {*places[one], *places[other]} or {0}
-            if label >= 0:
+            if label >= 0 and line not in changed:
                 lacking.append(line)
         if label == 1 and not partitions:
             crossing.append(line)
         rows += [(number(one, part), number(other, part), label, line) for part in partitions]
 
+    if source and (waiting := _not_answered_again(review)):
+        warn(
+            f"{source}: {len(waiting):,} answer(s) of 1, the first on line {waiting[0]}, are not "
+            "followed, as a text has changed since. The file asks about the new text again."
+        )
     if source and lacking:
         warn(
             f"{source}: {len(lacking):,} answer(s), the first on line {lacking[0]}, name a "
@@ -82,30 +93,53 @@ def match_answers(entries: Entries, review: pd.DataFrame, source: object) -> Ans
     return Answers(*np.array(rows, np.int64).reshape(-1, 4).T)
 
 
-def _with_current_texts(entries: Entries, review: pd.DataFrame) -> pd.DataFrame:
-    """Replace each text that has been mended in the list by the mended one."""
-    if review.empty:
-        return review
+def _with_current_texts(entries: Entries, review: pd.DataFrame, read: Reader) -> pd.DataFrame:
+    """Restate the answers in the list's own texts.
+
+    Any answer holds for a copy of the text that was shown. A 0 only keeps rows apart, so it also
+    follows a small edit. A 1 would drop a question that nobody has seen, so a row is added for the
+    edited pair, with the label CHANGED.
+    """
     questions = entries.questions.to_pylist()
-    listed = set(questions)
+    gone = list({*review["question1"], *review["question2"]} - set(questions))
+    if not gone:
+        return review
+    with_key = dict(zip(copy_keys(read(entries.questions)).tolist(), questions, strict=True))
+    keys = copy_keys(read(pa.array(gone, entries.questions.type))).tolist()
+    copies = {text: with_key.get(key) for text, key in zip(gone, keys, strict=True)}
     texts_of_id = _trusted_ids(entries, questions, review)
 
-    def current(text: str, row_id: str, partner: str, label: int) -> str:
-        if text in listed:
-            return text
-        for now in texts_of_id.get(row_id, ()):
-            if now != partner and _is_nearly_unchanged(text, now):
-                return now
-        if label == 0:  # it can only keep rows apart, so spelling alone is evidence enough
-            alike = process.extract(text, questions, scorer=OSA.distance, score_cutoff=FEW_EDITS)
-            return next((now for now, _, _ in alike if now != partner), text)
-        return text
+    def current(text: str, row_id: str, partner: str, label: int) -> tuple[str, bool]:
+        """Return what stands for the text now, and whether that is more than a copy of it."""
+        if text not in copies or label < 0:
+            return copies.get(text) or text, False
+        under_id = [now for now in texts_of_id.get(row_id, ()) if now != partner]
+        edited = [now for now in under_id if _is_nearly_unchanged(text, now)]
+        if label == 0 and edited:
+            return edited[0], True
+        if copies[text] and (label == 1 or copies[text] != partner):
+            return copies[text] or text, False
+        if label == 1 and under_id:
+            return under_id[0], True
+        alike = process.extract(text, questions, scorer=OSA.distance, score_cutoff=FEW_EDITS)
+        return next(((now, True) for now, _, _ in alike if now != partner), (text, False))
 
-    first, second, labels = review["question1"], review["question2"], review["label"]
-    return review.assign(
-        question1=list(map(current, first, review["id1"], second, labels)),
-        question2=list(map(current, second, review["id2"], first, labels)),
-    )
+    rows = []
+    for row in review.to_dict("records"):
+        one, one_changed = current(row["question1"], row["id1"], row["question2"], row["label"])
+        other, other_changed = current(row["question2"], row["id2"], row["question1"], row["label"])
+        now = row | {"question1": one, "question2": other}
+        is_outdated = row["label"] == 1 and (one_changed or other_changed)
+        rows += [row, now | {"label": CHANGED}] if is_outdated else [now]
+    return pd.DataFrame(rows)
+
+
+def _not_answered_again(review: pd.DataFrame) -> list[int]:
+    """Return the lines of the changed pairs that have no new answer."""
+    pairs = pd.Series(map(frozenset, review[["question1", "question2"]].to_numpy()), dtype=object)
+    labels = review["label"].to_numpy()
+    is_waiting = (labels == CHANGED) & ~pairs.isin(set(pairs[labels >= 0])).to_numpy()
+    return review["line"][is_waiting].tolist()
 
 
 def _trusted_ids(

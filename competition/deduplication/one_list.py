@@ -1,13 +1,10 @@
 """Groups one list's entries, by the model and by the user's answers."""
 
-from itertools import islice
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from competition.cleaning.sentences import copy_keys
-from competition.deduplication import long_numbers
 from competition.deduplication.answers import (
     Groups,
     answered_groups,
@@ -15,19 +12,19 @@ from competition.deduplication.answers import (
     name_large_joins,
     split_by_answers,
 )
-from competition.deduplication.asking import possible_joins, possible_splits, worth_asking
+from competition.deduplication.asking import ask, possible_joins, possible_splits
 from competition.deduplication.entries import Entries
 from competition.deduplication.grouping import Grouping
+from competition.deduplication.ignoring import Ignored
 from competition.deduplication.judge import Judge
 from competition.deduplication.links import judged_pairs, neighbour_pairs, scored_links
-from competition.deduplication.matching import match_answers
+from competition.deduplication.matching import Reader, match_answers
 from competition.deduplication.near_misses import causes, nearest_misses
 from competition.deduplication.pair_scores import PairScores
-from competition.deduplication.review import OPEN_PAIRS, Review
+from competition.deduplication.review import Review
 from competition.deduplication.verdicts import Verdicts
 from competition.features.arrays import Array, hash_strings
 from competition.runtime.cache import Cache
-from competition.runtime.log import inform
 from competition.search.boilerplate import Boilerplate
 from competition.search.dense import Dense
 from competition.serving.choice import model_for_language
@@ -45,23 +42,20 @@ class OneList:
         method: Method,
         retriever: str | None,
         threshold: float | None,
+        ignored: Ignored,
         review: Review,
         cache: Cache,
     ) -> None:
         self.entries = entries
         self.review = review
-        self.cleaned = model.preparation.cleaned(entries.questions)
-        model = model_for_language(model, self.cleaned.unique())
-        self.answers = match_answers(entries, review.read(), review.path).given
+        preparation = model.preparation
+        self.read: Reader = lambda texts: preparation.cleaned(ignored.removed_from(texts))
+        self.cleaned = texts = self.read(entries.questions)
+        model = model_for_language(model, texts.unique())
+        self.answers = match_answers(entries, review.read(), self.read, review.path).given
         listed = self.answers.within(len(entries.questions))
         learns = threshold is None and len(listed.labels) > 0
 
-        texts = self.cleaned
-        if learns and long_numbers.are_ignored(
-            PairScores(model, texts, texts, None, cache), listed.first, listed.second, listed.labels
-        ):
-            inform("Your answers show that numbers of five digits or more do not matter here.")
-            texts = long_numbers.without_long_numbers(texts)
         # Nodes are ordered by their own hashes, so that a greeting changes no group.
         keys = hash_strings(texts) + entries.partitions
         _, self.leaders, self.node_of = np.unique(keys, return_index=True, return_inverse=True)
@@ -98,7 +92,7 @@ class OneList:
         # A question that is kept has a logit beside itself only if several rows hold it.
         shown = np.flatnonzero((kept != np.arange(len(kept))) | (self.entries.row_counts > 1))
         logits = np.zeros(len(kept))
-        logits[shown] = self.scores.of_other_texts(self.cleaned).shown(shown, kept[shown])
+        logits[shown] = self.scores.shown(self.node_of[shown], self.node_of[kept[shown]])
         return Verdicts(
             self.entries.questions,
             kept,
@@ -119,12 +113,7 @@ class OneList:
         members = self.leaders[is_dropped_by_model[self.leaders]]
         logits = self._merge_logits(members, kept[members])
         splits = possible_splits(members, kept[members], sizes, logits)
-
-        def new_pairs(rows: pd.DataFrame) -> pd.DataFrame:
-            pairs = worth_asking(joins, splits, match_answers(self.entries, rows, source=None))
-            return self.entries.for_review(list(islice(pairs, OPEN_PAIRS)))
-
-        self.review.top_up(new_pairs)
+        ask(self.review, self.entries, self.read, joins, splits)
 
     def _merge_logits(self, members: Array, heads: Array) -> Array:
         ends = self.node_of[members], self.node_of[heads]
@@ -138,9 +127,8 @@ class OneList:
         # A merge is `learned` if the model would not have made it without the answers.
         rows = np.flatnonzero(merged_by == "model")
         pairs = judged_pairs(self.scores, self.node_of[rows], self.node_of[kept[rows]])
-        is_apart = self.scores.of_other_texts(self.cleaned).rules(rows, kept[rows]) != ""
         merged_by = merged_by.astype(object)
-        merged_by[rows[is_apart | ~self.untaught.merges(pairs)]] = "learned"
+        merged_by[rows[~self.untaught.merges(pairs)]] = "learned"
         return merged_by
 
     def _near_misses(self, kept: Array, groups: Groups) -> tuple[Array, Array]:

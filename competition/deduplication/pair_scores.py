@@ -1,7 +1,5 @@
 """Asks the model about pairs of a list's questions, and never about one pair twice."""
 
-import copy
-
 import numpy as np
 import pyarrow as pa
 
@@ -52,13 +50,6 @@ class PairScores:
             "rules": np.empty(0, np.int8),
         }
         self._scored = self._cache.load(self._entry) or nothing
-
-    def of_other_texts(self, texts: pa.Array) -> "PairScores":
-        """Score other wordings of the same questions, and share what has been scored."""
-        other = copy.copy(self)
-        other.texts = texts
-        other._hashes = hash_strings(texts)
-        return other
 
     def exact(self, first: Array, second: Array) -> tuple[Array, Array]:
         """Return `predict`'s logits, and whether each pair is kept apart, and so was not read."""

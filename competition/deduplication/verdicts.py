@@ -26,6 +26,11 @@ class Verdicts(NamedTuple):
     apart_by: Array
     threshold_logit: float
 
+    def unasked_matches(self, entries: Entries, is_one_list: bool) -> Array:
+        """For each row, return the row that it matches without the user's answer, or -1."""
+        matches = entries.first_rows[self.matches] if is_one_list else self.matches
+        return np.append(np.where(self.merged_by == "answer", -1, matches), -1)[entries.of_row]
+
 
 def spread_over_rows(
     collection: Collection,

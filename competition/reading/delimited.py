@@ -18,15 +18,11 @@ import pyarrow.compute as pc
 
 from competition.errors import InputError
 from competition.features.arrays import offsets_of, row_sums
+from competition.reading.anki import Directives, read_directives, with_blank_lines
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Block, block_of_rows
 from competition.reading.input_files import InputFile
 from competition.reading.layout import HEADER_SEARCH_ROWS, NONE, Layout, Row
-from competition.reading.study_files import (
-    Directives,
-    read_directives,
-    refuse_aiken,
-    with_blank_lines,
-)
+from competition.reading.quizzes import refuse_quiz
 from competition.reading.text import read_lines
 from competition.runtime.log import warn
 
@@ -66,15 +62,18 @@ def read_delimited(source: InputFile, layout: Layout) -> Iterator[Block]:
     top = list(islice(lines(0), HEADER_SEARCH_ROWS))
     if not any(map(str.strip, lines(0))):
         raise InputError(f"{source}: the file is empty.")
-    if layout.required == ("question",):
-        refuse_aiken(top, source)
-    if directives.separator or directives.columns:
+    has_cards = directives.lines and "\t" in "".join(top)
+    if directives.separator or directives.columns or has_cards:
         header, layout = _directed(top, directives, layout)
     else:
         header = (find_header if layout.reading.header else _no_header)(top, source, layout)
         if len(layout.required) == 1 and source.suffix in (".txt", ""):
             header = _as_list(top, header, source, layout) or header
+            if layout.required == ("question",) and header.separator == WHOLE_LINE:
+                refuse_quiz(lines(0), source)
         elif layout.required == ("question",) and not layout.is_header(header.names):
+            if layout.reading.header:  # in a table, a cell may hold a question with its options
+                refuse_quiz(lines(0), source)
             _require_even_rows(top, header, source)
     is_list = header.separator == WHOLE_LINE
     places = (
@@ -117,10 +116,12 @@ def _directed(top: list[str], directives: Directives, layout: Layout) -> tuple[H
     first_row: Row = []
     with suppress(csv.Error):
         first_row = next(filter(any, _reader(top, mark, strict=False)), [])
+    # Anki writes no header, and a card may well say "question".
+    may_have_header = layout.required != ("question",) or layout.names("question")
     if directives.columns:
         names = _split(directives.columns, mark)
         header = Header(mark, directives.lines, [*names, *[""] * (len(first_row) - len(names))])
-    elif reading.header and layout.is_header(first_row):
+    elif reading.header and may_have_header and layout.is_header(first_row):
         header = Header(mark, 1 + [bool(line.strip()) for line in top].index(True), first_row)
     else:
         header = Header(mark, directives.lines, ["\0"] * len(first_row))

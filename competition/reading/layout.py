@@ -39,6 +39,10 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\-.:\ufeff]", "", name).casefold()
 
 
+def is_title(name: str) -> bool:
+    return bool(re.fullmatch("(title|subject)[12ab]?", plain(name)))
+
+
 def parse_columns(option: ColumnNames) -> dict[str, str]:
     """Read `role=NAME,role=NAME`, or check the same as a mapping."""
     if isinstance(option, Mapping):
@@ -178,7 +182,7 @@ class Layout:
         if not role.startswith("question") or role in self.reading.columns:
             return
         for place, name in enumerate(header):
-            if re.fullmatch("(title|subject)[12ab]?", plain(name)) and place not in places.values():
+            if is_title(name) and place not in places.values():
                 warn(
                     f"{source}: the column {name!r} is not compared. To include it, use --columns "
                     f"{role}={name.strip()}+{header[places[role]].strip()}."

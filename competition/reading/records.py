@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Container, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -13,8 +12,8 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.reading.block import BLOCK_ROWS, TEXT, Block, cell_text
 from competition.reading.input_files import InputFile
-from competition.reading.layout import OTHER, Layout, plain
-from competition.reading.nested import NESTED, NestedText, flattened
+from competition.reading.layout import OTHER, USUAL_NAMES, Layout, plain
+from competition.reading.nested import NAME_A_FIELD, NESTED, NestedText, flattened
 from competition.reading.text import read_lines, read_text
 
 # A column with one of these names may hold both questions.
@@ -87,6 +86,12 @@ def _flat_record(
         raise InputError(f"{source}, line {line}: not a JSON object, as each row must be.")
     if "question2" in layout.required:
         record = _with_pair_unpacked(record)
+    if (
+        layout.required == ("question",)
+        and not layout.names("question")
+        and "question" not in record
+    ):
+        _refuse_page(record, line, layout, source)
     # Dotted names are for those who ask for one, and for the message when no column fits.
     if not names_a_path(layout) and (tuple(record) in known_keys or _is_header(record, layout)):
         return record
@@ -96,6 +101,24 @@ def _flat_record(
             if record[parent] in (None, {}):  # then so is every field within it
                 record[path] = None
     return record
+
+
+def _refuse_page(record: dict[str, Any], line: int, layout: Layout, source: object) -> None:
+    """A page of results has the `query` that it answers, or a `text` above a list of questions."""
+    if not any(isinstance(value, NESTED) for value in record.values()):
+        return
+    own = {plain(str(key)): key for key in record}
+    used = next((name for name in USUAL_NAMES["question"] if name in own), None)
+    if used not in ("query", "text"):
+        return
+    for path, rows in flattened(record).items():
+        has_records = isinstance(rows, list) and rows and isinstance(rows[0], dict)
+        if has_records and (used == "query" or "question" in map(plain, rows[0])):
+            raise InputError(
+                f"{source}, line {line}: either {own[used]!r} or the records in {path} could be "
+                f"the questions. Pass --columns question={own[used]}, or save those records alone, "
+                "one on each line."
+            )
 
 
 def _is_header(record: dict[str, Any], layout: Layout) -> bool:
@@ -150,11 +173,8 @@ def holds_nested_pairs(names: list[str], layout: Layout) -> bool:
 
 def _records(source: InputFile, layout: Layout) -> Iterator[tuple[int, Any]]:
     """Each record with its line. In a file that is one document, records count as lines."""
-    whole = None
     encoding = layout.reading.encoding
-    if source.suffix == ".json":
-        with suppress(ValueError, RecursionError):
-            whole = _parse(read_text(source, encoding))
+    whole = _document(read_text(source, encoding), source) if source.suffix == ".json" else None
     if isinstance(whole, dict):
         whole = _rows_within(whole, layout, source)
     if whole is not None:
@@ -166,9 +186,28 @@ def _records(source: InputFile, layout: Layout) -> Iterator[tuple[int, Any]]:
                 yield number, _parse(line)
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{source}, line {number}: not a JSON object. The file must be an array of "
-                "objects, or have one on each line."
+                f"{source}, line {number}: not a JSON object ({_cause(error)}). Fix the line, or "
+                "end the file's name in .json if it is one document."
             ) from error
+
+
+def _document(text: str, source: InputFile) -> Any:
+    """Return None if the file is empty, or has a value on each line."""
+    try:
+        return _parse(text) if text.strip() else None
+    except (json.JSONDecodeError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
+            is_one_line = "\n" not in text[: error.pos].strip()
+            if is_one_line:
+                return None
+        place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(f"{source}{place}: not valid JSON ({_cause(error)}). Fix it.") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg.removesuffix(' at')} at column {error.colno}"
+    return "it is nested too deeply"
 
 
 def _rows_within(document: dict[str, Any], layout: Layout, source: InputFile) -> list[Any]:
@@ -201,11 +240,18 @@ def _rows_within(document: dict[str, Any], layout: Layout, source: InputFile) ->
     if not lists and columns and all(isinstance(one, dict) for one in columns):  # pandas' layout
         keys = dict.fromkeys(key for column in columns for key in column)
         return [{name: column.get(key) for name, column in document.items()} for key in keys]
-    if lists and (
-        layout.is_header(own_keys) or not layout.is_header(list(flat))
-    ):  # the message then names these rows' columns
-        return max(lists.values(), key=lambda rows: (isinstance(rows[0], dict), len(rows)))
-    return [document]
+    if not lists or (layout.is_header(list(flat)) and not layout.is_header(own_keys)):
+        return [document]
+    # Records that do not fit are refused later, in a message that names their columns.
+    if of_records := [rows for rows in lists.values() if isinstance(rows[0], dict)]:
+        return max(of_records, key=len)
+    if len(lists) > 1:
+        raise InputError(
+            f"{source}: it is unclear which of {', '.join(lists)} holds the rows. Name a list of "
+            "texts with --columns question=NAME, or save an array of objects, as pandas does with "
+            "orient='records'."
+        )
+    return next(iter(lists.values()))
 
 
 def _is_one_record(
@@ -231,12 +277,9 @@ def _text(
         try:
             if role.startswith("question") and layout.names(role):
                 return nested_text(value)
-            raise ValueError("a list or object stands where text belongs")
+            raise ValueError(f"a list or object stands where text belongs. {NAME_A_FIELD}")
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{source}, line {line}: {error}. Name a list in --columns to join its items, or "
-                "name a field within an object, as in question=fields.summary."
-            ) from error
+            raise InputError(f"{source}, line {line}: {error}.") from error
     return cell_text(
         float(value) if isinstance(value, _Number) and role in ("id", "group") else value
     )

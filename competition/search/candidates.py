@@ -69,6 +69,11 @@ class Retrievers:
     bm25: Bm25 | None
     dense: Dense | None
 
+    def of_rows(self, rows: Array, texts: pa.Array) -> "Retrievers":
+        """Return retrievers for only these rows of the collection, whose `texts` are given."""
+        dense = self.dense and self.dense.with_vectors(self.dense.vectors[rows]).with_graph()
+        return Retrievers(self.bm25 and Bm25.build(texts), dense)
+
     def find(
         self,
         queries: pa.Array,

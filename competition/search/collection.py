@@ -77,3 +77,7 @@ def as_collection(
 def other_columns(table: pa.Table) -> dict[str, str]:
     """Map the names of the user's own columns to their names in the table."""
     return {name.removeprefix(OTHER): name for name in table.column_names if name[0] == OTHER}
+
+
+def questions_of(table: pa.Table) -> pa.Array:
+    return table["question"].combine_chunks()

@@ -3,34 +3,36 @@
 import io
 import json
 from pathlib import Path
-from typing import NamedTuple
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from competition.errors import InputError
 from competition.models.pretrained.network import Pretrained
+from competition.reading.layout import OTHER
 from competition.runtime.array_files import from_npy, from_safetensors, to_npy, to_safetensors
 from competition.runtime.folders import read_committed
 from competition.search.bm25 import Bm25
 from competition.search.boilerplate import Boilerplate
 from competition.search.candidates import Retrievers
+from competition.search.contents import Contents
 from competition.search.dense import Dense
-from competition.serving.manifest import Files, damaged, files_under, with_manifest, within
+from competition.serving.manifest import (
+    Files,
+    damaged,
+    files_under,
+    replaceable_files,
+    with_manifest,
+    within,
+)
 from competition.serving.model import Model
 
 QUESTIONS = "questions.parquet"
 BOILERPLATE = "boilerplate.npy"  # absent before format 3
 OWN_RETRIEVER = "retriever.safetensors"  # absent where the model's retriever serves
 FORMAT_1_WEIGHTS = {"logit": 1.0, "bm25": 16.0}
-
-
-class Contents(NamedTuple):
-    collection: pa.Table
-    retrievers: Retrievers
-    retriever: Pretrained | None
-    weights: dict[str, float]
-    model: Model
-    boilerplate: Boilerplate  # the retrievers read the questions without it
 
 
 def index_files(contents: Contents) -> Files:
@@ -74,7 +76,7 @@ def read_index(files: Files, folder: Path, device: str) -> Contents:
     )
 
 
-def stored_collection(folder: Path) -> pa.Table | None:
+def _stored_collection(folder: Path) -> pa.Table | None:
     """Read only the questions of the index in this folder, if there is one."""
     content = read_committed(folder, QUESTIONS)
     try:
@@ -85,3 +87,40 @@ def stored_collection(folder: Path) -> pa.Table | None:
 
 def _table(content: bytes) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(content)).read().combine_chunks()
+
+
+def require_room(folder: Path, accounted_for: list[pa.Table], replace: bool) -> None:
+    """Refuse a folder that is not ours, or that has rows or columns which these tables lack."""
+    is_index = replaceable_files(folder, "index")
+    stored = _stored_collection(folder) if is_index and not replace else None
+    if stored is None:
+        return
+    filled = [
+        {name for name in one.column_names if _has_text(one[name])}
+        for one in (stored, *accounted_for)
+    ]
+    if dropped := sorted(name.removeprefix(OTHER) for name in filled[0].difference(*filled[1:])):
+        raise InputError(
+            f"{folder}: the stored column(s) {', '.join(dropped)} would vanish. Include them, or "
+            "use --add to extend the index. To discard them, use --replace (replace=True)."
+        )
+    with_ids = all("id" in table.column_names for table in (stored, *accounted_for))
+
+    names = ["question", "id"] if with_ids else ["question"]
+
+    def counts(*tables: pa.Table) -> pd.Series:
+        rows = pa.concat_tables(one.select(names) for one in tables)
+        keys = pd.util.hash_pandas_object(rows.to_pandas(), index=False)
+        return keys.value_counts()
+
+    lost = int(counts(stored).sub(counts(*accounted_for), fill_value=0).clip(lower=0).sum())
+    if lost:
+        raise InputError(
+            f"{folder}: {lost:,} of the {len(stored):,} questions stored here would vanish. To "
+            "keep them, use --add (in Python: load the index again, add and save). To discard "
+            "them, use --replace (replace=True)."
+        )
+
+
+def _has_text(column: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.not_equal(column, "")).as_py())

@@ -9,7 +9,8 @@ from competition.columns.catalogue import free_names
 from competition.runtime.files import as_spreadsheet_text
 from competition.runtime.log import progress
 from competition.search.collection import other_columns
-from competition.search.index import QUERIES_AT_ONCE, Index
+from competition.search.index import Index
+from competition.search.queries import QUERIES_AT_ONCE
 
 
 def write_matches(file: IO[str], index: Index, queries: pa.Table, **options: Any) -> None:

@@ -1,16 +1,17 @@
-"""Text files that programs for learning write: Anki's flash cards, and quizzes in Aiken format."""
+"""The directives above the flash cards that Anki exports."""
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from competition.errors import InputError
+from competition.runtime.log import warn
 
-# Anki puts these above an export's rows. Any other line that starts with # may be a question.
-_DIRECTIVE = re.compile(r"#(separator|html|tags|columns|notetype|deck|if matches|\w+ column):(.*)")
+_DIRECTIVE = re.compile(
+    r"#(separator|html|tags|columns|notetype|deck|if matches|\w+ column):(.*)", re.IGNORECASE
+)
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|", "colon": ":"}
-_AIKEN_OPTION, _AIKEN_ANSWER = re.compile(r"[A-Z][.)] "), re.compile(r"(?i:ANSWER): *[A-Z]$")
 
 
 class Directives(NamedTuple):
@@ -21,7 +22,16 @@ class Directives(NamedTuple):
 
 
 def read_directives(lines: Iterable[str], source: object) -> Directives:
-    found = [(one[1], one[2]) for one in takewhile(bool, map(_DIRECTIVE.match, lines)) if one]
+    """As in Anki, the other leading lines that start with # are comments.
+
+    In a file with no directive, such lines may be questions, and they stay.
+    """
+    leading = list(takewhile(lambda line: line.startswith("#"), lines))
+    found = [(one[1].lower(), one[2]) for one in map(_DIRECTIVE.match, leading) if one]
+    if not found:
+        return Directives()
+    if comments := len(leading) - len(found):
+        warn(f"{source}: skipped {comments} comment line(s) among Anki's directives.")
     values = dict(found)
     separator = values.get("separator")
     if separator is not None:
@@ -32,20 +42,9 @@ def read_directives(lines: Iterable[str], source: object) -> Directives:
                 f"{', '.join(_SEPARATORS)}."
             )
     special = tuple(value.strip() for name, value in found if name.endswith(" column"))
-    return Directives(len(found), separator, values.get("columns"), special)
+    return Directives(len(leading), separator, values.get("columns"), special)
 
 
 def with_blank_lines(lines: Iterator[str], count: int) -> Iterator[str]:
     """Blank the first lines, so that the others keep their numbers."""
     return ("\n" if number < count else line for number, line in enumerate(lines))
-
-
-def refuse_aiken(top: list[str], source: object) -> None:
-    filled = [line.strip() for line in top if line.strip()]
-    if any(
-        _AIKEN_OPTION.match(one) and _AIKEN_ANSWER.match(then) for one, then in pairwise(filled)
-    ):
-        raise InputError(
-            f"{source}: this is a quiz in Aiken format, whose options would be read as questions. "
-            "Save it as a table, with a row for each question and a `question` column."
-        )
