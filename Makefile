@@ -19,7 +19,7 @@ test: .venv/.dev-installed
 
 # One tiny run fills Numba's cache, so that the test processes need not each do so.
 .venv/.compiled: .venv/.dev-installed
-	$(BIN)/python run_all.py --data competition/sample --config tests/tiny.toml --vectors train \
+	HF_HUB_OFFLINE=1 $(BIN)/python run_all.py --data competition/sample --config tests/tiny.toml --vectors train \
 		--threads 1 --out .venv/warm-up/out --cache .venv/warm-up/cache >/dev/null
 	rm -r .venv/warm-up
 	touch $@

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.common import Row, parser, print_table, run_of
 from competition.columns import catalogue
-from competition.experiments.tuning.targets import stack_data
+from competition.experiments.stack_inputs import stack_data
 from competition.features import graph, text
 from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.runtime.compute import Compute

@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.ablation import FOLD, compare
 from benchmarks.common import parser, print_table, run_of
-from competition.experiments.audit import MEANINGS, contradictions
-from competition.experiments.tuning.targets import stack_data
+from competition.experiments.stack_inputs import stack_data
+from competition.outputs.audit import MEANINGS, contradictions
 
 
 def main() -> None:

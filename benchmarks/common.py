@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from competition.inputs import Inputs, open_run
+from competition.inputs import RunInputs, open_run
 from competition.options import Options
 from competition.runtime.compute import Compute
 
@@ -30,7 +30,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return options
 
 
-def run_of(arguments: argparse.Namespace) -> AbstractContextManager[tuple[Inputs, Compute]]:
+def run_of(arguments: argparse.Namespace) -> AbstractContextManager[tuple[RunInputs, Compute]]:
     chosen = {key: value for key, value in vars(arguments).items() if hasattr(Options, key)}
     return open_run(Options(**chosen))
 

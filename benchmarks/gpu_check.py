@@ -15,7 +15,7 @@ import torch
 from scipy.special import expit
 
 import competition
-from competition.models.interface import Array, Context, Pairs
+from competition.models.interface import Array, Context, TokenisedPairs
 from competition.models.pretrained.network import Pretrained
 from competition.models.registry import BASE_MODELS
 
@@ -40,11 +40,11 @@ def preset_settings(network: str) -> dict[str, Any]:
     chosen = dict[str, Any]()
     while name:
         name, chosen = presets[name].get("extends"), presets[name].get(network, {}) | chosen
-    return chosen
+    return {key: value for key, value in chosen.items() if key not in ("folds", "average")}
 
 
 class Problem(NamedTuple):
-    pairs: Pairs
+    pairs: TokenisedPairs
     labels: Array
     vectors: Array
 
@@ -64,7 +64,7 @@ def made_up_problem(count: int, dimensions: int = DIMENSIONS) -> Problem:
     hashes = 2 * rows.astype(np.uint64)
     table = rows, hashes, hashes, np.full(WORDS, 6.0)
     vectors = rng.normal(0, dimensions**-0.5, (WORDS, dimensions)).astype(np.float32)
-    pairs = Pairs(texts, tokens, offsets, *table, questions, count + questions)
+    pairs = TokenisedPairs(texts, tokens, offsets, *table, questions, count + questions)
     return Problem(pairs, labels, vectors)
 
 

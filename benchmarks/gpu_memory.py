@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.common import print_table
 from benchmarks.gpu_check import SCORING_FITS, made_up_problem, preset_settings, save_backbone
 from competition.models.base import transformer
-from competition.models.interface import Pairs
+from competition.models.interface import TokenisedPairs
 from competition.models.neural.batches import Batcher
 from competition.models.neural.network import GPU_SCORING_PAIRS, logits_of
 from competition.models.pretrained import backbone
@@ -29,7 +29,7 @@ class LiveBytes(TorchDispatchMode):
     """Follows the bytes of the meta tensors that are made within this context."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.sizes: dict[int, int] = {}
         self.peak = 0
 
@@ -45,10 +45,12 @@ class LiveBytes(TorchDispatchMode):
         return result
 
 
-def longest_pairs(count: int, tokens: int) -> Pairs:
+def longest_pairs(count: int, tokens: int) -> TokenisedPairs:
     pairs = made_up_problem(count).pairs
     offsets = tokens * np.arange(2 * count + 1)
-    return Pairs(**vars(pairs) | {"offsets": offsets, "tokens": np.zeros(offsets[-1], np.int32)})
+    return TokenisedPairs(
+        **vars(pairs) | {"offsets": offsets, "tokens": np.zeros(offsets[-1], np.int32)}
+    )
 
 
 def main() -> None:

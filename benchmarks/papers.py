@@ -56,7 +56,7 @@ def main() -> None:
 
     with run_of(arguments) as (inputs, compute):
         assert inputs.test
-        training = build_dataset(inputs.train, inputs.recipe, compute)
+        training = build_dataset(inputs.train, inputs.train_only, inputs.recipe, compute)
         lexicon = training.lexicon
         test = inputs.test
         corpus = Corpus.of(test.question1, test.question2)

@@ -87,7 +87,7 @@ def _last_test_pairs(arguments: argparse.Namespace) -> PairTable:
 def networks(arguments: argparse.Namespace, baseline: float | None) -> Iterator[Row]:
     """The preset's networks, on one core."""
     with run_of(arguments) as (inputs, compute):
-        training = build_dataset(inputs.train, inputs.recipe, compute)
+        training = build_dataset(inputs.train, inputs.train_only, inputs.recipe, compute)
     device = "cpu"
     vectors = training.lexicon.network_vectors
     rows = np.arange(min(training.labelled_count, 40_000))

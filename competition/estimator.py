@@ -20,7 +20,14 @@ from competition.serving.model import Device
 
 
 class DuplicateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`X` has two columns of text, and `y` has two classes, of which one means duplicate."""
+    """`X` has two columns of text, and `y` has two classes, of which one means duplicate.
+
+    Its parameters are those of `train`: see `help(train)`.
+
+    Example:
+        >>> X, y = pairs[["question1", "question2"]], pairs["is_duplicate"]
+        >>> cross_val_score(DuplicateClassifier(preset="quick"), X, y, scoring="neg_log_loss")
+    """
 
     def __init__(
         self,

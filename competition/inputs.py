@@ -4,23 +4,34 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from competition.columns.base_models import CrossEncoder
 from competition.columns.catalogue import require_free_names, require_known_names
+from competition.columns.encoder import EncoderFeatures
 from competition.errors import InputError
+from competition.features.arrays import Array
 from competition.options import Options
 from competition.reading.extra import Extra, read_extra
-from competition.reading.groups import Grouped, read_training
+from competition.reading.groups import DrawnPairs, Grouped, read_training
 from competition.reading.input_files import InputFile, NoTableError, find_table
+from competition.reading.label_check import IDS_ONLY, holds_only_ids
 from competition.reading.layout import Reading, parse_columns
 from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.questions import table_source
+from competition.reading.train_only import TrainOnly, listed_tables, read_train_only
 from competition.reading.vector_sources import TRAIN, find_vectors, vectors_in
 from competition.runtime.compute import Compute, open_compute
+from competition.runtime.digests import digest
+from competition.runtime.files import file_digest
 from competition.runtime.folders import read_committed
 from competition.runtime.log import inform, warn
-from competition.serving.origin import SAMPLE, is_seen, seen_hashes
+from competition.serving.origin import SAMPLE, is_seen, seen_hashes, training_digest
 from competition.settings import build_settings, chosen_settings
 from competition.training.facts import find_facts
 from competition.training.folds import check_own_folds, require_enough_pairs
@@ -28,6 +39,16 @@ from competition.training.recipe import Recipe, settle_recipe
 from competition.training.sampling import sampled
 
 DEFAULT_DATA = Path("data")
+ROWS_WORTH_A_SAMPLE = 20_000
+INPUT_NAMES = {
+    "train": "training file",
+    "folds": "fold column",
+    "train_only": "--train-only pairs",
+    "test": "test file",
+    "vectors": "word vectors",
+    "pretrained": "pretrained weights",
+    "extra": "--extra columns",
+}
 SAMPLE_NOTICE = (
     "This is the bundled SAMPLE, a few hundred model-labelled pairs, so its scores mean little. "
     "For a real run, put Kaggle's train.csv and test.csv (or its zip) in data/, or pass --data."
@@ -35,14 +56,47 @@ SAMPLE_NOTICE = (
 
 
 @dataclass(frozen=True)
-class Inputs:
+class RunInputs:
     train: PairTable
+    train_only: TrainOnly | None
     test: PairTable | None
     extra: Extra
     recipe: Recipe
     is_sample: bool
     options: Options
-    parted_copies: int  # pairs whose copies lie in several of the user's own folds
+    split_copies: int  # pairs whose copies lie in several of the user's own folds
+
+    @property
+    def learned_pairs(self) -> Array:
+        """The hashes of all pairs that a model learns from, for `is_seen`."""
+        seen = seen_hashes(self.train, whole_questions=isinstance(self.train, DrawnPairs))
+        return np.union1d(seen, seen_hashes(self.train_only.pairs)) if self.train_only else seen
+
+    @cached_property
+    def digests(self) -> dict[str, Any]:
+        """What `metrics.json` records of the inputs, and what `repeat` checks."""
+        train, test, extra, recipe = self.train, self.test, self.extra, self.recipe
+        sources = recipe.sources
+        encoder = next((one.network for one in sources if isinstance(one, EncoderFeatures)), None)
+        backbones = {
+            one.name: one.backbone.weights
+            for one in sources
+            if isinstance(one, CrossEncoder) and one.backbone
+        }
+        train_only = self.train_only and {
+            "rows": len(self.train_only.pairs),
+            "digest": digest(training_digest(self.train_only.pairs), self.train_only[1:]),
+        }
+        return {
+            "train": {"rows": len(train), "digest": training_digest(train)},
+            "folds": None if train.folds is None else digest(train.folds),
+            "train_only": train_only,
+            "test": test
+            and {"rows": len(test), "digest": digest(test.ids, test.question1, test.question2)},
+            "vectors": recipe.vectors and file_digest(recipe.vectors.path),
+            "pretrained": digest(encoder and (encoder.name, encoder.weights), backbones),
+            "extra": {"columns": list(extra.train), "digest": digest([extra.train, extra.test])},
+        }
 
 
 def with_data(options: Options) -> Options:
@@ -77,20 +131,24 @@ def _holds_real_run(out: Path) -> bool:
 
 
 @contextmanager
-def open_run(options: Options) -> Iterator[tuple[Inputs, Compute]]:
+def open_run(options: Options) -> Iterator[tuple[RunInputs, Compute]]:
     with open_compute(options.cache, options.device, options.threads, options.cluster) as compute:
         with compute.stage("read"):
             inputs = _read_inputs(options, compute)
+            _require_unchanged(inputs)
         train_rows = len(inputs.train)
         test_rows = len(inputs.test or ())
         inform(
             f"{train_rows:,} training and {test_rows:,} test pairs; preset {inputs.recipe.preset} "
             f"on {compute.device}, {compute.threads} thread(s)."
         )
+        if train_rows > ROWS_WORTH_A_SAMPLE:
+            other_preset = "" if inputs.recipe.preset == "quick" else "--preset quick or "
+            inform(f"For a shorter try, pass {other_preset}--rows {ROWS_WORTH_A_SAMPLE}.")
         yield inputs, compute.for_rows(max(train_rows, test_rows))
 
 
-def _read_inputs(options: Options, compute: Compute) -> Inputs:
+def _read_inputs(options: Options, compute: Compute) -> RunInputs:
     chosen = chosen_settings(options.config, options.models)
     asked = build_settings(chosen)
     require_free_names(asked.cross_encoders)
@@ -102,10 +160,16 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
 
     whole = read_training(train_file, reading)
     data = sampled(whole, options.rows, asked.fold_seed) if options.rows else whole
-    parted_copies = check_own_folds(data, train_file) if isinstance(data, PairTable) else 0
+    split_copies = check_own_folds(data, train_file) if isinstance(data, PairTable) else 0
     test = read_pairs(test_file, reading, "test") if test_file else None
 
-    is_sample = options.data == SAMPLE and options.train is None
+    train_only = None
+    if tables := listed_tables(options.train_only):
+        if isinstance(whole, Grouped) or isinstance(data, Grouped):
+            raise InputError("--train-only needs a training file of labelled pairs, not of groups.")
+        train_only = read_train_only(tables, whole, data, reading)
+
+    is_sample = options.train is None and Path(options.data or "").resolve() == SAMPLE.resolve()
     has_card = "cuda" in (compute.device, compute.worker_device)
     facts = find_facts(data, whole, test, has_card, is_sample)
     preset = options.preset or ("gpu" if has_card and not is_sample else "cpu")
@@ -119,12 +183,34 @@ def _read_inputs(options: Options, compute: Compute) -> Inputs:
     else:
         train = data
         require_enough_pairs(train, recipe.settings.folds, train_file)
+        if holds_only_ids(train):
+            warn(f"{train_file}: {IDS_ONLY}")
     extra = Extra({}, {})
     if test:
         extra = read_extra(options.extra, train, test, reading)
-        warn_of_repeats(train, test)
     require_known_names(recipe.settings.drop, list(extra.train), recipe.settings.cross_encoders)
-    return Inputs(train, test, extra, recipe, is_sample, options, parted_copies)
+    inputs = RunInputs(train, train_only, test, extra, recipe, is_sample, options, split_copies)
+    if test and (repeats := is_seen(test, inputs.learned_pairs).sum()):
+        warn(
+            f"{repeats:,} of the {len(test):,} test pairs are also training pairs. The models have "
+            "seen their labels, so any test scores leave them out."
+        )
+    return inputs
+
+
+def _require_unchanged(inputs: RunInputs) -> None:
+    """A run of an earlier release recorded fewer digests."""
+    expected = inputs.options.expected_digests or {}
+    changed = [
+        name
+        for key, name in INPUT_NAMES.items()
+        if key in expected and expected[key] != inputs.digests[key]
+    ]
+    if changed:
+        raise InputError(
+            f"This run's {' and '.join(changed)} changed since it was made. Restore the original, "
+            "or start a new run with the config.toml in its folder as --config."
+        )
 
 
 def _train_source(options: Options, reading: Reading) -> InputFile | Frame:
@@ -143,11 +229,3 @@ def _test_source(options: Options, reading: Reading) -> InputFile | Frame | None
         if options.train is not None:
             return None
         raise
-
-
-def warn_of_repeats(train: PairTable, test: PairTable) -> None:
-    if repeats := is_seen(test, seen_hashes(train)).sum():
-        warn(
-            f"{repeats:,} of the {len(test):,} test pairs are also training pairs. The models have "
-            "seen their labels, so those scores say nothing about new pairs."
-        )

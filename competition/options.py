@@ -19,6 +19,8 @@ class Options:
     encoding: str = "utf-8"
     vectors: str | PathLike[str] | None = None
     extra: Sequence[Any] | None = None  # training and test tables, as `in_twos` takes them
+    trust_extra: bool = False
+    train_only: Any = None  # files or tables, as `listed_tables` takes them
     preset: str | None = None
     config: str | PathLike[str] | Mapping[str, Any] | None = None
     models: str | Iterable[str] | None = None
@@ -31,3 +33,4 @@ class Options:
     cluster: str | None = None
     name: str | None = None
     rows: int | None = None
+    expected_digests: Mapping[str, Any] | None = None  # of the inputs, if a run is repeated

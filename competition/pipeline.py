@@ -1,47 +1,47 @@
 """The whole pipeline, top to bottom."""
 
-from competition.experiments.audit import contradictions, warn_of_contradictions
-from competition.experiments.leaks import leak_warning
-from competition.experiments.outcome import Outcome, Submission
-from competition.experiments.outputs import require_room, write_outputs
-from competition.experiments.stages import announce_stages
-from competition.inputs import Inputs, open_run
-from competition.kaggle.final_stack import final_stack_inputs, find_drift
+from competition.inputs import RunInputs, open_run
+from competition.kaggle import extra_checks
+from competition.kaggle.final_stack import join_columns
 from competition.kaggle.prior import check_prior, choose_correction
+from competition.kaggle.question_graph import build_graph
+from competition.kaggle.score_test import score_test_pairs
 from competition.options import Options
+from competition.outputs.audit import contradictions, warn_of_contradictions
+from competition.outputs.leaks import leak_warnings
+from competition.outputs.outcome import Outcome, Submission
+from competition.outputs.room import claim_folder, require_room
+from competition.outputs.writing import write_outputs
 from competition.reading.groups import DrawnPairs
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
-from competition.runtime.folders import sole_writer
 from competition.runtime.log import warn
 from competition.training.stacks import fit_stack
 from competition.training.text_model import TextModel, train_text_model
 
 
 def run_pipeline(options: Options) -> Outcome:
-    """Read the inputs, train, score the test pairs, and write the outputs."""
+    """Read the inputs, run every stage, and write the submission and the other outputs."""
     check_prior(options.test_prior)
-    with sole_writer(options.out, wait=False), open_run(options) as (inputs, compute):
-        require_room(options.out, options.name, with_submission=inputs.test is not None)
-        announce_stages(inputs, compute)
-        outcome = run_stages(inputs, options.test_prior, compute)
-        write_outputs(outcome, options.out, options.name, compute)
+    with claim_folder(options.out), open_run(options) as (inputs, compute):
+        require_room(inputs)
+        outcome = run_stages(inputs, compute)
+        write_outputs(outcome, compute)
     return outcome
 
 
-def run_stages(inputs: Inputs, test_prior: str, compute: Compute) -> Outcome:
+def run_stages(inputs: RunInputs, compute: Compute) -> Outcome:
     # Audit the labels.
     contradicting = contradictions(inputs.train)
     warn_of_contradictions(contradicting)
 
     # Compute the features, cross-validate the base models, and stack them.
-    text = train_text_model(inputs.train, inputs.recipe, compute)
+    text = train_text_model(inputs.train, inputs.train_only, inputs.recipe, compute)
 
-    # Score the test pairs, add the question graph, and stack again.
-    submission = None
-    if inputs.test is not None:
-        submission = make_submission(inputs, inputs.test, text, test_prior, compute)
+    # With test pairs, go on to a submission.
+    submission = make_submission(inputs, inputs.test, text, compute) if inputs.test else None
 
+    # With questions in groups, also learn how to search them.
     search_profile = inputs.recipe.search_profile
     if isinstance(inputs.train, DrawnPairs):
         from competition.groups.learning import learn_search  # only groups need search
@@ -49,28 +49,48 @@ def run_stages(inputs: Inputs, test_prior: str, compute: Compute) -> Outcome:
         with compute.stage("search"):
             search_profile = learn_search(inputs.train, text, inputs.recipe, compute)
 
+    # Say if the scores should not be trusted.
     outcome = Outcome(inputs, text, search_profile, submission, contradicting)
+    for warning in leak_warnings(outcome.leaks, "this run"):
+        warn(warning)
     if not outcome.judgement.beats_all:
         warn(outcome.judgement.verdict)
     return outcome
 
 
 def make_submission(
-    inputs: Inputs, test: PairTable, text: TextModel, test_prior: str, compute: Compute
+    inputs: RunInputs, test: PairTable, text: TextModel, compute: Compute
 ) -> Submission:
-    recipe = inputs.recipe
-    final = final_stack_inputs(inputs, test, text, compute)
-    if final.graph or final.test_extra:
+    settings = inputs.recipe.settings
+
+    # Score the test pairs with the base models and the text stack.
+    scores = score_test_pairs(test, text, settings.chunk_rows, compute)
+    extra_checks.require_sound_columns(inputs, text, scores)
+
+    # Build the graph of all training and test pairs, and add its columns and the user's.
+    graph = build_graph(inputs, text, scores, compute)
+    columns = join_columns(inputs, text, scores, graph, compute)
+
+    # Stack again, if that has added anything, and score the test pairs with the final stack.
+    stack, logits = text.stack, scores.logits["text_stack"]
+    if graph or inputs.extra.train:
         with compute.stage("final stack"):
-            stack = fit_stack(final.stack_data, recipe.settings.final_stack, recipe.seed, compute)
+            stack = fit_stack(columns.stack_data, settings.final_stack, inputs.recipe.seed, compute)
         with compute.stage("test: final stack"):
-            logits = final.test.score_stack(stack.stack, final.test_columns)
-    else:  # there is nothing to add to the text stack
-        stack = text.stack
-        logits = final.test_logits["text_stack"]
-    correction = choose_correction(test_prior, inputs.train, test, final.graph)
-    all_logits = final.test_logits | {"final_stack": logits}
-    drift, likely_leaks = find_drift(final)
-    if likely_leaks:
-        warn(leak_warning(likely_leaks, "this run"))
-    return Submission(test, final, stack, all_logits, correction, drift, likely_leaks)
+            logits = scores.chunked.score_stack(stack.stack, columns.test_columns)
+
+    # Correct for the test set's rate of duplicates.
+    correction = choose_correction(inputs.options.test_prior, inputs.train, test, graph)
+
+    # Look for leaks in the user's columns.
+    drift = extra_checks.find_drift(columns)
+    return Submission(
+        test,
+        columns,
+        stack,
+        scores.logits | {"final_stack": logits},
+        correction,
+        drift,
+        drifting=extra_checks.drifting_columns(inputs, columns, drift),
+        too_good=extra_checks.columns_too_good(inputs, columns, stack, text, compute),
+    )

@@ -18,7 +18,6 @@ from pydantic import (
 )
 
 from competition.errors import InputError
-from competition.layers import Layer, flattened, merged, nested
 from competition.models.base import transformer
 from competition.models.interface import StrictSettings
 from competition.models.pretrained.retriever import Settings as RetrieverSettings
@@ -26,18 +25,24 @@ from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import LightGBM
 from competition.models.stacking.gate import GateSettings
 from competition.models.stacking.stack import StackSettings
+from competition.nested_settings import SettingsDict, flattened, merged, nested, with_current_names
 
 
 class CrossEncoderSection(transformer.Settings):
-    folds: int = Field(2, ge=2, le=50)  # as `transformer_folds`
-    average: bool = True  # as `average_transformers`
+    """`[transformer]`, or a further one in `[cross_encoders.NAME]`."""
+
+    folds: int = Field(50, ge=2, le=50)  # the most fits, each of which may hold out several folds
+    average: bool = False  # score new pairs with the mean of the fits' weights
 
     def network(self) -> transformer.Settings:
         return transformer.Settings(**self.model_dump(exclude={"folds", "average"}))
 
 
+FURTHER_CROSS_ENCODER = {"folds": 2, "average": True}  # its other settings start as `transformer`'s
+
+
 class Settings(StrictSettings):
-    """Besides these, there is one section for each base model."""
+    """Besides these, there is one section for each word model."""
 
     models: list[str] = ["gru", "attention", "ngram"]
     folds: int = Field(5, ge=2, le=50)
@@ -52,15 +57,13 @@ class Settings(StrictSettings):
     shortcut: float = Field(0.03, ge=0, lt=0.5)
     gate: GateSettings = GateSettings()
     transformer_min_rows: NonNegativeInt = 0
-    transformer_folds: int = Field(50, ge=2, le=50)
-    average_transformers: bool = False
+    transformer: CrossEncoderSection = CrossEncoderSection()
     cross_encoders: dict[str, CrossEncoderSection] = {}  # besides `transformer`
     tune_share: float = Field(1.0, gt=0, le=1)
     tune_seconds: PositiveFloat = 60.0
     encoder: str = "auto"
     starter: bool | Literal["auto"] = "auto"
     encoder_features: bool | Literal["auto"] = "auto"
-    always_encode: bool = False  # makes `auto` true for `encoder_features` at any size
     retriever: RetrieverSettings = RetrieverSettings()
     search_queries: NonNegativeInt = 600
     text_stack: StackSettings = StackSettings()
@@ -74,22 +77,19 @@ class Settings(StrictSettings):
 
     def of_cross_encoders(self) -> dict[str, CrossEncoderSection]:
         """`transformer`, if it is chosen, and then the user's further ones."""
-        usual = self.of_models().get("transformer")
-        if usual is None:
-            return self.cross_encoders
-        fitting = {"folds": self.transformer_folds, "average": self.average_transformers}
-        return {
-            "transformer": CrossEncoderSection.model_validate(usual.model_dump() | fitting)
-        } | self.cross_encoders
+        usual = {"transformer": self.transformer} if "transformer" in self.models else {}
+        return usual | self.cross_encoders
 
 
 _sections: dict[str, Any] = {
-    name: (one.module.Settings, one.module.Settings()) for name, one in BASE_MODELS.items()
+    name: (one.module.Settings, one.module.Settings())
+    for name, one in BASE_MODELS.items()
+    if not one.is_pretrained
 }
 _AllSettings = create_model("_AllSettings", __base__=Settings, **_sections)
 
 
-def read_config(path: Path | None) -> Layer:
+def read_config(path: Path | None) -> SettingsDict:
     if path is None:
         return {}
     try:
@@ -100,9 +100,10 @@ def read_config(path: Path | None) -> Layer:
     return layer
 
 
-def _undotted(layer: Mapping[str, Any]) -> Layer:
+def _undotted(layer: Mapping[str, Any]) -> SettingsDict:
     """A key such as "gru.units" means the same as a `units` within `gru`."""
-    return nested({name: _as_python(value) for name, value in flattened(dict(layer)).items()})
+    flat = {name: _as_python(value) for name, value in flattened(dict(layer)).items()}
+    return nested(with_current_names(flat))
 
 
 def _as_python(value: Any) -> Any:
@@ -112,7 +113,7 @@ def _as_python(value: Any) -> Any:
 
 def chosen_settings(
     config: str | PathLike[str] | Mapping[str, Any] | None, models: str | Iterable[str] | None
-) -> Layer:
+) -> SettingsDict:
     """The user's own layer, checked: a file or a mapping, and then a list of base models."""
     if isinstance(config, Mapping):
         layer = _undotted(config)
@@ -126,10 +127,11 @@ def chosen_settings(
     return layer
 
 
-def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
+def build_settings(*layers: SettingsDict, origin: str = "settings") -> Settings:
     values = merged(_AllSettings().model_dump(), *layers)
-    if isinstance(values["cross_encoders"], dict):  # each starts from `transformer`'s settings
-        sections = dict.fromkeys(values["cross_encoders"], values["transformer"])
+    if isinstance(values["cross_encoders"], dict):
+        start = merged(values["transformer"], FURTHER_CROSS_ENCODER)
+        sections = dict.fromkeys(values["cross_encoders"], start)
         values["cross_encoders"] = merged(sections, values["cross_encoders"])
     try:
         settings = _AllSettings.model_validate(values)
@@ -151,7 +153,7 @@ def build_settings(*layers: Layer, origin: str = "settings") -> Settings:
     return settings
 
 
-def _read_presets() -> dict[str, Layer]:
+def _read_presets() -> dict[str, SettingsDict]:
     tables = tomllib.loads(Path(__file__).with_name("presets.toml").read_text("utf-8"))
     for name, layer in tables.items():
         tables[name] = merged(tables.get(layer.pop("extends", ""), {}), layer)

@@ -27,7 +27,7 @@ class StrictSettings(BaseModel):
 
 
 @dataclass(frozen=True)
-class Pairs:
+class TokenisedPairs:
     """Tokenised pairs. Question `i` is `tokens[offsets[i]:offsets[i + 1]]`."""
 
     texts: pa.Array
@@ -43,7 +43,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.first)
 
-    def take(self, rows: Array) -> "Pairs":
+    def take(self, rows: Array) -> "TokenisedPairs":
         return replace(self, first=self.first[rows], second=self.second[rows])
 
 
@@ -65,7 +65,9 @@ class Context:
     on_progress: Callable[[float], None] = lambda share_done: None
     checkpoint: Checkpoint | None = None
     backbone: Weights = field(default_factory=dict)  # the pretrained weights to start from
-    watched: tuple[Pairs, Array] | None = None  # held-out pairs and labels, only ever measured
+    watched: tuple[TokenisedPairs, Array] | None = (
+        None  # held-out pairs and labels, only ever measured
+    )
     # Held while a network trains, so that two never fill one card's memory together.
     sole_use_of_device: Callable[[], AbstractContextManager[None]] = nullcontext
 
@@ -77,7 +79,7 @@ class Fitted(NamedTuple):
 
 
 # Returns logits of shape [fit, pair].
-Scorer = Callable[[Pairs], Array]
+Scorer = Callable[[TokenisedPairs], Array]
 
 
 class BaseModelModule(Protocol):
@@ -87,7 +89,7 @@ class BaseModelModule(Protocol):
     def Settings(self) -> type[StrictSettings]: ...
 
     @property
-    def fit(self) -> Callable[[Any, Pairs, Array, Context], Fitted]:
+    def fit(self) -> Callable[[Any, TokenisedPairs, Array, Context], Fitted]:
         """Train, given settings, pairs and their labels."""
 
     @property

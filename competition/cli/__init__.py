@@ -1,6 +1,7 @@
 """The command line. Heavy libraries load inside the verbs, so that `--help` is quick."""
 
 import errno
+import io
 import signal
 import sys
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ app = typer.Typer(
 )
 
 for verb in (
-    *(training.run, training.features, training.tune),
+    *(training.run, training.repeat, training.features, training.tune),
     *(runs.runs, runs.importance, runs.compare, runs.blend),
     *(scoring.predict, scoring.evaluate),
     *(search.dedupe, search.index, search.search),
@@ -54,6 +55,9 @@ def main(arguments: list[str] | None = None) -> None:
         arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")
     ):
         arguments = ["run", *arguments]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected, Windows would use a legacy code page
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with showing_log(), _stopping_cleanly():
             remove_abandoned()

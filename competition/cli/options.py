@@ -34,6 +34,16 @@ Extra = Annotated[
         metavar="TRAIN_FILE TEST_FILE", help="Your own feature columns, joined by id. Repeatable."
     ),
 ]
+TrustExtra = Annotated[
+    bool, Option("--trust-extra", help="Use --extra's files even if they look broken.")
+]
+TrainOnly = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="Pairs to learn from and never validate on. Repeatable."),
+]
+RunName = Annotated[
+    str | None, Option(help="A named run keeps its model.", show_default="the time")
+]
 Preset = Annotated[
     Literal["quick", "cpu", "overnight", "gpu"] | None,
     Option(help="How much work to do.", show_default="gpu with CUDA, else cpu"),
@@ -88,7 +98,7 @@ def prepared(
 
 def model_named(given: str | None, out: Path = DEFAULT_OUT) -> str | None:
     """Turn a run's name or folder in `--model` into the folder of its model."""
-    from competition.experiments.history import model_of_run
+    from competition.outputs.history import model_of_run
 
     if given is None and out != DEFAULT_OUT:
         return str(out / "model")

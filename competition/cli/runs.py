@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from competition.cli.options import RunsFolder, StackName
+from competition.cli.options import RunsFolder, StackName, TrustExtra
 from competition.cli.terminal import decimals, print_table, results
 from competition.errors import InputError
 from competition.options import DEFAULT_OUT
@@ -22,21 +22,33 @@ def runs(out: RunsFolder = DEFAULT_OUT) -> None:
     for _, group in leaderboard.runs(out=out).groupby("group"):
         records = group.to_dict("records")
         rows = [
-            [
-                f"{'leak?' if one['likely_leak'] else one['rank']} {one['name']}",
-                decimals(one["log_loss"], 5),
-                "best" if one["rank"] == 1 else _change(one["difference"], one["error"]),
-                decimals(one["minutes"], 1),
-                _printable(one["changed"]),
-            ]
+            {
+                "run": f"{'leak?' if one['likely_leak'] else one['rank']} {one['name']}",
+                "CV log loss": decimals(one["log_loss"], 5),
+                "from the best": _from_the_best(one),
+                "test log loss": decimals(one["test_log_loss"], 5),
+                "minutes": decimals(one["minutes"], 1),
+                "changed": _printable(one["changed"]),
+            }
             for one in records
         ]
-        title = f"{records[0]['model']} on {records[0]['pairs']:,} training pairs"
-        print_table(["run", "CV log loss", "from the best", "minutes", "changed"], rows, title)
+        headings = [name for name in rows[0] if any(row[name] for row in rows)]
+        first = records[0]
+        title = f"{first['model']} on {first['pairs']:,} training pairs"
+        title += f", with {first['differs']}" if first["differs"] else ""
+        print_table(headings, ([row[name] for name in headings] for row in rows), title)
+        if group["test_pairs"][group["test_log_loss"].notna()].nunique(dropna=False) > 1:
+            print("The test losses leave out different pairs, so they are not comparable.")
         for warning in group["likely_leak"][group["likely_leak"] != ""]:
             print(warning)
         for lacks, names in group[group["lacks"] != ""].groupby("lacks")["name"]:
             print(f"No {lacks} kept for: {', '.join(names)}.")
+
+
+def _from_the_best(run: Any) -> str:
+    if run["likely_leak"]:
+        return ""
+    return "best" if run["rank"] == 1 else _change(run["difference"], run["error"])
 
 
 def importance(
@@ -49,7 +61,7 @@ def importance(
     top: Annotated[int, Option(min=1, help="Features to show.")] = 25,
 ) -> None:
     """Rank the features and families of a finished run."""
-    from competition.experiments.history import find_run, read_importance
+    from competition.outputs.history import find_run, read_importance
 
     name, families, features = read_importance(find_run(out, run).folder if run else out, stack)
     rows = [
@@ -155,12 +167,13 @@ def blend(
         list[Path] | None,
         Option(metavar="OUT_OF_FOLD TEST", help="Your own model's probabilities. Repeatable."),
     ] = None,
+    trust_extra: TrustExtra = False,
     out: RunsFolder = DEFAULT_OUT,
 ) -> None:
     """Mix runs' predictions, and your own, into one submission."""
     from competition.experiments import blending
 
-    table = blending.blend(names, output=output, extra=extra, out=out)
+    table = blending.blend(names, output=output, extra=extra, trust_extra=trust_extra, out=out)
     rows = [
         [_printable(name), decimals(one["weight"], 3), decimals(one["log_loss"], 5)]
         for name, one in table.iterrows()

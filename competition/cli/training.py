@@ -1,7 +1,8 @@
-"""The verbs that train: `run`, `features` and `tune`."""
+"""The verbs that train: `run`, `repeat`, `features` and `tune`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -19,12 +20,15 @@ from competition.cli.options import (
     Out,
     Preset,
     Rows,
+    RunName,
     RunsFolder,
     Seed,
     StackName,
     Test,
     Threads,
     Train,
+    TrainOnly,
+    TrustExtra,
     Vectors,
     prepared,
 )
@@ -44,6 +48,8 @@ def run(
     encoding: Encoding = Options.encoding,
     vectors: Vectors = None,
     extra: Extra = None,
+    trust_extra: TrustExtra = False,
+    train_only: TrainOnly = None,
     preset: Preset = None,
     config: Config = None,
     models: Models = None,
@@ -57,16 +63,41 @@ def run(
     threads: Threads = None,
     cluster: ClusterAddress = None,
     rows: Rows = None,
-    name: Annotated[
-        str | None, Option(help="A named run keeps its model.", show_default="the time")
-    ] = None,
+    name: RunName = None,
 ) -> None:
     """Train everything, and write submission.csv, report.html and model/."""
     options = Options(**locals())
-    from competition.inputs import SAMPLE_NOTICE, with_data
+    from competition.inputs import with_data
+
+    _run_and_print(with_data(options))
+
+
+def repeat(
+    run: Annotated[Path, Argument(help="A run's name or folder.")],
+    name: RunName = None,
+    cache: Annotated[
+        Path | None, Option(help="Folder of finished stages.", show_default="the run's")
+    ] = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda", "mps"] | None,
+        Option(help="Where networks run.", show_default="the run's"),
+    ] = None,
+    out: RunsFolder = DEFAULT_OUT,
+) -> None:
+    """Make a run again beside itself, unless its inputs have changed."""
+    from competition.experiments.repeating import recorded_options
+    from competition.outputs.history import find_run
+
+    options = recorded_options(find_run(out, run))
+    _run_and_print(
+        replace(options, name=name, cache=cache or options.cache, device=device or options.device)
+    )
+
+
+def _run_and_print(options: Options) -> None:
+    from competition.inputs import SAMPLE_NOTICE
     from competition.pipeline import run_pipeline
 
-    options = with_data(options)
     outcome = run_pipeline(options)
     scores = outcome.score_table
     lines = [[str(model), *map(decimals, row)] for model, row in scores.iterrows()]
@@ -74,7 +105,7 @@ def run(
     submits = ", and final_stack writes the submission" if outcome.submission else ""
     print(f"predict and search use text_stack{submits}.")
     print(outcome.judgement.verdict)
-    if outcome.submission:
+    if outcome.submission and outcome.submission.correction.test_rate:
         inform(outcome.submission.correction.reason)
     result = options.out / ("submission.csv" if outcome.submission else "model")
     inform(f"Wrote {result}. The details are in report.html beside it.")
@@ -104,8 +135,8 @@ def features(
 ) -> None:
     """Write the text features of a file of pairs, or a run's whole feature matrix."""
     if from_run and not pairs:
-        from competition.experiments.history import find_run
         from competition.experiments.matrices import write_matrices
+        from competition.outputs.history import find_run
 
         write_matrices(find_run(out, from_run), output, threads)
         return
@@ -136,6 +167,8 @@ def tune(
     encoding: Encoding = Options.encoding,
     vectors: Vectors = None,
     extra: Extra = None,
+    trust_extra: TrustExtra = False,
+    train_only: TrainOnly = None,
     preset: Preset = None,
     config: Config = None,
     models: Models = None,

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from competition.columns.descriptions import logit_feature
-from competition.columns.source import FIRST_LOOK, ColumnSource, PairsToScore, Trainer, filled
+from competition.columns.source import FIRST_LOOK, ColumnSource, SourceBatch, Trainer, filled
 from competition.features.arrays import Array, Columns, Feature
 from competition.features.lexicon import Lexicon
 from competition.models.interface import Scorer, StrictSettings, Weights
@@ -29,7 +29,7 @@ class FittedSource(ColumnSource):
         settings = BASE_MODELS[fields["architecture"]].module.Settings(**fields.pop("settings"))
         return cls(**fields, settings=settings)
 
-    def _logits(self, fits: slice, batch: PairsToScore, rows: Array) -> Array:
+    def _logits(self, fits: slice, batch: SourceBatch, rows: Array) -> Array:
         """Return [fit, row] for the mask `rows`. With no row to read, no network is built."""
         if not rows.any():
             return np.empty((len(self.fits[fits]), 0), np.float32)
@@ -67,17 +67,13 @@ class WordModel(FittedSource):
     def features(self) -> Sequence[Feature]:
         return [logit_feature(self.name)]
 
-    def first_look(self, batch: PairsToScore) -> Array:
+    def first_look(self, batch: SourceBatch) -> Array:
         return np.asarray(self._scorer(FIRST_FIT, batch.lexicon, batch.device)(batch.pairs)[0])
 
-    def columns(self, batch: PairsToScore, rows: Array) -> Columns:
+    def columns(self, batch: SourceBatch, rows: Array) -> Columns:
         first_fit = batch.found[self.name]
         others = self._logits(OTHER_FITS, batch, rows)
         return {self.name: filled(rows, np.mean([first_fit[rows], *others], axis=0), first_fit)}
-
-    def fit(self, batch: PairsToScore, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
-        fits, logits = trainer.cross_validate(self, np.ones(len(batch), bool))
-        return replace(self, fits=fits), {self.name: logits}
 
     def load(self, lexicon: Lexicon | None, device: str) -> None:
         for fits in (FIRST_FIT, OTHER_FITS):
@@ -98,10 +94,10 @@ class CrossEncoder(FittedSource):
     def features(self) -> Sequence[Feature]:
         return cross_encoder_features(self.name)
 
-    def columns(self, batch: PairsToScore, rows: Array) -> Columns:
+    def columns(self, batch: SourceBatch, rows: Array) -> Columns:
         return self._with_gaps(self._logits(ALL_FITS, batch, rows).mean(axis=0), batch, rows)
 
-    def fit(self, batch: PairsToScore, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
+    def fit(self, batch: SourceBatch, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
         fits, logits = trainer.cross_validate(self, rows)
         if self.is_averaged:
             first, *others = fits
@@ -117,7 +113,7 @@ class CrossEncoder(FittedSource):
     def load(self, lexicon: Lexicon | None, device: str) -> None:
         self._scorer(ALL_FITS, lexicon, device)
 
-    def _with_gaps(self, logits: Array, batch: PairsToScore, rows: Array) -> Columns:
+    def _with_gaps(self, logits: Array, batch: SourceBatch, rows: Array) -> Columns:
         first_look = batch.found.get(FIRST_LOOK, np.zeros(len(batch), np.float32))
         column = filled(rows, logits, first_look)
         return {self.name: column, f"{self.name}_change": column - first_look}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from competition.columns.source import ColumnSource, PairsToScore, filled
+from competition.columns.source import ColumnSource, SourceBatch, filled
 from competition.features.arrays import Array, Columns, features_of
 from competition.features.lexicon import Lexicon
 from competition.models.pretrained.encoder import MEANINGS, Encoder, blocks
@@ -17,14 +17,14 @@ class EncoderFeatures(ColumnSource):
     FEATURES = features_of("encoder", MEANINGS)
     cutoff = "shortcut"
 
-    def columns(self, batch: PairsToScore, rows: Array) -> Columns:
+    def columns(self, batch: SourceBatch, rows: Array) -> Columns:
         corpus = batch.corpus
         encoder = self.network.running(Encoder, batch.device)
         in_half = self.half_on_card and batch.device != "cpu"
         found = encoder.similarities(corpus.texts, corpus.first[rows], corpus.second[rows], in_half)
         return {name: filled(rows, values) for name, values in found.items()}
 
-    def jobs(self, batch: PairsToScore) -> Iterator[slice]:
+    def jobs(self, batch: SourceBatch) -> Iterator[slice]:
         return blocks(batch.corpus.first, batch.corpus.second)
 
     def load(self, lexicon: Lexicon | None, device: str) -> None:

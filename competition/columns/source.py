@@ -1,7 +1,7 @@
-"""What a column source offers, and the loop in which a model asks its sources."""
+"""What a column source is given, and what it offers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -11,12 +11,10 @@ import pyarrow as pa
 from competition.features.arrays import Array, Columns, Feature
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
-from competition.models.interface import Pairs, Weights
+from competition.models.interface import TokenisedPairs, Weights
 from competition.models.pretrained.network import Pretrained
-from competition.models.stacking.gate import Cutoff, Gate
-from competition.runtime import threads  # noqa: F401  (importing it makes forks safe)
+from competition.models.stacking.gate import Cutoff
 from competition.runtime.code_digests import code_digest
-from competition.runtime.jobs import Task
 
 FIRST_LOOK = "first_look"  # the column that holds the word models' mean logit
 PAIRS_A_JOB = 2000
@@ -31,7 +29,7 @@ class KnownVectors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PairsToScore:
+class SourceBatch:
     """The pairs that sources are asked about, and the columns that earlier sources gave."""
 
     corpus: Corpus
@@ -44,7 +42,7 @@ class PairsToScore:
         return len(self.corpus.first)
 
     @cached_property
-    def pairs(self) -> Pairs:
+    def pairs(self) -> TokenisedPairs:
         assert self.lexicon
         return model_pairs(self.corpus, self.lexicon)
 
@@ -56,7 +54,7 @@ class Trainer(Protocol):
         """Return the columns of a source that learns nothing from the labels."""
 
     def cross_validate(self, source: Any, rows: Array) -> tuple[list[Weights], Array]:
-        """Return a base model's fits, and its out-of-fold logits for these rows."""
+        """Return a cross-encoder's fits, and its out-of-fold logits for these rows."""
 
 
 @dataclass(frozen=True)
@@ -79,19 +77,19 @@ class ColumnSource:
     def features(self) -> Sequence[Feature]:
         return self.FEATURES
 
-    def columns(self, batch: PairsToScore, rows: Array) -> Columns:
+    def columns(self, batch: SourceBatch, rows: Array) -> Columns:
         """Return a value for every pair, reading only those in the mask `rows`."""
         raise NotImplementedError
 
-    def first_look(self, batch: PairsToScore) -> Array | None:
+    def first_look(self, batch: SourceBatch) -> Array | None:
         """Return a first logit for every pair, if the gate should go by this source."""
         return None
 
-    def fit(self, batch: PairsToScore, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
+    def fit(self, batch: SourceBatch, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
         """Return the source as it will score new pairs, and its columns for the training pairs."""
         return self, trainer.read(self, rows)
 
-    def jobs(self, batch: PairsToScore) -> Iterator[slice]:
+    def jobs(self, batch: SourceBatch) -> Iterator[slice]:
         """Split the training pairs into the runs that `Trainer.read` gives to its workers."""
         return (slice(start, start + PAIRS_A_JOB) for start in range(0, len(batch), PAIRS_A_JOB))
 
@@ -110,45 +108,6 @@ class ColumnSource:
         return self.stored_fields()
 
 
-@dataclass(frozen=True)
-class Sources:
-    """A model's ordered list of sources, with what they share."""
-
-    listed: Sequence[ColumnSource]
-    gate: Gate
-    lexicon: Lexicon | None
-
-    def columns(self, corpus: Corpus, device: str, known: KnownVectors | None = None) -> Columns:
-        """Fast sources read every pair. Slow ones read those that the gate lets through."""
-        batch = PairsToScore(corpus, self.lexicon, device, known)
-        looks = {source.name: source.first_look(batch) for source in self.listed}
-        note_first_looks(batch, {name: one for name, one in looks.items() if one is not None})
-        for source in self.listed:
-            batch.found.update(source.columns(batch, rows_for(source, batch, self.gate)))
-        return batch.found
-
-    @property
-    def are_slow(self) -> bool:
-        return any(source.cutoff == "gate" for source in self.listed)
-
-    def with_gate_shut(self) -> "Sources":
-        """Return sources that are fast enough to shortlist candidates with."""
-        return replace(self, gate=replace(self.gate, is_shut=True))
-
-
-def note_first_looks(batch: PairsToScore, looks: Columns) -> None:
-    batch.found.update(looks)
-    if looks:
-        batch.found[FIRST_LOOK] = np.mean(list(looks.values()), axis=0)
-
-
-def rows_for(source: ColumnSource, batch: PairsToScore, gate: Gate) -> Array:
-    if FIRST_LOOK in batch.found:
-        return gate.rows(source.cutoff, batch.found[FIRST_LOOK], batch.pairs)
-    # Without word models, every pair is uncertain.
-    return np.full(len(batch), not (gate.is_shut and source.cutoff == "gate"))
-
-
 def filled(rows: Array, values: Array, others: Array | float = np.nan) -> Array:
     """Make a whole column from the values of the masked rows, and what the others get."""
     column = np.full(len(rows), others, np.float32)
@@ -156,52 +115,9 @@ def filled(rows: Array, values: Array, others: Array | float = np.nan) -> Array:
     return column
 
 
-class TrainingJob(NamedTuple):
-    """Some of the training pairs, as a job for a source that uses no labels."""
-
-    texts: pa.Array
-    first: Array
-    second: Array
-    rows: Array
-    found: Columns
-
-    @classmethod
-    def of(
-        cls, batch: PairsToScore, source: ColumnSource, rows: Array, part: slice
-    ) -> "TrainingJob":
-        corpus = batch.corpus
-        needed = {name: batch.found[name][part] for name in source.needs}
-        used, places = np.unique([corpus.first[part], corpus.second[part]], return_inverse=True)
-        first, second = places.reshape(2, -1)
-        return cls(corpus.texts.take(used), first, second, rows[part], needed)
-
-
-def run_training_job(
-    shared: tuple[ColumnSource, Lexicon], block: TrainingJob, task: Task
-) -> Columns:
-    source, lexicon = shared
-    batch = PairsToScore(Corpus(*block[:3]), lexicon, task.device, found=dict(block.found))
-    return source.columns(batch, block.rows)
-
-
-class Chunk(NamedTuple):
-    question1: pa.Array
-    question2: pa.Array
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """A slice would take the whole of its array along to a worker, so copy it."""
-        return Chunk, tuple(pa.concat_arrays([side]) for side in self)
-
-
-def score_chunk(sources: Sources, chunk: Chunk, task: Task) -> Columns:
-    """The job that workers run. It stands here so that its key holds only these sources' code."""
-    columns = sources.columns(Corpus.of(*chunk), task.device)
-    return {name: values for name, values in columns.items() if name != FIRST_LOOK}
-
-
-def model_pairs(corpus: Corpus, lexicon: Lexicon) -> Pairs:
+def model_pairs(corpus: Corpus, lexicon: Lexicon) -> TokenisedPairs:
     """Return the corpus as the base models take it."""
-    return Pairs(
+    return TokenisedPairs(
         texts=corpus.texts,
         tokens=corpus.tokens,
         offsets=corpus.offsets,

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from competition.cleaning.openings import without_shared_openings
 from competition.cleaning.sentences import sentences
 from competition.columns.descriptions import describe
-from competition.columns.source import ColumnSource, PairsToScore
+from competition.columns.source import ColumnSource, SourceBatch
 from competition.features.arrays import (
     Array,
     Columns,
@@ -48,7 +48,7 @@ class _Frozen(ColumnSource):
     network: Pretrained
     cuts_openings: bool  # true only in models of format 3, which keep their scores
 
-    def _pairs(self, batch: PairsToScore) -> tuple[pa.Array, Array, Array]:
+    def _pairs(self, batch: SourceBatch) -> tuple[pa.Array, Array, Array]:
         pairs = batch.corpus.texts, batch.corpus.first, batch.corpus.second
         return without_shared_openings(*pairs) if self.cuts_openings else pairs
 
@@ -57,7 +57,7 @@ class _Frozen(ColumnSource):
 class Cosine(_Frozen):
     FEATURES = features_of("starter", {COSINE: "Cosine of the starter's sentence vectors"})
 
-    def columns(self, batch: PairsToScore, rows: Array) -> Columns:
+    def columns(self, batch: SourceBatch, rows: Array) -> Columns:
         texts, first, second = self._pairs(batch)
         known = batch.known
         encoder = self.network.running(Encoder, batch.device)
@@ -84,7 +84,7 @@ class EntailmentOutputs(_Frozen):
     cutoff = "gate"
     needs = (COSINE,)
 
-    def columns(self, batch: PairsToScore, rows: Array) -> Columns:
+    def columns(self, batch: SourceBatch, rows: Array) -> Columns:
         """A pair that is not read gets the outputs that are usual at its cosine."""
         texts, first, second = self._pairs(batch)
         cosines = batch.found[COSINE]

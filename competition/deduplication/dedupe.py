@@ -21,6 +21,8 @@ from competition.deduplication.review import Review
 from competition.deduplication.titles import require_equal_titles
 from competition.deduplication.verdicts import Verdicts, spread_over_rows
 from competition.errors import InputError
+from competition.features.arrays import Array
+from competition.reading.block import TEXT
 from competition.reading.input_files import InputFile
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.reading.questions import read_questions
@@ -137,7 +139,14 @@ def dedupe(
     if work and not ignore:
         suggest_ignoring(result, work.scores.model)
     if report is not None:
-        write_groups_page(Path(report), result, is_against=against is not None)
+
+        def model_says(first: list[str], second: list[str]) -> Array:
+            assert work  # an empty list has no near miss
+            return work.scores.of_texts(
+                *(work.read(pa.array(side, TEXT)) for side in (first, second))
+            )
+
+        write_groups_page(Path(report), result, model_says, is_against=against is not None)
     has_index = isinstance(questions, pd.DataFrame | pd.Series)
     return result.set_axis(questions.index) if has_index else result
 

@@ -1,16 +1,21 @@
 """`dedupe --report`: one offline page of the groups and the near misses."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from competition.deduplication.near_misses import CAUSES
 from competition.errors import InputError
+from competition.features.arrays import Array
 from competition.runtime.files import require_output_file, text_output
 from competition.runtime.pages import render_page
 
 OUR_TITLE = b"<title>Groups of duplicate questions</title>"  # as every release has written it
+
+PairScorer = Callable[[list[str], list[str]], Array]  # gives the probabilities of pairs of texts
 
 
 def require_page_room(path: Path) -> None:
@@ -24,7 +29,9 @@ def require_page_room(path: Path) -> None:
                 )
 
 
-def write_groups_page(path: Path, rows: pd.DataFrame, is_against: bool) -> None:
+def write_groups_page(
+    path: Path, rows: pd.DataFrame, model_says: PairScorer, is_against: bool
+) -> None:
     """List the groups that lose a row, from the largest down, and then the near misses."""
     has_ids = "id" in rows
     rows = rows.assign(shown_id=rows["id"] if has_ids else range(1, len(rows) + 1))
@@ -37,7 +44,7 @@ def write_groups_page(path: Path, rows: pd.DataFrame, is_against: bool) -> None:
     page = render_page(
         Path(__file__).with_name("groups.html.jinja"),
         groups=groups,
-        near_misses=rows[rows["similar"] != ""].to_dict("records"),
+        near_misses=_near_misses(rows, model_says, is_against),
         causes=CAUSES,
         id_heading="Id" if has_ids else "Row",
         rows=len(rows),
@@ -49,3 +56,17 @@ def write_groups_page(path: Path, rows: pd.DataFrame, is_against: bool) -> None:
     require_page_room(path)
     with text_output(path) as file:
         file.write(page)
+
+
+def _near_misses(rows: pd.DataFrame, model_says: PairScorer, is_against: bool) -> list[Any]:
+    """List each pair once, with the likeliest duplicates first."""
+    near = rows[rows["similar"] != ""]
+    if near.empty:
+        return []
+    if not is_against:
+        ids = rows.drop_duplicates("question").set_index("question")["shown_id"]
+        near = near.assign(similar_id=near["similar"].map(ids))
+        texts = np.sort(near[["question", "similar"]].to_numpy(object), axis=1)
+        near = near[~pd.DataFrame(texts).duplicated().to_numpy()]
+    near = near.assign(probability=model_says(near["question"].tolist(), near["similar"].tolist()))
+    return near.sort_values("probability", ascending=False, kind="stable").to_dict("records")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -124,7 +124,7 @@ def _with_current_texts(entries: Entries, review: pd.DataFrame, read: Reader) ->
         alike = process.extract(text, questions, scorer=OSA.distance, score_cutoff=FEW_EDITS)
         return next(((now, True) for now, _, _ in alike if now != partner), (text, False))
 
-    rows = []
+    rows: list[dict[Any, Any]] = []
     for row in review.to_dict("records"):
         one, one_changed = current(row["question1"], row["id1"], row["question2"], row["label"])
         other, other_changed = current(row["question2"], row["id2"], row["question1"], row["label"])

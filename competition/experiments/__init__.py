@@ -1,1 +1,1 @@
-"""What a run leaves behind: its outputs and history, which `compare` and `blend` read."""
+"""The commands that repeat, rank, compare, blend and tune runs."""

@@ -3,25 +3,25 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import logit
 
 from competition.errors import InputError
-from competition.experiments.comparison import Change
-from competition.experiments.history import SHIFTS, PastRun, find_run, require_same
-from competition.experiments.leaks import leak_warning, leak_warnings
-from competition.kaggle.drift import column_drift, likely_leaks
-from competition.models.evaluation.metrics import CLIP, log_loss, probability
-from competition.models.interface import Array, Columns
+from competition.experiments.own_members import Member, fault, read_members, remark
+from competition.experiments.yardstick import fold_difference
+from competition.kaggle.drift import TOO_GOOD, column_drift, likely_leaks
+from competition.models.evaluation.change import Change
+from competition.models.evaluation.members import Reference
+from competition.models.evaluation.metrics import log_loss, probability
+from competition.models.interface import Array
 from competition.models.stacking.blend import held_out_blend, mixing_weights
 from competition.options import DEFAULT_OUT
-from competition.reading.extra import columns_by_id, in_twos
-from competition.reading.layout import Reading
-from competition.reading.questions import table_source
+from competition.outputs.history import SHIFTS, PastRun, find_run
+from competition.outputs.leaks import drift_warning, too_good_warning
+from competition.reading.extra import in_twos
 from competition.runtime.files import require_output_file, text_output
 from competition.serving.scores_file import write_scores
 
@@ -29,24 +29,30 @@ OF_TRAINING, OF_TEST = "oof.parquet", "test_predictions.parquet"
 ALL_THE_WEIGHT = 0.9995
 
 
-class Member(NamedTuple):
-    name: str
-    out_of_fold: Array  # logits
-    test: Array
-
-
 def blend(
     names: Iterable[str | PathLike[str]],
     *,
     output: str | PathLike[str] | None = None,
     extra: Sequence[Any] | None = None,
+    trust_extra: bool = False,
     out: str | PathLike[str] = DEFAULT_OUT,
 ) -> pd.DataFrame:
-    """Mix runs, given by name or folder, and write the submission to `output` if there is one.
+    """Mix the logits of runs, and of your own models, by the weights with the least loss.
 
-    `extra` adds your own model: a table of its out-of-fold probabilities and one of its test
-    probabilities, or a list of such tuples. Returns each member's weight and loss, and then the
-    blend's. The table's `attrs` hold the `verdict` and any `notes`.
+    Args:
+        names: The runs' names or folders.
+        output: A CSV file to write the submission to.
+        extra: Your own model: a table of its out-of-fold probabilities and one of its test
+            probabilities, or a list of such tuples.
+        trust_extra: Go on even if those tables look broken.
+        out: The runs' folder, in which names are looked up.
+
+    Returns:
+        Each member's weight and loss, and then the blend's. The table's `attrs` hold the `verdict`
+        and any `notes`.
+
+    Example:
+        >>> blend(["base", "tuned"], extra=("my_oof.csv", "my_test.csv"), output="blend.csv")
     """
     own_tables = in_twos(extra)
     if output is not None:
@@ -56,95 +62,101 @@ def blend(
     runs = [find_run(Path(out), Path(name)) for name in given]
     if not runs or len(runs) + len(own_tables) < 2:
         raise InputError("blend needs two runs, or one run and --extra.")
-    for run in runs:
-        if not run.metrics["inputs"]["test"]:
-            raise InputError(f"{run.name} had no test pairs, so it has nothing to blend.")
-    require_same(runs, "train")
-    require_same(runs, "test")
+    _require_same_rows(runs)
 
+    # Read the members, and check the user's own against the first run.
     rows = runs[0].table(OF_TRAINING)
     labels = rows["is_duplicate"].to_numpy()
     test_ids = pa.array(runs[0].table(OF_TEST, ["test_id"])["test_id"])
-    members = [_member(run) for run in runs]
-    for number, tables in enumerate(own_tables, 1):
-        members += _own_members(tables, number, pa.array(rows["id"]), labels, test_ids)
+    shifts = np.load(runs[0].folder / SHIFTS)  # the members are from before the prior
+    ours = [_member(run) for run in runs]
+    own = [
+        member
+        for number, tables in enumerate(own_tables, 1)
+        for member in read_members(tables, number, pa.array(rows["id"]), labels, test_ids)
+    ]
+    reference = Reference(labels, *ours[0].logits)
+    faults = [found for member in own if (found := fault(member, reference))]
+    if faults and not trust_extra:
+        raise InputError(f"{faults[0]} To blend it as it is, pass --trust-extra.")
 
-    logits = np.column_stack([member.out_of_fold for member in members])
+    # Fit the weights, and write the submission.
+    members = ours + own
+    logits, test_logits = map(np.column_stack, zip(*(one.logits for one in members), strict=True))
     weights = mixing_weights(logits, labels)
     blended = held_out_blend(logits, labels, rows["fold"].to_numpy())
     if output is not None:
-        mixed = np.column_stack([member.test for member in members]) @ weights
-        shifts = np.load(runs[0].folder / SHIFTS)  # the members are from before the prior
         with text_output(Path(output)) as file:
-            write_scores(file, [(test_ids, probability(mixed + shifts))])
+            write_scores(file, [(test_ids, probability(test_logits @ weights + shifts))])
 
-    losses = [log_loss(labels, member.out_of_fold) for member in members]
+    # Judge the blend, unless something has misled its weights.
+    losses = [log_loss(labels, column) for column in logits.T]
     table = pd.DataFrame(
         {"weight": [*weights, np.nan], "log_loss": [*losses, log_loss(labels, blended)]},
         pd.Index([*(member.name for member in members), "blend"], name="member"),
     )
-    best = members[int(np.argmin(losses))]
-    change = Change.between(best.out_of_fold, blended, labels)
-    verdict = f"The blend is {change.verdict} {best.name}: {change}."
-    if weights.max() > ALL_THE_WEIGHT:
+    doubts = _doubts_about_runs(runs) + (faults or _likely_leaks(ours, own, labels))
+    best = int(np.argmin(losses))
+    change = Change.between(logits[:, best], blended, labels)
+    verdict = f"The blend is {change.verdict} {members[best].name}: {change}."
+    if doubts:
+        verdict = "No verdict, as the blend's loss cannot be trusted."
+    elif weights.max() > ALL_THE_WEIGHT:
         verdict = f"{members[weights.argmax()].name} takes all the weight, so it is the blend."
-    notes = [warning for run in runs for warning in leak_warnings(run.metrics, run.name)]
-    if leaking := _likely_leaks(members[0], members[len(runs) :]):
-        notes.append(leak_warning(leaking, "the blend"))
-    notes.append(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
+    notes = doubts + [found for one in own if (found := remark(one, reference, np.mean(shifts)))]
+    if shifts.any():
+        notes.append(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
     table.attrs = {"verdict": verdict, "notes": notes}
     return table
 
 
-def _member(run: PastRun) -> Member:
-    stack = run.best_stack
-    return Member(run.name, run.logits(OF_TRAINING, stack), run.logits(OF_TEST, stack))
-
-
-def _own_members(
-    tables: tuple[Any, Any], number: int, ids: pa.Array, labels: Array, test_ids: pa.Array
-) -> list[Member]:
-    """Each column of probabilities is a member. A single one may have any name in each table."""
-    trained, tested = (table_source(table, Reading()) for table in tables)
-    out_of_fold = {
-        name: values
-        for name, values in columns_by_id(trained, ids.cast(pa.large_string())).items()
-        if name != "fold" and not np.array_equal(values, labels)
-    }
-    test = columns_by_id(tested, test_ids.cast(pa.large_string()))
-    title = Path(tables[0]).name if isinstance(tables[0], str | PathLike) else f"extra {number}"
-    if len(out_of_fold) == len(test) == 1:
-        return [
-            Member(title, *_logits(out_of_fold, trained).values(), *_logits(test, tested).values())
-        ]
-    if not out_of_fold or out_of_fold.keys() != test.keys():
-        raise InputError(
-            f"--extra: each file needs one column of probabilities beside its id, or both the same "
-            f"columns. Apart from the labels, {trained} has {list(out_of_fold)}, and {tested} has "
-            f"{list(test)}."
-        )
-    out_of_fold, test = _logits(out_of_fold, trained), _logits(test, tested)
-    return [Member(f"{title}: {name}", out_of_fold[name], test[name]) for name in out_of_fold]
-
-
-def _logits(columns: Columns, source: object) -> Columns:
-    for name, values in columns.items():
-        if not ((values >= 0) & (values <= 1)).all():
+def _require_same_rows(runs: list[PastRun]) -> None:
+    first = runs[0]
+    for run in runs:
+        if not run.metrics["inputs"]["test"]:
+            raise InputError(f"{run.name} had no test pairs, so it has nothing to blend.")
+        if run.metrics["inputs"]["train"] != first.metrics["inputs"]["train"]:
             raise InputError(
-                f"{source}: every value of {name!r} must be a probability, from 0 to 1."
+                f"{first.name} and {run.name} have different training rows, so the weights would "
+                "be biased. Give both the same training file, and add other pairs with "
+                "--train-only."
             )
-    return {
-        name: logit(one.astype(np.float64).clip(CLIP, 1 - CLIP)) for name, one in columns.items()
-    }
+        if run.metrics["inputs"]["test"] != first.metrics["inputs"]["test"]:
+            raise InputError(
+                f"{first.name} and {run.name} have different test rows, so their predictions do "
+                "not line up."
+            )
 
 
-def _likely_leaks(run: Member, own: list[Member]) -> list[str]:
-    """Predictions that were not out of fold are far surer of the training pairs than of others."""
-    members = [run, *own]
+def _member(run: PastRun) -> Member:
+    model = run.best_stack
+    trained, tested = (
+        run.table(name, [model])[model].to_numpy() for name in (OF_TRAINING, OF_TEST)
+    )
+    return Member(run.name, trained, tested)
+
+
+def _doubts_about_runs(runs: list[PastRun]) -> list[str]:
+    doubts = [warning for run in runs for warning in run.leak_warnings]
+    for run in runs[1:]:
+        if difference := fold_difference(runs[0], run):
+            doubts.append(f"The weights are biased, as {difference}")
+    return doubts
+
+
+def _likely_leaks(ours: list[Member], own: list[Member], labels: Array) -> list[str]:
+    """Only a member that beats the runs can mislead. A weak one drifts by averaging its folds."""
+    losses = {member.name: log_loss(labels, member.logits[0]) for member in ours + own}
+    best = min(losses[member.name] for member in ours)
+    if too_good := [member.name for member in own if losses[member.name] < TOO_GOOD * best]:
+        return [too_good_warning(too_good, "the blend")]
+    run = ours[0]
+    better = [member for member in own if losses[member.name] < best]
     drift = column_drift(
-        [member.name for member in members],
-        {member.name: member.out_of_fold for member in members},
-        {member.name: member.test for member in members},
+        [member.name for member in (run, *better)],
+        {member.name: member.out_of_fold for member in (run, *better)},
+        {member.name: member.test for member in (run, *better)},
     )
     sizes = len(run.out_of_fold), len(run.test)
-    return likely_leaks(drift, [member.name for member in own], drift[run.name], sizes)
+    drifting = likely_leaks(drift, [member.name for member in better], drift[run.name], sizes)
+    return [drift_warning(drifting, "the blend")] if drifting else []

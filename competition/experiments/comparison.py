@@ -8,41 +8,23 @@ import pandas as pd
 from scipy.special import logit
 
 from competition.errors import InputError
-from competition.experiments.history import PastRun, all_runs, find_run
-from competition.experiments.leaks import leak_warnings
-from competition.layers import flattened
+from competition.experiments.yardstick import (
+    fold_difference,
+    matched_rows,
+    row_difference,
+    row_keys,
+)
+from competition.models.evaluation.change import Change
 from competition.models.evaluation.fold_checks import are_same_folds
-from competition.models.evaluation.metrics import log_loss, loss_change, probability, row_losses
+from competition.models.evaluation.metrics import probability, row_losses
 from competition.models.interface import Array
+from competition.nested_settings import flattened, with_current_names
 from competition.options import DEFAULT_OUT
+from competition.outputs.history import PastRun, all_runs, find_run
 
-SURE = 2  # standard errors
-SMALLEST_SHOWN = 0.00001
 FEWEST_IN_A_SLICE = 20
 CHANGES_SHOWN = 5
 DESCRIBED = ("preset", "seed", "vectors", "fold_grouping", "encoder", "device")
-
-
-class Change(NamedTuple):
-    """How the cross-validated log loss differs between two sets of predictions."""
-
-    old_loss: float
-    new_loss: float
-    change: float
-    error: float
-
-    @classmethod
-    def between(cls, old: Array, new: Array, labels: Array) -> "Change":
-        return cls(log_loss(labels, old), log_loss(labels, new), *loss_change(labels, old, new))
-
-    @property
-    def verdict(self) -> str:
-        if abs(self.change) <= max(SURE * self.error, SMALLEST_SHOWN):
-            return "not clearly better or worse than"
-        return "better than" if self.change < 0 else "worse than"
-
-    def __str__(self) -> str:
-        return f"{self.change:+.5f} ± {self.error:.5f}"
 
 
 def compare(
@@ -51,10 +33,20 @@ def compare(
     *,
     out: str | PathLike[str] = DEFAULT_OUT,
 ) -> pd.DataFrame:
-    """Compare two runs, given by name or folder, or else the last two. Each model gets a row.
+    """Show what differs between two runs, and whether the second is better.
 
-    The table's `attrs` hold the `verdict`, any `notes`, the settings that differ, and the slices
-    and pairs that changed most.
+    Args:
+        old: A run's name or folder. Without both runs, the last two are compared.
+        new: The other run.
+        out: The runs' folder, in which names are looked up.
+
+    Returns:
+        A row for each model, with its change in cross-validated loss. The table's `attrs` hold the
+        `verdict`, any `notes`, the settings that differ, and the slices and pairs that changed
+        most. There is no verdict if a run is flagged, or if their folds or pairs differ.
+
+    Example:
+        >>> compare("base", "lean").attrs["verdict"]
     """
     if (old is None) != (new is None):
         raise InputError("compare takes two runs' names, or none for the last two.")
@@ -66,21 +58,30 @@ def compare(
     changes = loss_changes(before, after, shared)
     model = list(changes)[-1]
 
-    notes = [*leak_warnings(before.metrics, before.name), *leak_warnings(after.metrics, after.name)]
+    notes = [*before.leak_warnings, *after.leak_warnings]
+    unfair = [one for check in (fold_difference, row_difference) if (one := check(before, after))]
+    is_fair = not (notes or unfair)
+    verdict = f"By {model}, {after.name} is {changes[model].verdict} {before.name}."
+    if not is_fair:
+        reason = " Also, ".join(unfair) or "a cross-validated loss here cannot be trusted."
+        verdict = f"No verdict: {reason}"
     if any(shared.left_out):
         notes.append(
-            f"This compares the {len(shared.labels):,} rows whose id and label agree. It left out "
-            f"{shared.left_out[0]:,} of {before.name}'s and {shared.left_out[1]:,} of "
+            f"This compares the {len(shared.labels):,} rows whose questions and label agree. It "
+            f"left out {shared.left_out[0]:,} of {before.name}'s and {shared.left_out[1]:,} of "
             f"{after.name}'s."
         )
-    if not shared.have_same_folds:
+    if not (unfair or shared.have_same_folds):
         notes.append("Their folds differ, which changes the loss by itself.")
     slices, pairs = where_changed(shared, model, CHANGES_SHOWN)
     table = pd.DataFrame(list(changes.values()), pd.Index(list(changes), name="model"))
-    table["verdict"] = [change.verdict.removesuffix(" than") for change in changes.values()]
+    table["verdict"] = [
+        change.verdict.removesuffix(" than") if is_fair else "no verdict"
+        for change in changes.values()
+    ]
     table.attrs = {
         "runs": (before.name, after.name),
-        "verdict": f"By {model}, {after.name} is {changes[model].verdict} {before.name}.",
+        "verdict": verdict,
         "notes": notes,
         "differences": differences(before, after),
         "slices": [{"slice": name, "pairs": size} | one._asdict() for name, size, one in slices],
@@ -111,21 +112,18 @@ class SharedRows(NamedTuple):
 
 
 def shared_rows(old: PastRun, new: PastRun) -> SharedRows:
-    """Match the rows whose id and label agree, and whose questions do if both runs kept those."""
+    """Match the rows whose questions and label agree. Ids stand in for questions not kept."""
     before, after = old.table("oof.parquet"), new.table("oof.parquet")
     if old.metrics["inputs"]["train"] == new.metrics["inputs"]["train"]:
         nothing = pd.DataFrame(index=after.index)
         texts, slicings = new.pairs() or old.pairs() or (nothing, nothing)
         return SharedRows(before, after, texts, slicings, left_out=(0, 0))
 
-    keys = [_keys(table, run) for table, run in ((before, old), (after, new))]
-    if not all("questions" in one for one in keys):
-        keys = [one.drop(columns="questions", errors="ignore") for one in keys]
-    matched = keys[0].merge(keys[1], on=[name for name in keys[0].columns if name != "row"])
+    matched = matched_rows(*row_keys(old, new))
     if len(matched) < 2:
         raise InputError(
-            f"{old.name} and {new.name} have different training rows, with no id, label and "
-            "questions in common, so their predictions do not line up."
+            f"{old.name} and {new.name} have different training rows, with no labelled pair "
+            "in common, so their predictions do not line up."
         )
 
     def of_old(table: pd.DataFrame) -> pd.DataFrame:
@@ -137,15 +135,6 @@ def shared_rows(old: PastRun, new: PastRun) -> SharedRows:
     texts, slicings = map(of_new, new.pairs() or (after[[]], after[[]]))
     left_out = len(before) - len(matched), len(after) - len(matched)
     return SharedRows(of_old(before), of_new(after), texts, slicings, left_out)
-
-
-def _keys(table: pd.DataFrame, run: PastRun) -> pd.DataFrame:
-    """Ids that only number the rows may stand for other pairs, so the questions count too."""
-    keys = table[["id", "is_duplicate"]].astype({"id": str}).reset_index(names="row")
-    if pairs := run.pairs():
-        sides = [pd.util.hash_pandas_object(pairs[0][side], index=False) for side in pairs[0]]
-        keys["questions"] = sides[0] + sides[1]  # the same in either order
-    return keys
 
 
 def loss_changes(old: PastRun, new: PastRun, shared: SharedRows) -> dict[str, Change]:
@@ -201,11 +190,15 @@ def _described(run: PastRun) -> dict[str, object]:
     # Before `fold_seed` existed, the seed made the folds.
     described = (
         {"fold_seed": metrics["seed"]}
-        | flattened(metrics["settings"])
+        | with_current_names(flattened(metrics["settings"]))
         | {key: metrics.get(key) for key in DESCRIBED}
     )
     extra = metrics["inputs"]["extra"]
+    train_only = metrics["inputs"].get("train_only")
     return described | {
+        "--train-only": f"{train_only['rows']:,} pairs ({train_only['digest'][:6]})"
+        if train_only
+        else "",
         "--extra": f"{', '.join(extra['columns'])} ({extra['digest'][:6]})"
         if extra["columns"]
         else "",

@@ -7,6 +7,7 @@ from competition.features.arrays import Array, Columns
 ROWS_COMPARED = 25_000
 SIGNIFICANT = 1.63  # the Kolmogorov-Smirnov test's factor at the 1% level
 FAR_MORE, MARGIN = 1.5, 0.02  # than our own models' columns drift
+TOO_GOOD = 0.5  # a column that leaves under this fraction of the loss is a likely leak too
 
 
 def column_drift(names: list[str], train: Columns, test: Columns) -> dict[str, float]:

@@ -9,10 +9,13 @@ import pyarrow as pa
 from competition.features.arrays import Array, Columns, as_float32, hash_strings
 from competition.features.graph import direction, from_labels, predicted, structure, wording
 from competition.features.graph.graph import Graph
+from competition.inputs import RunInputs
+from competition.kaggle.score_test import TestScores
 from competition.models.evaluation.metrics import probability
 from competition.reading.pairs import PairTable
 from competition.runtime.code_digests import code_digest
 from competition.runtime.compute import Compute
+from competition.training.text_model import TextModel
 
 
 class QuestionGraph:
@@ -32,14 +35,15 @@ class QuestionGraph:
         self.predicted = predicted.Predicted(graph, self.weights)
         self.direction = direction.Direction(graph)
         self.wording = wording.Wording(graph, pa.chunked_array(texts))
+        self.training_columns = self._label_free_columns(np.arange(len(train)))
 
-    def label_free_columns(self, rows: Array) -> Columns:
+    def _label_free_columns(self, rows: Array) -> Columns:
         columns = self.structure.compute(rows) | self.predicted.compute(rows)
         return as_float32(columns | self.wording.compute(rows) | self.direction.compute(rows))
 
     def for_test(self, test_rows: Array) -> Columns:
         rows = len(self.labels) + test_rows
-        return self.label_free_columns(rows) | self._from_all_labels.compute(rows)
+        return self._label_free_columns(rows) | self._from_all_labels.compute(rows)
 
     @cached_property
     def around_training_pairs(self) -> tuple[Graph, Array]:
@@ -76,3 +80,14 @@ class KnownFeatures:
         graph, weights = self.graph.around_training_pairs
         arguments = graph, weights, self.graph.labels, self.folds, held_out_fold
         return self.compute.cached("known", from_labels.by_fold, *arguments)
+
+
+def build_graph(
+    inputs: RunInputs, text: TextModel, scores: TestScores, compute: Compute
+) -> QuestionGraph | None:
+    """Join the questions of all pairs, with each edge weighted by the text stack's probability."""
+    if not (inputs.test and inputs.recipe.settings.graph):
+        return None
+    with compute.stage("graph"):
+        logits = text.stack.out_of_fold, scores.logits["text_stack"]
+        return QuestionGraph(inputs.train, inputs.test, *logits)

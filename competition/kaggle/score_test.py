@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from competition.columns.source import Chunk, Sources, score_chunk
+from competition.columns.jobs import Chunk, score_chunk
+from competition.columns.sources import Sources
 from competition.columns.text import TextFeatures
 from competition.features.arrays import Array, Columns
 from competition.models.stacking.gate import Gate
@@ -13,12 +15,15 @@ from competition.models.stacking.stack import Stack
 from competition.reading.pairs import PairTable
 from competition.runtime.compute import Compute
 from competition.runtime.log import progress
+from competition.training.text_model import TextModel
 
 MoreColumns = Callable[[Array], Columns]  # gives further columns for some rows
 
 
 @dataclass(frozen=True)
-class TestPairs:
+class ChunkedTestSet:
+    """The prepared test pairs, with the fitted sources that give their columns."""
+
     pairs: PairTable
     sources: Sources
     chunk_rows: int
@@ -70,3 +75,21 @@ class TestPairs:
             Chunk(pairs.question1[start : start + size], pairs.question2[start : start + size])
             for start in range(0, len(pairs), size)
         ]
+
+
+class TestScores(NamedTuple):
+    chunked: ChunkedTestSet
+    logits: Columns  # of each base model and the text stack
+
+
+def score_test_pairs(
+    test: PairTable, text: TextModel, chunk_rows: int, compute: Compute
+) -> TestScores:
+    first_level = text.first_level
+    prepared, rule_results = first_level.dataset.preparation.table(test)
+    chunked = ChunkedTestSet(prepared, first_level.sources, chunk_rows, compute)
+    with compute.stage("test: features and base models"):
+        logits = chunked.score_base_models(list(first_level.base_models))
+    with compute.stage("test: text stack"):
+        logits["text_stack"] = rule_results.applied(chunked.score_stack(text.stack.stack))
+    return TestScores(chunked, logits)

@@ -27,6 +27,7 @@ class Extra(NamedTuple):
     # For each column that came with a `fold` column, as in another run's `oof.parquet`: the name
     # that it had there, and those folds.
     from_runs: dict[str, tuple[str, Array]] = {}
+    test_sources: dict[str, str] = {}  # the file that each test column came from
 
 
 def in_twos(extra: Sequence[Any] | None) -> list[tuple[Any, Any]]:
@@ -45,7 +46,7 @@ def read_extra(
     given: Sequence[Any] | None, train: PairTable, test: PairTable, reading: Reading
 ) -> Extra:
     """Read each training and test file of `--extra`. A name that is taken gets a number."""
-    extra = Extra({}, {}, {})
+    extra = Extra({}, {}, {}, {})
     for number, tables in enumerate(in_twos(given), 1):
         sources = [table_source(table, reading) for table in tables]
         trained, tested, folds = _read_two(sources, train, test, reading)
@@ -55,6 +56,7 @@ def read_extra(
                 name += f"_{number}"
             extra.train[name] = trained[given_name]
             extra.test[name] = tested[given_name]
+            extra.test_sources[name] = str(sources[1])
             if folds is not None:
                 extra.from_runs[name] = given_name, folds
     return extra

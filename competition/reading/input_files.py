@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import re
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from competition.runtime.scratch import scratch_folder
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_LAYERS = 6
+MAX_FOLDER_DEPTH = 3
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -161,26 +163,63 @@ def find_table(data: Path, role: str) -> InputFile:
         raise InputError(
             f"{data}: --data takes a folder or a zip. Name files with --train and --test."
         )
-    files = InputFile(data).contents()
+    is_at_top = data.is_file() or _named(InputFile(data).contents(), role)
+    folder = data if is_at_top else _folder_of_tables(data)
+    files = InputFile(folder).contents()
     found = _named(files, role)
+    if not found and folder.is_dir():  # train.csv.zip, unpacked into a folder of its own
+        own = [one for one in _subfolders(folder) if _stem(one.name) == role]
+        found = _named([inner for one in own for inner in InputFile(one).contents()], role)
     if not found:  # Kaggle's download, dropped into the folder as it came
         zips = [source for source in files if source.name.endswith(".zip")]
         found = _named([inner for source in zips for inner in source.contents()], role)
     if not found:
         raise NoTableError(
-            f"{data}: found no {role}.csv or the like among {_listed(files)}. Add it, or pass "
+            f"{folder}: found no {role}.csv or the like among {_listed(files)}. Add it, or pass "
             f"--{role}."
         )
     if len(found) > 1:
         raise InputError(
-            f"{data}: {_listed(found)} could each be the {role} file. Choose with --{role}."
+            f"{folder}: {_listed(found)} could each be the {role} file. Choose with --{role}."
         )
     return found[0]
 
 
+def _folder_of_tables(data: Path) -> Path:
+    """A browser unpacks Kaggle's zip into a subfolder. Both tables come from the same one."""
+    folders = [data]
+    for _ in range(MAX_FOLDER_DEPTH):
+        holding = [folder for folder in folders if _holds_tables(folder)]
+        if len(holding) > 1:
+            names = " and ".join(map(str, holding[:10]))
+            raise InputError(f"{names} could each hold the data. Choose with --data.")
+        if holding:
+            return holding[0]
+        folders = [inner for folder in folders for inner in _subfolders(folder)]
+    return data
+
+
+def _holds_tables(folder: Path) -> bool:
+    files = InputFile(folder).contents()
+    return bool(
+        _named(files, "train")
+        or any(_stem(one.name) == "train" for one in _subfolders(folder))
+        or any(one.name.endswith(".zip") and _named(one.contents(), "train") for one in files)
+    )
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    visible = (one for one in folder.iterdir() if not one.name.startswith((".", "__")))
+    return sorted(one for one in visible if one.is_dir() and os.access(one, os.R_OK))
+
+
+def _stem(name: str) -> str:
+    return name.lower().split(".")[0]
+
+
 def _named(files: list[InputFile], role: str) -> list[InputFile]:
     tables = [one for one in files if one.suffix in TABLES or one.name.endswith(".zip")]
-    exact = [one for one in tables if one.name.split(".")[0] == role]
+    exact = [one for one in tables if _stem(one.name) == role]
     found = exact or [one for one in tables if role in re.split(r"[\W_]", one.name)]
     # Kaggle's test.csv.zip is a longer, faulty copy of its test.csv.
     plain = {one.name for one in found}

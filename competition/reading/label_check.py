@@ -1,4 +1,4 @@
-"""Stops a run whose labels plainly run the other way, with 0 for "the same"."""
+"""Finds training files that cannot teach: labels that run the other way, or ids for texts."""
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,16 @@ LOWEST_AUC = 0.05
 FEWEST_OF_A_LABEL = 10  # with fewer, so low an AUC may be chance
 PAIRS_COMPARED = 5000  # of each label
 MANY_IDENTICAL, NEARLY_ALL = 20, 0.9
+ID = r"^[\w.:-]*\d[\w.:-]*$"  # one word with a digit in it
+IDS_ONLY = (
+    "Its question columns hold ids, and no text. Join the questions' texts to the pairs, or name "
+    "the right columns with --columns."
+)
+
+
+def holds_only_ids(pairs: PairTable) -> bool:
+    sides = (pairs.question1, pairs.question2)
+    return all(flags(pc.match_substring_regex(one, ID)).mean() >= NEARLY_ALL for one in sides)
 
 
 def require_right_way_round(pairs: PairTable, source: object) -> None:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from competition.runtime.array_files import from_safetensors, to_safetensors
 from competition.runtime.code_digests import code_digest
 from competition.runtime.digests import describe_array
-from competition.runtime.files import atomic_write, require_writable
+from competition.runtime.files import atomic_write, remove_abandoned_drafts, require_writable
 
 Entry = dict[str, Any]  # named arrays, or dicts of named arrays
 CHECKSUM_BYTES = 32
@@ -48,6 +48,7 @@ class Cache:
         self.folder = Path(folder) if folder else None
         if self.folder:
             require_writable(self.folder)
+            remove_abandoned_drafts(self.folder)
 
     def holds(self, name: str) -> bool:
         return self.folder is not None and (self.folder / name).exists()

@@ -1,5 +1,7 @@
 """Writing so that a file appears whole or not at all."""
 
+import errno
+import glob
 import hashlib
 import os
 import re
@@ -10,10 +12,13 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+from filelock import BaseFileLock, FileLock
 
 from competition.errors import InputError
 
+PARTIAL = ".partial"
 _NUMBER = re.compile(r"[-+][$€£]?[0-9]*([.,][0-9]+)*([eE][-+]?[0-9]+)?%?")
 
 
@@ -22,8 +27,11 @@ def atomic_write(target: Path) -> Iterator[Path]:
     """Yield a path to write a file at, and move that to `target` on success."""
     target = Path(os.path.realpath(target))  # a link is written through
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    lock = _lock_of(draft)
     try:
+        with suppress(OSError):  # a file system with no locks
+            lock.acquire()
         replaces = target.exists()
         draft.touch(0o600 if replaces else 0o666)
         yield draft
@@ -35,7 +43,38 @@ def atomic_write(target: Path) -> Iterator[Path]:
             error.filename = str(target)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        _remove_draft(draft, lock)
+
+
+def remove_abandoned_drafts(folder: Path, target: str = "*") -> None:
+    """Remove what killed writers left. The system frees a draft's lock when its writer dies."""
+    for draft in folder.glob(f".{target}.{'[0-9a-f]' * 8}{PARTIAL}"):
+        with suppress(OSError):  # it is in use, or another user's
+            _remove_draft(draft, _lock_of(draft).acquire(blocking=False).lock)
+
+
+def _lock_of(draft: Path) -> BaseFileLock:
+    return FileLock(draft.with_suffix(".lock"))
+
+
+def _remove_draft(draft: Path, lock: Any) -> None:
+    draft.unlink(missing_ok=True)
+    lock.release()
+    with suppress(OSError):
+        os.unlink(lock.lock_file)
+
+
+def move_file(source: Path, target: Path) -> None:
+    """Never write into `target`, as other names may lead to the same file."""
+    if target.is_symlink():  # it may lead into another index, as after cp -rs
+        target.unlink()
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with atomic_write(target) as draft:  # its folder is a link to another disk
+            copy_file(source, draft)
 
 
 def file_digest(path: Path) -> str:
@@ -53,20 +92,13 @@ def copy_file(source: Path, target: Path) -> None:
     copy_permissions(source, target)
 
 
-def share_file(source: Path, target: Path) -> None:
-    """Give the same bytes a second name, which takes no space where the disk has hard links."""
-    with suppress(OSError):
-        if not source.is_symlink():
-            return os.link(source, target)
-    copy_file(source, target)
-
-
 def write_or_share(content: bytes, target: Path, earlier: Iterable[Path]) -> None:
-    """Share one of the `earlier` files if it holds exactly this content, and else write it."""
+    """Hard-link one of the `earlier` files if it holds exactly this content, and else write it."""
     for path in earlier:
         with suppress(OSError):
-            if path.stat().st_size == len(content) and path.read_bytes() == content:
-                return share_file(path, target)
+            is_candidate = not path.is_symlink() and path.stat().st_size == len(content)
+            if is_candidate and path.read_bytes() == content:
+                return os.link(path, target)
     target.write_bytes(content)
 
 
@@ -76,6 +108,7 @@ def text_output(output: Path | None) -> Iterator[IO[str]]:
     if output is None:
         yield sys.stdout
         return
+    remove_abandoned_drafts(output.parent, glob.escape(output.name))
     with atomic_write(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         yield file
 

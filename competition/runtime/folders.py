@@ -17,7 +17,13 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 
 from competition.errors import InputError
-from competition.runtime.files import copy_file, copy_permissions, file_digest, require_writable
+from competition.runtime.files import (
+    copy_file,
+    copy_permissions,
+    file_digest,
+    move_file,
+    require_writable,
+)
 from competition.runtime.log import warn
 
 # The files that we wrote in a folder, by path within it, each with its digest if we know it.
@@ -141,9 +147,7 @@ def _move_into_place(folder: Path) -> None:
             (folder / name.removesuffix(REMOVED)).unlink(missing_ok=True)
         else:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if (folder / name).is_symlink():  # it may lead into another index, as after cp -rs
-                (folder / name).unlink()
-            shutil.move(pending / name, folder / name, shutil.copyfile)
+            move_file(pending / name, folder / name)
     shutil.rmtree(pending)
 
 

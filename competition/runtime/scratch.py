@@ -41,6 +41,10 @@ def scratch_folder() -> Iterator[Path]:
         raise
 
 
+def is_scratch(folder: Path | None) -> bool:
+    return folder is not None and folder.name.startswith(PREFIX)
+
+
 def remove_abandoned() -> None:
     with suppress(OSError):  # there may be no temporary folder
         for folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):

@@ -22,7 +22,6 @@ class StageCost(NamedTuple):
 class Stopwatch:
     def __init__(self) -> None:
         self.stages: dict[str, StageCost] = {}
-        self.planned: list[str] = []
         self._was_cached: dict[str, bool] = {}  # of each cache entry, when this run first met it
 
     def note_entry(self, name: str, was_cached: bool) -> None:
@@ -30,8 +29,7 @@ class Stopwatch:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        if name in self.planned:
-            inform(f"Starting stage {self.planned.index(name) + 1} of {len(self.planned)}: {name}")
+        inform(f"Starting stage {len(self.stages) + 1}: {name}")
         started = time.perf_counter()
         samples = [_memory()]
         done = threading.Event()

@@ -54,7 +54,22 @@ class Index:
         cache: Folder | None = None,
         replace: bool = False,
     ) -> "Index":
-        """Index texts, or a table's `question` column, and save that in `output` if given."""
+        """Index a collection of questions.
+
+        Args:
+            questions: Texts, or a table with a `question` column. Its other columns are kept.
+            model: A `Model`, its folder, or "starter". By default your latest, else the starter.
+            output: A folder to save the index in.
+            ids: One id for each question, if the table has none.
+            columns: Unusual column names, such as `{"question": "title+body"}`.
+            retrieval: How candidates are found: "auto", "bm25", "dense" or "both".
+            retriever: A sentence encoder's name or folder, in place of the model's.
+            cache: A folder that keeps a long encoding, so that it resumes after a stop.
+            replace: Discard any questions that `output` holds and this index lacks.
+
+        Example:
+            >>> index = Index.build(pd.read_csv("faq.csv"), output="my-index")
+        """
         collection = as_collection(questions, ids, columns).indexable()
         if output is not None:
             require_room(Path(output), [collection], replace)  # before the work, not after
@@ -105,7 +120,14 @@ class Index:
         columns: ColumnNames = None,
         cache: Folder | None = None,
     ) -> None:
-        """Extend the index in memory. Only the new questions are encoded. `save` keeps them."""
+        """Extend the index in memory. Only the new questions are encoded. `save` keeps them.
+
+        Args:
+            questions: Texts, or a table with a `question` column.
+            ids: One id for each question. They are needed if the index has ids, and only then.
+            columns: Unusual column names, such as `{"question": "title"}`.
+            cache: A folder that keeps a long encoding, so that it resumes after a stop.
+        """
         added = as_collection(questions, ids, columns).indexable()
         old = self.contents.collection
         if ("id" in added.column_names) != ("id" in old.column_names):
@@ -152,10 +174,18 @@ class Index:
         rerank: bool = True,
         columns: ColumnNames = None,
     ) -> list[list[Match]]:
-        """Return up to `top` matches of each query, best first by the model and the retrievers.
+        """Return the matches of each query, best first by the model and the retrievers.
 
-        `skip_self` leaves out the row with the query's id or, if there is none, with its text.
-        Without `rerank`, the retrievers alone rank: that is quick, and gives no probability.
+        Args:
+            queries: Texts, or a table with a `question` column.
+            top: The most matches for each query.
+            min_probability: Leave out matches that are less likely than this.
+            skip_self: Leave out the row with the query's id or, if there is none, with its text.
+            rerank: Score the matches with the model. Without, it is quick and gives no probability.
+            columns: Unusual column names, such as `{"question": "title"}`.
+
+        Example:
+            >>> index.search(["How do I get a refund?"], top=3)[0][0].question
         """
         if top < 1:
             raise InputError("search takes a top of at least 1.")

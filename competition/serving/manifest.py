@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from competition.errors import InputError
 from competition.runtime.digests import digest
-from competition.runtime.files import write_or_share
 from competition.runtime.folders import (
     NESTED_MODEL,
     Written,
@@ -35,12 +34,10 @@ def with_manifest(kind: str, description: dict[str, Any], files: Files) -> Files
     return files | {f"{kind}.json": json.dumps(manifest, indent=1).encode()}
 
 
-def write_files(files: Files, folder: Path, earlier: Path | None = None) -> None:
-    """Weights that the `earlier` folder holds unchanged are shared with it, and not written."""
+def write_files(files: Files, folder: Path) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        old = [earlier / name] if earlier and name.endswith(WEIGHTS) else []
-        write_or_share(content, folder / name, old)
+        (folder / name).write_bytes(content)
 
 
 def save_stored(files: Files, folder: Path, kind: str) -> None:
@@ -49,7 +46,7 @@ def save_stored(files: Files, folder: Path, kind: str) -> None:
     with sole_writer(folder):
         written = replaceable_files(folder, kind)
         with replacing(folder, written) as draft:
-            write_files(files, draft, earlier=folder)
+            write_files(files, draft)
     if written:
         inform(f"Replaced the earlier {kind} in {folder}.")
 

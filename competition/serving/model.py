@@ -12,13 +12,15 @@ import pyarrow as pa
 
 from competition.cleaning.preparation import RULES, Prepared
 from competition.columns.base_models import WordModel
-from competition.columns.source import KnownVectors, Sources, model_pairs
+from competition.columns.source import KnownVectors, model_pairs
+from competition.columns.sources import Sources
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
 from competition.models.base import attention
 from competition.models.evaluation.metrics import probability
 from competition.models.interface import ModelError
+from competition.models.stacking.prior import shift
 from competition.models.stacking.stack import assemble
 from competition.reading.layout import ColumnNames, Reading, parse_columns
 from competition.reading.questions import checked_texts, pair_blocks
@@ -90,7 +92,13 @@ class Model:
     ) -> "Model":
         """Open a saved model. Raises `InputError` if it is damaged or too new.
 
-        A `lazy` one builds each network when a pair first needs it, which suits a short program.
+        Args:
+            folder: What `save` or a run wrote.
+            device: Where its networks run: "auto", "cpu", "cuda" or "mps".
+            lazy: Build each network when a pair first needs it, which suits a short program.
+
+        Example:
+            >>> model = Model.load("submissions/model")
         """
         return cls.from_files(load_stored(Path(folder), "model"), Path(folder), device, lazy)
 
@@ -113,15 +121,47 @@ class Model:
     def to_files(self) -> Files:
         return model_files(self.parts)
 
-    def predict(self, pairs: Any, *, columns: ColumnNames = None) -> npt.NDArray[np.float64]:
-        """The probability that each pair is a duplicate, whichever question comes first.
+    def predict(
+        self, pairs: Any, *, columns: ColumnNames = None, prior: float | None = None
+    ) -> npt.NDArray[np.float64]:
+        """Return the probability that each pair is a duplicate, whichever question comes first.
 
-        `pairs` holds tuples of two texts, or is a DataFrame, an Arrow table or records.
+        Args:
+            pairs: Tuples of two texts, or a DataFrame, an Arrow table or records.
+            columns: A table's unusual column names, such as `{"question1": "ticket"}`.
+            prior: The rate of duplicates among such pairs, if it is not the training rate.
+
+        Example:
+            >>> model.predict([("Why is the sky blue?", "What makes the sky blue?")], prior=0.04)
         """
+        added = self.shift_to(prior)
         blocks = pair_blocks(pairs, Reading(columns=parse_columns(columns)))
-        return probability(np.concatenate([[], *starmap(self.pair_logits, blocks)]))
+        return probability(np.concatenate([[], *starmap(self.pair_logits, blocks)]) + added)
+
+    def shift_to(self, prior: float | None) -> float:
+        """Return what to add to each logit, for pairs with this rate of duplicates."""
+        if prior is None:
+            return 0.0
+        if not 0 < prior < 1:
+            raise InputError(f"--prior {prior}: use a rate between 0 and 1, such as 0.04.")
+        if self.parts.training_rate is None:
+            raise InputError(
+                "--prior needs the model's training rate, which the starter and models from before "
+                "version 0.6 lack. Train a model with this version. Or leave out --prior, and "
+                "choose a threshold with `evaluate` on a labelled sample of your real pairs."
+            )
+        return shift(self.parts.training_rate, prior)
 
     def explain(self, question1: str, question2: str) -> Explanation:
+        """Show what each feature adds to one pair's logit, and how its words align.
+
+        Args:
+            question1: One question.
+            question2: The other.
+
+        Example:
+            >>> model.explain("Why is the sky blue?", "Why is the sea blue?").contributions[0]
+        """
         prepared = self.preparation.sides(checked_texts([question1]), checked_texts([question2]))
         corpus = Corpus.of(*(prepared.texts.take(rows) for rows in prepared[1:3]))
         inputs = assemble(self.stack.inputs, self._columns(self.sources, corpus))

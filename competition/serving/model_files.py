@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 
 from competition.cleaning.preparation import Preparation
 from competition.columns.catalogue import SOURCES
-from competition.columns.source import Sources
+from competition.columns.sources import Sources
 from competition.errors import InputError
 from competition.features.lexicon import Lexicon
 from competition.models.interface import StrictSettings
@@ -37,10 +37,11 @@ class ModelParts(NamedTuple):
     search_profile: SearchProfile
     origin: Origin
     scores: Scores = {}  # cross-validated, for each base model and `text_stack`
+    training_rate: float | None = None  # of duplicates; models of version 0.5 and before lack it
 
 
 def model_files(parts: ModelParts) -> Files:
-    preparation, sources, stack, profile, origin, scores = parts
+    preparation, sources, stack, profile, origin, scores, training_rate = parts
     packer = _Packer()
     kinds = {kind: name for name, kind in SOURCES.items()}
     manifest = {
@@ -58,6 +59,7 @@ def model_files(parts: ModelParts) -> Files:
         "search": profile.learned,
         "origin": packer.pack(origin._asdict(), "seen"),
         "scores": scores,
+        "training_rate": training_rate,
         "stemmer": _stemmer(),
     }
     members = {name + member.SUFFIX: member.model for name, member in stack.members.items()}
@@ -93,6 +95,7 @@ def read_model(files: Files, folder: Path) -> ModelParts:
             SearchProfile(unpack(manifest["retriever"]), manifest["search"]),
             Origin(**unpack(manifest["origin"])),
             manifest["scores"],
+            manifest.get("training_rate"),
         )
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise damaged(folder, "model") from error

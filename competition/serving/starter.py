@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from competition.cleaning.preparation import Preparation, english_words
-from competition.columns.source import Sources
+from competition.columns.sources import Sources
 from competition.columns.starter import COSINE, INPUTS, Cosine, EntailmentOutputs
 from competition.errors import InputError
 from competition.models.interface import ModelError

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from competition.columns.base_models import CrossEncoder, FittedSource
-from competition.columns.source import ColumnSource, PairsToScore, TrainingJob, run_training_job
+from competition.columns.base_models import CrossEncoder, FittedSource, WordModel
+from competition.columns.jobs import TrainingJob, run_training_job
+from competition.columns.source import ColumnSource, SourceBatch
+from competition.columns.sources import note_first_looks
 from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array, Columns, Weights
 from competition.runtime.compute import Compute
@@ -40,17 +42,21 @@ class FoldTrainer:
         self.dataset = dataset
         self.recipe = recipe
         self.compute = compute
-        self.batch = PairsToScore(dataset.corpus, dataset.lexicon, compute.device)
+        self.batch = SourceBatch(dataset.corpus, dataset.lexicon, compute.device)
         self.results: dict[str, CrossValidated] = {}  # of each base model
 
-    def first_looks(self, models: Sequence[FittedSource]) -> Columns:
-        """Train the word models from one queue, so that no core waits for a model's last fold."""
-        self._fit_folds(models, fold_data(self.dataset))
-        return {model.name: self.results[model.name].out_of_fold for model in models}
+    def train_word_models(self, models: Sequence[WordModel]) -> list[WordModel]:
+        """Train them from one queue, so that no core waits for a model's last fold.
 
-    def cross_validate(self, source: FittedSource, rows: Array) -> tuple[list[Weights], Array]:
-        if source.name not in self.results:
-            self._cross_validate_slow_model(source, rows)
+        Their out-of-fold logits become the batch's first columns.
+        """
+        self._fit_folds(models, fold_data(self.dataset))
+        logits = {model.name: self.results[model.name].out_of_fold for model in models}
+        note_first_looks(self.batch, logits)
+        return [replace(model, fits=self.results[model.name].fits) for model in models]
+
+    def cross_validate(self, source: CrossEncoder, rows: Array) -> tuple[list[Weights], Array]:
+        self._cross_validate_slow_model(source, rows)
         return self.results[source.name].fits, self.results[source.name].out_of_fold[rows]
 
     def read(self, source: ColumnSource, rows: Array) -> Columns:
@@ -68,7 +74,7 @@ class FoldTrainer:
         """Fit each model for each fold and seed, and predict each row with fits that lack it."""
         jobs = fold_jobs(models, data, self.recipe)
         for model in models:
-            self.results[model.name] = CrossValidated(np.zeros(len(data.labels), np.float32))
+            self.results[model.name] = CrossValidated(np.zeros(len(data.folds), np.float32))
         fits = self.compute.map("base models", fit_fold, data, jobs)
         for job, fit in zip(jobs, fits, strict=True):
             result = self.results[job.name]
@@ -137,16 +143,27 @@ def fold_jobs(models: Sequence[FittedSource], data: FoldData, recipe: Recipe) ->
 
 def fold_data(dataset: Dataset, model: FittedSource | None = None) -> FoldData:
     """A cross-encoder is fitted fewer times, and each fit holds out several of the folds."""
-    folds = dataset.folds
+    fit_of_fold = np.arange(dataset.folds.max() + 1, dtype=dataset.folds.dtype)
     backbone = {}
     if isinstance(model, CrossEncoder) and model.backbone:
-        folds = folds % model.most_fits
+        fit_of_fold %= model.most_fits
         backbone = model.backbone.weights
-    return FoldData(
+    data = FoldData(
         pairs=dataset.pairs,
         vectors=dataset.lexicon.network_vectors,
         labels=dataset.labels,
-        folds=folds,
+        folds=fit_of_fold[dataset.folds],
         trainable=np.arange(len(dataset.labels)) < dataset.labelled_count,
         backbone=backbone,
+    )
+    if not (added := dataset.train_only):
+        return data
+    return replace(
+        data,
+        pairs=added.pairs,
+        labels=np.append(data.labels, added.labels),
+        trainable=np.append(data.trainable, np.ones(len(added.labels), bool)),
+        barred=np.array(
+            [added.barred[fit_of_fold == fit].any(axis=0) for fit in data.fold_numbers]
+        ),
     )

@@ -1,6 +1,7 @@
 """The training pairs as arrays: their corpus, lexicon, labels and folds."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +11,22 @@ from competition.columns.source import model_pairs
 from competition.features.arrays import Array
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
-from competition.models.interface import Pairs
+from competition.models.interface import TokenisedPairs
 from competition.reading.groups import DrawnPairs
 from competition.reading.pairs import PairTable
+from competition.reading.train_only import TrainOnly
 from competition.runtime.compute import Compute
-from competition.training.folds import training_folds
+from competition.training.folds import barred_rows, training_folds
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
+
+
+class TrainOnlyRows(NamedTuple):
+    """Only the base models see these. They are read with the lexicon of the other pairs."""
+
+    pairs: TokenisedPairs  # the dataset's, and then these
+    labels: Array
+    barred: Array  # [fold, row]: a fit that holds out this fold must not learn from this row
 
 
 @dataclass(frozen=True)
@@ -25,16 +35,19 @@ class Dataset:
 
     corpus: Corpus
     lexicon: Lexicon
-    pairs: Pairs
+    pairs: TokenisedPairs
     labels: Array
     folds: Array
     labelled_count: int
     vectors_origin: str
     preparation: Preparation
     rule_results: RuleResults  # of the user's pairs
+    train_only: TrainOnlyRows | None
 
 
-def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset:
+def build_dataset(
+    train: PairTable, train_only: TrainOnly | None, recipe: Recipe, compute: Compute
+) -> Dataset:
     folds = training_folds(train, recipe)
     preparation = recipe.preparation.suited_to(train)
     prepared, rule_results = preparation.table(train)
@@ -48,6 +61,15 @@ def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset
     )
     lexicon, vectors_origin = learn_lexicon(corpus, recipe, compute)
     easy_folds = np.arange(len(first)) % recipe.settings.folds
+    added = None
+    if train_only:
+        more = preparation.table(train_only.pairs)[0]
+        every = Corpus.of(
+            pa.concat_arrays([corpus.texts.take(corpus.first), more.question1]),
+            pa.concat_arrays([corpus.texts.take(corpus.second), more.question2]),
+        )
+        barred = barred_rows(train_only, train, folds, recipe)
+        added = TrainOnlyRows(model_pairs(every, lexicon), more.labels, barred)
     return Dataset(
         corpus=corpus,
         lexicon=lexicon,
@@ -58,6 +80,7 @@ def build_dataset(train: PairTable, recipe: Recipe, compute: Compute) -> Dataset
         vectors_origin=vectors_origin,
         preparation=preparation,
         rule_results=rule_results,
+        train_only=added,
     )
 
 

@@ -1,6 +1,5 @@
 """The `features` verb: the text features of a file of pairs, with no training."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -40,7 +39,7 @@ def write_features(
     pairs = read_pairs(InputFile(pairs_file), reading)
     known = read_pairs(InputFile(train), reading) if train else pairs
     corpus = Corpus.of(known.question1, known.question2)
-    source = find_vectors(vectors, (train or pairs_file).parent)
+    lexicon = plain_lexicon(corpus, find_vectors(vectors, (train or pairs_file).parent), seed)
 
     ids = typed_ids(pairs.ids)
     schema = pa.schema({"id": ids.type} | dict.fromkeys(NAMES, pa.float32()))
@@ -48,11 +47,7 @@ def write_features(
         atomic_write(output) as draft,
         pq.ParquetWriter(draft, schema, use_dictionary=False, write_statistics=False) as writer,
         progress("features", len(pairs)) as advance,
-        ThreadPoolExecutor(1) as meanwhile,
     ):
-        lexicon = meanwhile.submit(plain_lexicon, corpus, source, seed)
-        if pa.cpu_count() == 1:
-            lexicon.result()
         for start in range(0, len(pairs), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             if train or len(pairs) > CHUNK_ROWS:

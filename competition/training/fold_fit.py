@@ -5,7 +5,14 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from competition.models.interface import Array, Context, ModelError, Pairs, StrictSettings, Weights
+from competition.models.interface import (
+    Array,
+    Context,
+    ModelError,
+    StrictSettings,
+    TokenisedPairs,
+    Weights,
+)
 from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
 from competition.runtime.workers import sole_use_of_card
@@ -16,19 +23,26 @@ WATCHED_PAIRS = 4000
 
 @dataclass(frozen=True)
 class FoldData:
-    """What all fits share."""
+    """What all fits share. Any rows beyond those with `folds` are the train-only pairs."""
 
-    pairs: Pairs
+    pairs: TokenisedPairs
     vectors: Array
     labels: Array
     folds: Array
     trainable: Array  # a mask of the rows that may be learned from
     predicted: Array | bool = True  # a mask of the rows that need a prediction
     backbone: Weights = field(default_factory=dict)
+    barred: Array | None = None  # [fold, train-only pair]: that fold's fit must not learn from it
 
     @property
     def fold_numbers(self) -> range:
         return range(int(self.folds.max()) + 1)
+
+    def learned_rows(self, fold: int) -> Array:
+        allowed = self.folds != fold
+        if self.barred is not None:
+            allowed = np.append(allowed, ~self.barred[fold])
+        return np.flatnonzero(self.trainable & allowed)
 
     def held_out_rows(self, fold: int) -> Array:
         return np.flatnonzero((self.folds == fold) & self.predicted)
@@ -56,8 +70,8 @@ class FoldFit(TypedDict):
 def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
     """Train on the other folds, and predict this one."""
     model = BASE_MODELS[job.architecture].module
-    rows = np.flatnonzero(data.trainable & (data.folds != job.fold))
-    held_out = np.flatnonzero(data.trainable & (data.folds == job.fold))
+    rows = data.learned_rows(job.fold)
+    held_out = np.flatnonzero(data.trainable[: len(data.folds)] & (data.folds == job.fold))
     watched = np.random.default_rng(job.seed).permutation(held_out)[:WATCHED_PAIRS]
     context = Context(
         vectors=data.vectors,
@@ -89,7 +103,7 @@ class FoldModels(NamedTuple):
     settings: StrictSettings
     fits: list[Weights]  # in the order of their folds, with one for each seed
     fold_count: int
-    pairs: Pairs
+    pairs: TokenisedPairs
     vectors: Array
 
 

@@ -5,11 +5,12 @@ import pyarrow as pa
 
 from competition.cleaning.sentences import canonical
 from competition.errors import InputError
-from competition.features.arrays import Array, hash_strings
-from competition.models.evaluation.fold_checks import count_parted
+from competition.features.arrays import Array, combine_hashes, hash_strings
+from competition.models.evaluation.fold_checks import count_split
 from competition.models.evaluation.folds import assign_folds, pair_keys
 from competition.reading.pairs import PairTable
-from competition.runtime.log import inform, warn
+from competition.reading.train_only import TrainOnly
+from competition.runtime.log import inform
 from competition.training.recipe import Recipe
 
 MOST_FOLDS = 50
@@ -31,8 +32,27 @@ def training_folds(train: PairTable, recipe: Recipe) -> Array:
     return folds
 
 
+def barred_rows(train_only: TrainOnly, train: PairTable, folds: Array, recipe: Recipe) -> Array:
+    """Return [fold, train-only pair]: would the pair give away a label of that fold?
+
+    It would if the fold holds one of its parents or a copy of it. Where each fold has questions of
+    its own, one shared question is enough.
+    """
+    own, others = (
+        _question_keys(*map(recipe.preparation.cleaned, (table.question1, table.question2)))
+        for table in (train_only.pairs, train)
+    )
+    if train.folds is not None or recipe.settings.fold_grouping != "questions":
+        own, others = (combine_hashes(*np.sort(keys, axis=0))[None] for keys in (own, others))
+    barred = np.array(
+        [np.isin(own, others[:, folds == fold]).any(axis=0) for fold in range(folds.max() + 1)]
+    )
+    barred[folds[train_only.parents], train_only.children] = True
+    return barred
+
+
 def check_own_folds(train: PairTable, source: object) -> int:
-    """Check the user's folds, if any, and return the number of pairs whose copies they part."""
+    """Check the user's folds, if any, and return the number of pairs whose copies they split."""
     if train.folds is None:
         return 0
     count = len(np.unique(train.folds))
@@ -42,13 +62,12 @@ def check_own_folds(train: PairTable, source: object) -> int:
             f"{MOST_FOLDS}."
         )
     pairs = pair_keys(_question_keys(train.question1, train.question2))
-    if parted := count_parted(pairs, train.folds):
-        warn(
-            f"Your folds part the copies of {parted:,} pair(s). A model then learns the answer to "
-            "a held-out pair, and the cross-validated loss is too good. Give a pair's copies, in "
-            "either order, one fold, or leave fold= out of --columns."
+    if split := count_split(pairs, train.folds):
+        inform(
+            f"Your folds put copies of {split:,} pair(s) in different folds, so a model learns the "
+            "answer to a held-out pair. Give a pair's copies, in either order, one fold."
         )
-    return parted
+    return split
 
 
 def require_enough_pairs(train: PairTable, folds: int, source: object) -> None:

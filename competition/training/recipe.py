@@ -10,10 +10,10 @@ from competition.columns.encoder import EncoderFeatures
 from competition.columns.source import ColumnSource
 from competition.columns.text import TextFeatures
 from competition.errors import InputError
-from competition.layers import Layer, flattened, nested
 from competition.models.interface import ModelError
 from competition.models.pretrained.network import Pretrained
 from competition.models.registry import BASE_MODELS
+from competition.nested_settings import SettingsDict, flattened, nested
 from competition.reading.input_files import InputFile
 from competition.runtime.log import warn
 from competition.serving.encoders import AUTO, NONE, warn_if_it_has_seen_quora
@@ -32,7 +32,9 @@ class Recipe:
     facts: Facts
     settings: Settings
     applied_rules: list[dict[str, Any]]  # each one's name, changes and reason
-    changed_settings: Layer  # the user's own, where they make a difference, under dotted names
+    changed_settings: (
+        SettingsDict  # the user's own, where they make a difference, under dotted names
+    )
     vectors: InputFile | None
     seed: int
     starter: ModelParts | None  # if training starts from it
@@ -40,6 +42,14 @@ class Recipe:
     sources: Sequence[ColumnSource]  # not yet fitted
     word_encoder: Pretrained | None  # provides token vectors for the networks
     retriever: Pretrained | None
+
+    @property
+    def word_models(self) -> list[WordModel]:
+        return [source for source in self.sources if isinstance(source, WordModel)]
+
+    @property
+    def other_sources(self) -> list[ColumnSource]:
+        return [source for source in self.sources if not isinstance(source, WordModel)]
 
     @property
     def search_profile(self) -> SearchProfile:
@@ -50,7 +60,7 @@ class Recipe:
 
 
 def settle_recipe(
-    facts: Facts, preset: str, chosen: Layer, vectors: InputFile | None, seed: int
+    facts: Facts, preset: str, chosen: SettingsDict, vectors: InputFile | None, seed: int
 ) -> Recipe:
     """Start from the preset, apply the rules, and lay the user's `chosen` settings over that."""
     if preset not in PRESETS:
@@ -126,7 +136,7 @@ def list_sources(
     return sources
 
 
-def _warn_of_flattering_networks(facts: Facts, settings: Settings, chosen: Layer) -> None:
+def _warn_of_flattering_networks(facts: Facts, settings: Settings, chosen: SettingsDict) -> None:
     if settings.starter and facts.is_quoras:
         warn("The starter's encoder has seen Quora's labels, so it flatters the scores on them.")
     warn_if_it_has_seen_quora(chosen.get("encoder", NONE))

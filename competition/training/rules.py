@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from competition.errors import InputError
-from competition.layers import Layer
 from competition.models.interface import ModelError
+from competition.nested_settings import SettingsDict
 from competition.runtime.log import inform, warn
 from competition.serving.encoders import AUTO, NONE, default_name, going_on_without
 from competition.training.downloads import Downloads
@@ -26,7 +26,7 @@ MANY_GROUPED_QUESTIONS = 2000
 
 
 class Adjustment(NamedTuple):
-    changes: Layer  # under dotted names
+    changes: SettingsDict  # under dotted names
     reason: str
     tell: Callable[[str], None] | None = None  # how the reason is logged, if at all
     overrides_user: bool = False
@@ -36,8 +36,8 @@ class Adjustment(NamedTuple):
 class Draft:
     """The settings so far, under dotted names: `usual` ones, with the user's `chosen` over them."""
 
-    usual: Layer
-    chosen: Layer
+    usual: SettingsDict
+    chosen: SettingsDict
     downloads: Downloads = field(default_factory=Downloads)
 
     def __getitem__(self, name: str) -> Any:
@@ -149,18 +149,18 @@ def many_groups_with_starter(facts: Facts, settings: Draft) -> Adjustment | None
 
 
 def encoder_features(facts: Facts, settings: Draft) -> Adjustment | None:
-    if settings["encoder_features"] != AUTO:
-        return None
     if settings["encoder"] == NONE:
         return Adjustment({"encoder_features": False}, "There is no encoder.")
-    if settings["always_encode"] or settings["encoder"] != AUTO:
+    if settings["encoder_features"] != AUTO:
+        return None
+    if settings["encoder"] != AUTO:
         return Adjustment({"encoder_features": True}, "The settings ask for an encoder.")
     if facts.has_card or _is_small(facts):
         return Adjustment({"encoder_features": True}, "This machine can encode the questions.")
     return Adjustment(
         {"encoder_features": False},
         "Skipping the sentence encoder's features, as a CPU is slow to encode this many questions. "
-        "Set always_encode = true to include them.",
+        "Set encoder_features = true to include them.",
         inform,
     )
 

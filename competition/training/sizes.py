@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from competition.layers import Layer, flattened
+from competition.nested_settings import SettingsDict, flattened
 
 FULL_SIZE = 200_000  # from this many pairs, a preset applies as it is written
 # These are never raised above the preset's value, so that a smaller set never costs more.
@@ -15,7 +15,9 @@ HIGHEST_BOOSTER_RATE = 0.2
 TABLES = tomllib.loads(Path(__file__).with_name("sizes.toml").read_text("utf-8"))
 
 
-def sized(preset: Layer, table: Literal["training_pairs", "file_pairs"], pairs: int) -> Layer:
+def sized(
+    preset: SettingsDict, table: Literal["training_pairs", "file_pairs"], pairs: int
+) -> SettingsDict:
     """Return the table's settings for this many pairs. All names are dotted."""
     by_size = {int(size): flattened(layer) for size, layer in TABLES[table].items()}
     values = {}

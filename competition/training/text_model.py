@@ -1,16 +1,17 @@
 """The stages that turn labelled pairs into a model, in order."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from competition.columns import starter
-from competition.columns.base_models import FittedSource, WordModel
+from competition.columns.base_models import FittedSource
 from competition.columns.catalogue import without
-from competition.columns.source import Sources, note_first_looks, rows_for
+from competition.columns.source import ColumnSource
+from competition.columns.sources import Sources, rows_for
 from competition.models.evaluation.metrics import cross_validated
 from competition.models.interface import Array
 from competition.models.stacking.gate import Gate
 from competition.reading.pairs import PairTable
+from competition.reading.train_only import TrainOnly
 from competition.runtime.compute import Compute
 from competition.serving.model import Model
 from competition.serving.model_files import ModelParts
@@ -24,8 +25,8 @@ from competition.training.stacks import TrainedStack, fit_stack
 
 
 @dataclass(frozen=True)
-class TextInputs:
-    """All that comes before the text stack."""
+class FirstLevel:
+    """The features and the base models, which the text stack learns from."""
 
     dataset: Dataset
     base_models: dict[str, CrossValidated]
@@ -35,38 +36,45 @@ class TextInputs:
 
 @dataclass(frozen=True)
 class TextModel:
-    inputs: TextInputs
+    first_level: FirstLevel
     stack: TrainedStack
 
     @property
     def folds(self) -> Array:
         """The fold of each of the user's pairs."""
-        return self.inputs.dataset.folds[: self.inputs.dataset.labelled_count]
+        return self.first_level.dataset.folds[: self.first_level.dataset.labelled_count]
 
     @property
     def out_of_fold(self) -> dict[str, Array]:
         count = len(self.folds)
-        columns = self.inputs.stack_data.fixed_columns
-        logits = {name: columns[name][:count] for name in self.inputs.base_models}
+        columns = self.first_level.stack_data.fixed_columns
+        logits = {name: columns[name][:count] for name in self.first_level.base_models}
         return logits | {"text_stack": self.stack.out_of_fold}
 
     def model(self, search_profile: SearchProfile, origin: Origin, device: str) -> Model:
-        dataset = self.inputs.dataset
-        sources = self.inputs.sources
+        dataset = self.first_level.dataset
+        sources = self.first_level.sources
+        labels = dataset.labels[: dataset.labelled_count]
         scores = {
-            name: cross_validated(dataset.labels[: len(self.folds)], logits, self.folds)
+            name: cross_validated(labels, logits, self.folds)
             for name, logits in self.out_of_fold.items()
         }
         parts = ModelParts(
-            dataset.preparation, sources, self.stack.stack, search_profile, origin, scores
+            dataset.preparation,
+            sources,
+            self.stack.stack,
+            search_profile,
+            origin,
+            scores,
+            float(labels.mean()),
         )
         return Model(parts, device)
 
     def without_first_fold(self, recipe: Recipe, device: str) -> Model:
         """Return a model that has seen no label of fold 0, for search to be measured with."""
-        dataset = self.inputs.dataset
-        results = self.inputs.base_models
-        sources = self.inputs.sources
+        dataset = self.first_level.dataset
+        results = self.first_level.base_models
+        sources = self.first_level.sources
         listed = [
             replace(source, fits=results[source.name].fits[: recipe.settings.seeds])
             if isinstance(source, FittedSource)
@@ -82,34 +90,40 @@ class TextModel:
         return Model(parts, device)
 
 
-def train_text_model(pairs: PairTable, recipe: Recipe, compute: Compute) -> TextModel:
-    inputs = text_stack_inputs(pairs, recipe, compute)
+def train_text_model(
+    pairs: PairTable, train_only: TrainOnly | None, recipe: Recipe, compute: Compute
+) -> TextModel:
+    first_level = fit_first_level(pairs, train_only, recipe, compute)
     with compute.stage("text stack"):
-        stack = fit_stack(inputs.stack_data, recipe.settings.text_stack, recipe.seed, compute)
-    ruled = inputs.dataset.rule_results.applied(stack.out_of_fold)
-    return TextModel(inputs, stack._replace(out_of_fold=ruled))
+        stack = fit_stack(first_level.stack_data, recipe.settings.text_stack, recipe.seed, compute)
+    ruled = first_level.dataset.rule_results.applied(stack.out_of_fold)
+    return TextModel(first_level, stack._replace(out_of_fold=ruled))
 
 
-def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> TextInputs:
-    """Run the loop of `Sources.columns`, except that each source is fitted as it is asked."""
+def fit_first_level(
+    pairs: PairTable, train_only: TrainOnly | None, recipe: Recipe, compute: Compute
+) -> FirstLevel:
+    """Fit each column source, and collect its out-of-fold columns."""
     with compute.stage("corpus and vectors"):
-        dataset = build_dataset(pairs, recipe, compute)
-
+        dataset = build_dataset(pairs, train_only, recipe, compute)
     trainer = FoldTrainer(dataset, recipe, compute)
     batch = trainer.batch
-    gate = Gate(recipe.settings.shortcut, recipe.settings.gate)
+
     # The word models go first, as their logits tell the gate which pairs the other sources read.
     with compute.stage("word models"):
-        word_models = [source for source in recipe.sources if isinstance(source, WordModel)]
-        note_first_looks(batch, trainer.first_looks(word_models))
+        word_models = trainer.train_word_models(recipe.word_models)
+    by_name: dict[str, ColumnSource] = {model.name: model for model in word_models}
 
-    fitted = []
-    for source in recipe.sources:
-        with nullcontext() if isinstance(source, WordModel) else compute.stage(source.name):
-            ready, columns = source.fit(batch, rows_for(source, batch, gate), trainer)
-        fitted.append(ready)
+    # Then come the hand-crafted features, the encoder and the cross-encoders.
+    gate = Gate(recipe.settings.shortcut, recipe.settings.gate)
+    for source in recipe.other_sources:
+        with compute.stage(source.name):
+            by_name[source.name], columns = source.fit(
+                batch, rows_for(source, batch, gate), trainer
+            )
         batch.found.update(columns)
 
+    fitted = [by_name[source.name] for source in recipe.sources]
     features = [one for source in fitted for one in source.features if one.name in batch.found]
     data = StackData(
         without(features, recipe.settings.drop),
@@ -119,4 +133,4 @@ def text_stack_inputs(pairs: PairTable, recipe: Recipe, compute: Compute) -> Tex
         dataset.labelled_count,
         start_from=starter.LOGIT if recipe.starter else None,
     )
-    return TextInputs(dataset, trainer.results, Sources(fitted, gate, dataset.lexicon), data)
+    return FirstLevel(dataset, trainer.results, Sources(fitted, gate, dataset.lexicon), data)

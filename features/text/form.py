@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from competition.features import bags
 from competition.features.arrays import Array, Columns, both_meanings, keep_items, ratio, row_sums
-from competition.features.text.pairs import TextPairs
+from competition.features.text.pairs import FeatureContext
 
 QUESTION_WORDS = ["what", "which", "how", "why", "who", "when", "where"]
 NEGATIONS = ["not", "n't", "no", "never", "without", "cannot", "nor", "neither"]
@@ -32,7 +32,7 @@ MEANINGS = {
 }
 
 
-def compute(pairs: TextPairs) -> Columns:
+def compute(pairs: FeatureContext) -> Columns:
     corpus = pairs.corpus
     words = bags.words(pairs.corpus)
 

@@ -10,7 +10,7 @@ from rapidfuzz import distance, fuzz, process
 from competition.features import bags
 from competition.features.arrays import Array, Columns
 from competition.features.compiled import threads_for
-from competition.features.text.pairs import TextPairs
+from competition.features.text.pairs import FeatureContext
 
 MAX_CHARACTERS = 512  # the partial ratio is cubic in length
 
@@ -35,7 +35,7 @@ SCORERS: dict[str, dict[str, Any]] = {
 MEANINGS = {name: line for scorers in SCORERS.values() for name, (_, line) in scorers.items()}
 
 
-def compute(pairs: TextPairs) -> Columns:
+def compute(pairs: FeatureContext) -> Columns:
     columns = {}
     workers = threads_for(len(pairs.first))
     for view, scorers in SCORERS.items():

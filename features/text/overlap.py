@@ -1,7 +1,7 @@
 """Overlap: the terms that the questions share, and those that each has alone."""
 
 from competition.features.arrays import Columns, both_meanings, both_sides, ratio
-from competition.features.text.pairs import TextPairs
+from competition.features.text.pairs import FeatureContext
 
 TERMS = {
     "words": "words",
@@ -41,7 +41,7 @@ MEANINGS = {
 }
 
 
-def compute(pairs: TextPairs) -> Columns:
+def compute(pairs: FeatureContext) -> Columns:
     columns = {}
     for view in TERMS:
         sums = pairs.comparisons[view]

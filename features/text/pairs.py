@@ -1,6 +1,5 @@
 """What every text feature family starts from."""
 
-from concurrent.futures import Future
 from functools import cached_property
 
 import numpy as np
@@ -11,17 +10,13 @@ from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
 
 
-class TextPairs:
+class FeatureContext:
     """A corpus's pairs and the training lexicon, with the work that families share."""
 
-    def __init__(self, corpus: Corpus, lexicon: Lexicon | Future[Lexicon]) -> None:
+    def __init__(self, corpus: Corpus, lexicon: Lexicon) -> None:
         self.corpus = corpus
-        self._lexicon = lexicon
+        self.lexicon = lexicon
         self.first, self.second = corpus.first, corpus.second
-
-    @property
-    def lexicon(self) -> Lexicon:
-        return self._lexicon.result() if isinstance(self._lexicon, Future) else self._lexicon
 
     @cached_property
     def uncounted(self) -> Array:

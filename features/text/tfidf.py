@@ -4,7 +4,7 @@ import numpy as np
 
 from competition.features.arrays import Columns, both_meanings, both_sides, ratio
 from competition.features.text.overlap import TERMS
-from competition.features.text.pairs import TextPairs
+from competition.features.text.pairs import FeatureContext
 
 COSINE_VIEWS = ["words", "stems", "bigrams", "trigrams"]
 
@@ -19,7 +19,7 @@ MEANINGS = {
 }
 
 
-def compute(pairs: TextPairs) -> Columns:
+def compute(pairs: FeatureContext) -> Columns:
     columns = {}
     for view in COSINE_VIEWS:
         sums = pairs.comparisons[view]

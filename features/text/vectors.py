@@ -5,7 +5,7 @@ import numpy as np
 from competition.features import bags
 from competition.features.arrays import Array, Columns, both_meanings, both_sides
 from competition.features.compiled import compiled, in_blocks
-from competition.features.text.pairs import TextPairs
+from competition.features.text.pairs import FeatureContext
 
 MAX_WORDS = 128  # matching word by word is quadratic in length
 SIMD = {"reassoc", "contract"}  # all that it takes to vectorise a sum
@@ -31,7 +31,7 @@ MATCHES = {
 MEANINGS = MEANS | both_meanings(MATCHES)
 
 
-def compute(pairs: TextPairs) -> Columns:
+def compute(pairs: FeatureContext) -> Columns:
     bag = bags.words(pairs.corpus)
     vectors = pairs.lexicon.vectors(pairs.corpus)
     means = np.zeros((len(MEANS), len(pairs.first)), np.float32)

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from competition.models.interface import Array, Pairs, Weights
+from competition.models.interface import Array, TokenisedPairs, Weights
 from competition.models.neural.batches import Batch, Batcher
 from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
 from competition.models.neural.layers import align, feed_forward, masked_max, masked_sum
@@ -32,6 +32,8 @@ class Settings(WordNetworkSettings):
 
 
 class DecomposableAttention(Network):
+    """As in the paper, the feed-forward networks F, G and H attend, compare and aggregate."""
+
     def __init__(self, settings: Settings, vectors: Tensor) -> None:
         super().__init__()
         self.settings = settings
@@ -52,9 +54,12 @@ class DecomposableAttention(Network):
         self.h.append(nn.Linear(units, 1))
 
     def forward(self, batch: Batch) -> Tensor:
+        # Attend: score each word of one question against each word of the other.
         (a, a_mask), (b, b_mask), scores = self.attend(batch)
+        # Compare each word with the phrase that it aligns with, and aggregate over the words.
         v1 = self.aggregate(self.compare(a, align(scores, b, b_mask)), a_mask)
         v2 = self.aggregate(self.compare(b, align(scores.mT, a, a_mask)), b_mask)
+        # Classify in both orders, so that it does not matter which question comes first.
         both_orders = torch.stack([torch.cat([v1, v2], dim=1), torch.cat([v2, v1], dim=1)])
         logits: Tensor = self.h(both_orders).mean(dim=0).squeeze(1)
         return logits
@@ -98,7 +103,7 @@ load = partial(scorer, DecomposableAttention)
 
 
 @torch.inference_mode()
-def alignment(settings: Any, fits: list[Weights], vectors: Array, pair: Pairs) -> Array:
+def alignment(settings: Any, fits: list[Weights], vectors: Array, pair: TokenisedPairs) -> Array:
     """How each token of one pair's first question attends to [null, *the second's tokens]."""
     batcher = Batcher(pair, settings.max_tokens, "cpu")
     batch = batcher.gather(*batcher.plan(1)[0])

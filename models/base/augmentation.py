@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from competition.models.interface import Array, Pairs
+from competition.models.interface import Array, TokenisedPairs
 
 MIN_JACCARD = 0.1
 MAX_DRAWS = 50
 
 
-def augment(pairs: Pairs, labels: Array, seed: int) -> tuple[Pairs, Array]:
+def augment(pairs: TokenisedPairs, labels: Array, seed: int) -> tuple[TokenisedPairs, Array]:
     """Double the set: half look-alike negatives, a quarter each self pairs and reversals."""
     rng = np.random.default_rng(seed)
     quarter = len(pairs) // 4
@@ -25,7 +25,7 @@ def augment(pairs: Pairs, labels: Array, seed: int) -> tuple[Pairs, Array]:
     return doubled, np.concatenate([labels, new_labels])
 
 
-def _random_negatives(pairs: Pairs, count: int, rng: np.random.Generator) -> Array:
+def _random_negatives(pairs: TokenisedPairs, count: int, rng: np.random.Generator) -> Array:
     """Questions from different rows that share some words. Fewer, if such pairs are scarce."""
     bags = sparse.csr_array(
         (np.ones(len(pairs.tokens), bool), pairs.tokens, pairs.offsets), copy=True

@@ -9,15 +9,9 @@ from torch import Tensor, nn
 
 from competition.models.neural.batches import Batch
 from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
-from competition.models.neural.layers import (
-    Recurrent,
-    align,
-    feed_forward,
-    masked_max,
-    masked_sum,
-    reverse,
-)
+from competition.models.neural.layers import align, feed_forward, masked_max, masked_sum
 from competition.models.neural.network import Network
+from competition.models.neural.recurrent import Recurrent, reverse
 from competition.models.neural.scoring import scorer
 from competition.models.neural.training import train
 

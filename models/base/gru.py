@@ -8,11 +8,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from competition.models.base.augmentation import augment
-from competition.models.interface import Array, Context, Fitted, Pairs
+from competition.models.interface import Array, Context, Fitted, TokenisedPairs
 from competition.models.neural.batches import Batch
 from competition.models.neural.embedding import WordEmbedding, WordNetworkSettings
-from competition.models.neural.layers import Recurrent, gru_states, masked_max
+from competition.models.neural.layers import masked_max
 from competition.models.neural.network import Network
+from competition.models.neural.recurrent import Recurrent, recurrent_states
 from competition.models.neural.scoring import scorer
 from competition.models.neural.training import train
 
@@ -35,6 +36,8 @@ class Settings(WordNetworkSettings):
 
 
 class SiameseGRU(Network):
+    """Embed the words, encode each question with the same GRU, and compare the two vectors."""
+
     def __init__(self, settings: Settings, vectors: Tensor) -> None:
         super().__init__()
         self.settings = settings
@@ -47,21 +50,14 @@ class SiameseGRU(Network):
         self.head = head(settings, self.encoder.width)
 
     def forward(self, batch: Batch) -> Tensor:
-        a, b = self.read(batch)  # each direction's states, [batch, length, units]
-        u, v = self.pool(a, batch.a.mask), self.pool(b, batch.b.mask)  # [batch, units]
+        # One encoder reads both questions: each direction's states are [batch, length, units].
+        a, b = recurrent_states(self.embedding, self.encoder, batch)
+        # Each question becomes one vector, [batch, units].
+        u, v = self.pool(a, batch.a.mask), self.pool(b, batch.b.mask)
+        # The head compares the two, in the pair's own order.
         swapped = batch.swapped[:, None]
         logits: Tensor = self.head(v.where(swapped, u), u.where(swapped, v))
         return logits
-
-    def read(self, batch: Batch) -> list[list[Tensor]]:
-        cell, *backwards = self.encoder.cells
-        if batch.by_word and isinstance(cell, nn.GRU) and not backwards:
-            sides = self.embedding.projected(
-                batch, *map(cell.get_parameter, ("weight_ih_l0", "bias_ih_l0"))
-            )
-            return [[gru_states(cell, side)] for side in sides]
-        a, b = self.embedding(batch)  # [batch, length, width]
-        return [self.encoder(a, batch.a.mask), self.encoder(b, batch.b.mask)]
 
     def pool(self, directions: list[Tensor], mask: Tensor) -> Tensor:
         if self.settings.pooling == "max":
@@ -123,7 +119,7 @@ class SimilarityHead(nn.Module):
         return torch.cat([self.layers(order) for order in orders], dim=1).mean(dim=1)
 
 
-def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
+def fit(settings: Settings, pairs: TokenisedPairs, labels: Array, context: Context) -> Fitted:
     if settings.augment:
         pairs, labels = augment(pairs, labels, context.seed)
     return train(SiameseGRU, settings, pairs, labels, context)

@@ -11,9 +11,9 @@ from competition.models.interface import (
     Array,
     Context,
     Fitted,
-    Pairs,
     Scorer,
     StrictSettings,
+    TokenisedPairs,
     Weights,
 )
 
@@ -31,7 +31,7 @@ class Settings(StrictSettings):
     substitutions: bool = True  # a third bag: pairs of stems, one from each question only
 
 
-def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
+def fit(settings: Settings, pairs: TokenisedPairs, labels: Array, context: Context) -> Fitted:
     from sklearn.linear_model import LogisticRegression  # scoring does without it
 
     bags = _bags(pairs, settings)
@@ -59,7 +59,7 @@ def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -
         coefficients[rows[weights["buckets"]], column] = weights["coefficients"]
     intercepts = np.concatenate([weights["intercept"] for weights in fits])
 
-    def score(pairs: Pairs) -> Array:
+    def score(pairs: TokenisedPairs) -> Array:
         bags = _bags(pairs, settings)
         compact = sparse.csr_matrix(
             (bags.data, rows[bags.indices], bags.indptr), (len(pairs), len(coefficients))
@@ -74,7 +74,7 @@ def search_space(trial: "Trial") -> None:
     trial.suggest_categorical("substitutions", [False, True])
 
 
-def _bags(pairs: Pairs, settings: Settings) -> sparse.csr_matrix:
+def _bags(pairs: TokenisedPairs, settings: Settings) -> sparse.csr_matrix:
     buckets, values, offsets = _hashed_terms(
         pairs.word_stems, pairs.tokens, pairs.offsets, pairs.first, pairs.second,
         settings.substitutions,

@@ -11,7 +11,7 @@ from scipy.special import logit
 from torch import Tensor, nn
 
 from competition.models.base import ngram
-from competition.models.interface import Array, Context, Fitted, Pairs, Scorer, Weights
+from competition.models.interface import Array, Context, Fitted, Scorer, TokenisedPairs, Weights
 from competition.models.neural.batches import Batch, Side
 from competition.models.neural.isolation import building
 from competition.models.neural.layers import masked_sum
@@ -129,7 +129,7 @@ class PairClassifier(Network):
         return logits
 
 
-def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fitted:
+def fit(settings: Settings, pairs: TokenisedPairs, labels: Array, context: Context) -> Fitted:
     if 0 < settings.most_pairs < len(labels):
         rows = _training_rows(settings, pairs, labels, context)
         pairs = pairs.take(rows)
@@ -154,7 +154,9 @@ def fit(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Fi
     return fitted._replace(weights=backbone.halved(fitted.weights) | description)
 
 
-def _training_rows(settings: Settings, pairs: Pairs, labels: Array, context: Context) -> Array:
+def _training_rows(
+    settings: Settings, pairs: TokenisedPairs, labels: Array, context: Context
+) -> Array:
     """Choose `most_pairs` of the given rows at random, with the uncertain ones first if asked."""
     rows = np.random.default_rng(context.seed).permutation(len(labels))
     halves = np.array_split(rows, 2)
@@ -190,7 +192,7 @@ def search_space(trial: "Trial") -> None:
     trial.suggest_int("epochs", 1, 4)
 
 
-def _in_word_pieces(pairs: Pairs, tokenizer: Any, settings: Settings) -> Pairs:
+def _in_word_pieces(pairs: TokenisedPairs, tokenizer: Any, settings: Settings) -> TokenisedPairs:
     """The same pairs with the backbone's token ids, which need no word table."""
     used, questions = np.unique([pairs.first, pairs.second], return_inverse=True)
     texts = pairs.texts.take(used)

@@ -8,6 +8,7 @@ from scipy.special import expit
 from competition.models.interface import Array
 
 CLIP = 1e-6  # one confident mistake must not cost an infinite loss
+RARE = 0.1  # under this rate of duplicates, accuracy says little
 
 
 def probability(logits: Array) -> Array:
@@ -30,15 +31,24 @@ def loss_change(labels: Array, old: Array, new: Array) -> tuple[float, float]:
 
 
 def measure(labels: Array, logits: Array) -> dict[str, float | None]:
-    """Log loss, accuracy and F1 at a probability of 0.5, and AUC where both classes occur."""
-    from sklearn.metrics import f1_score, roc_auc_score  # scoring does without it
+    """Accuracy and F1 are at a probability of 0.5. The last two need both classes."""
+    from sklearn import metrics  # scoring does without it
 
+    has_both = 0 < labels.sum() < len(labels)
     return {
         "log_loss": log_loss(labels, logits),
         "accuracy": float(((logits > 0) == labels).mean()),
-        "f1": float(f1_score(labels, logits > 0, zero_division=0)),
-        "auc": float(roc_auc_score(labels, logits)) if 0 < labels.sum() < len(labels) else None,
+        "f1": float(metrics.f1_score(labels, logits > 0, zero_division=0)),
+        "auc": float(metrics.roc_auc_score(labels, logits)) if has_both else None,
+        "average_precision": float(metrics.average_precision_score(labels, logits))
+        if has_both
+        else None,
     }
+
+
+def second_measure(labels: Array) -> str:
+    """Name the measure that a table shows beside the log loss."""
+    return "average_precision" if labels.sum() < RARE * len(labels) else "accuracy"
 
 
 def cross_validated(labels: Array, logits: Array, folds: Array) -> dict[str, Any]:

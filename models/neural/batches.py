@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from competition.models.interface import Array, Pairs
+from competition.models.interface import Array, TokenisedPairs
 
 PAIRS_THAT_REPEAT_WORDS = 5000
 
@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 class Batcher:
     """Holds all pairs on the device, so that no batch needs a copy from the host."""
 
-    def __init__(self, pairs: Pairs, max_tokens: int, device: str) -> None:
+    def __init__(self, pairs: TokenisedPairs, max_tokens: int, device: str) -> None:
         def on_device(array: Array) -> Tensor:
             return torch.tensor(array, device=device)
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from competition.models.interface import Array, Pairs, Scorer, Weights
+from competition.models.interface import Array, Scorer, TokenisedPairs, Weights
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import building
@@ -60,7 +60,7 @@ def scorer(
         network.requires_grad_(device == "cpu")
 
     @torch.no_grad()
-    def score(pairs: Pairs) -> Array:
+    def score(pairs: TokenisedPairs) -> Array:
         with explain_memory():
             batcher = Batcher(pairs, settings.max_tokens, device)
             (logits,) = hardware.with_half_precision(

@@ -10,7 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from competition.models.interface import Array, Checkpoint, Context, Fitted, ModelError, Pairs
+from competition.models.interface import (
+    Array,
+    Checkpoint,
+    Context,
+    Fitted,
+    ModelError,
+    TokenisedPairs,
+)
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import OwnDropout, building, seeded_generator
@@ -25,7 +32,11 @@ OVERFLOWS_IN_A_ROW = 20  # the loss scaler skips such steps, so fewer are no div
 
 
 def train(
-    build: Builder, settings: TrainingSettings, pairs: Pairs, labels: Array, context: Context
+    build: Builder,
+    settings: TrainingSettings,
+    pairs: TokenisedPairs,
+    labels: Array,
+    context: Context,
 ) -> Fitted:
     """Train for a fixed number of steps. Nothing stops early, so no held-out label can leak."""
     # The caller may have turned gradients off.
@@ -39,7 +50,11 @@ def train(
 
 
 def _train(
-    build: Builder, settings: TrainingSettings, pairs: Pairs, labels: Array, context: Context
+    build: Builder,
+    settings: TrainingSettings,
+    pairs: TokenisedPairs,
+    labels: Array,
+    context: Context,
 ) -> Fitted:
     device = context.device
     checkpoint = context.checkpoint
@@ -123,7 +138,7 @@ def _train(
 
 @torch.no_grad()
 def _log_loss(
-    network: Network, pairs: Pairs, labels: Array, settings: TrainingSettings, device: str
+    network: Network, pairs: TokenisedPairs, labels: Array, settings: TrainingSettings, device: str
 ) -> Tensor:
     (logits,) = logits_of([network.eval()], Batcher(pairs, settings.max_tokens, device))
     network.train()

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy import sparse
 from torch import Tensor, nn
 
-from competition.models.interface import Array, Context, Pairs, Weights
+from competition.models.interface import Array, Context, TokenisedPairs, Weights
 from competition.models.neural.batches import Batch
 from competition.models.neural.network import Network, TrainingSettings
 from competition.models.neural.training import train
@@ -61,7 +61,9 @@ def tune(
     centres = sparse.csr_array((np.ones(len(rows), np.float32), (groups, rows))) @ context.vectors
     centres /= np.linalg.norm(centres, axis=1, keepdims=True)
     no_words = np.empty(0, np.int64)
-    alone = Pairs(texts, *encoder.tokens(texts), no_words, no_words, no_words, no_words, rows, rows)
+    alone = TokenisedPairs(
+        texts, *encoder.tokens(texts), no_words, no_words, no_words, no_words, rows, rows
+    )
     backbone.use_plain_attention(encoder.network)
     network = NearestCentre(encoder.network, encoder.pooling, centres)
     trained = train(lambda *_: network, settings, alone, groups, context).weights

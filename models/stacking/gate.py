@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy import sparse
 from scipy.special import logit
 
-from competition.models.interface import Array, Pairs, StrictSettings
+from competition.models.interface import Array, StrictSettings, TokenisedPairs
 
 Cutoff = Literal["none", "shortcut", "gate"]  # the setting that limits a source's pairs
 TOKENS_AT_ONCE = 5_000_000
@@ -37,7 +37,7 @@ class Gate:
     settings: GateSettings = field(default_factory=GateSettings)
     is_shut: bool = False  # the slowest sources then read nothing
 
-    def rows(self, cutoff: Cutoff, first_look: Array, pairs: Pairs) -> Array:
+    def rows(self, cutoff: Cutoff, first_look: Array, pairs: TokenisedPairs) -> Array:
         """Return a mask of the pairs that a source with this cut-off reads."""
         if cutoff == "none" or (cutoff == "gate" and self.is_shut):
             return np.full(len(pairs), cutoff == "none")
@@ -54,7 +54,7 @@ class Gate:
         return np.asarray((uncertain & (in_range | (overlap < limits.few_shared))) | look_alike)
 
 
-def word_overlap(pairs: Pairs) -> Array:
+def word_overlap(pairs: TokenisedPairs) -> Array:
     """Return the IDF-weighted Jaccard similarity of each pair's tokens."""
     shape = len(pairs.offsets) - 1, len(pairs.word_idf)
     present = np.ones(len(pairs.tokens), bool)

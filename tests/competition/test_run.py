@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from competition.columns.catalogue import fixed_features
 from competition.columns.text import TextFeatures
 from competition.kaggle import prior
-from competition.layers import flattened
+from competition.nested_settings import flattened
 from competition.reading.input_files import InputFile
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs

@@ -1,13 +1,14 @@
 """What `tune` writes: `best.toml` for `--config`, and each study's trials for the report."""
 
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 import tomli_w
 
-from competition.layers import Layer, flattened, nested
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import BOOSTERS
+from competition.nested_settings import SettingsDict, flattened, nested
 from competition.runtime.files import atomic_write
 from competition.runtime.folders import keep_copy, locked, require_free
 from competition.settings import read_config
@@ -16,11 +17,11 @@ COLUMNS = ["trial", "state", "log_loss"]
 FOUND_BY_TUNE = "# Found by tune:"  # the first line of best.toml lists those settings
 
 
-def read_best(out: Path) -> Layer:
+def read_best(out: Path) -> SettingsDict:
     return read_config(out / "best.toml") if (out / "best.toml").exists() else {}
 
 
-def write_best(out: Path, config: Layer, section: str, winner: Layer) -> None:
+def write_best(out: Path, config: SettingsDict, section: str, winner: SettingsDict) -> None:
     """Write other sections' earlier winners, then the study's `--config`, then this winner."""
     path = out / "best.toml"
     with locked(out / ".qqp-best.lock"), atomic_write(path) as draft:
@@ -28,7 +29,7 @@ def write_best(out: Path, config: Layer, section: str, winner: Layer) -> None:
         text = path.read_text("utf-8-sig") if path.exists() else ""
         heading = text.partition("\n")[0] + "\n" if text.startswith(FOUND_BY_TUNE) else ""
         # Comments and layout would not survive, so a file that someone has written is kept.
-        if text.removeprefix(heading) != tomli_w.dumps(earlier):
+        if text.removeprefix(heading) != tomli_w.dumps(tomllib.loads(text)):
             keep_copy(path)
 
         values = flattened(earlier)
@@ -57,15 +58,3 @@ def require_history_room(out: Path, study: str) -> None:
 def write_history(out: Path, study: str, trials: list[tuple[int, str, float | None]]) -> None:
     with atomic_write(out / "tuning" / f"{study}.csv") as draft:
         pd.DataFrame(trials, columns=COLUMNS).to_csv(draft, index=False)
-
-
-def read_histories(out: Path) -> dict[str, pd.DataFrame]:
-    """Each study's, by name. A table that someone has spoiled must not fail a run."""
-    histories = {}
-    for path in sorted((out / "tuning").glob("*.csv")):
-        try:
-            types = {"trial": int, "state": str, "log_loss": float}
-            histories[path.stem] = pd.read_csv(path, usecols=list(types)).astype(types)
-        except ValueError:
-            continue
-    return histories

@@ -11,10 +11,9 @@ import numpy as np
 from optuna import Trial
 
 from competition.columns.base_models import FittedSource
-from competition.errors import InputError
+from competition.experiments.stack_inputs import stack_data
 from competition.features.arrays import Array
-from competition.inputs import Inputs
-from competition.kaggle.final_stack import final_stack_inputs
+from competition.inputs import RunInputs
 from competition.models.evaluation.metrics import row_losses
 from competition.models.interface import StrictSettings
 from competition.models.neural.network import TrainingSettings
@@ -23,12 +22,11 @@ from competition.models.stacking.boosters import BOOSTERS, MOST_ROUNDS
 from competition.models.stacking.stack import assemble
 from competition.runtime.compute import Compute
 from competition.runtime.digests import digest
-from competition.training.booster_fit import StackData, fit_booster
+from competition.training.booster_fit import fit_booster
 from competition.training.cross_validation import fold_data, fold_jobs
 from competition.training.dataset import build_dataset
 from competition.training.fold_fit import FoldData, fit_fold
 from competition.training.recipe import Recipe
-from competition.training.text_model import text_stack_inputs, train_text_model
 
 EARLY_SHARES = (1 / 9, 1 / 3)
 ROWS_WORTH_EARLY_TRIES = 30_000
@@ -50,10 +48,10 @@ class Target:
     early_losses: Callable[[Any], Iterator[float]] = lambda settings: iter(())
 
 
-def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
+def base_model_target(name: str, inputs: RunInputs, compute: Compute) -> Target:
     recipe = inputs.recipe
     with compute.stage("corpus and vectors"):
-        dataset = build_dataset(inputs.train, recipe, compute)
+        dataset = build_dataset(inputs.train, inputs.train_only, recipe, compute)
     (model,) = (one for one in recipe.sources if isinstance(one, FittedSource) and one.name == name)
     every_row = fold_data(dataset, model)
 
@@ -82,19 +80,20 @@ def base_model_target(name: str, inputs: Inputs, compute: Compute) -> Target:
                 yield from (float(fold.mean()) for fold in losses(sample(part), 1, settings))
 
     data = sample(1)
+    data_key = digest(vars(data.pairs), data.vectors, data.labels, data.folds, data.trainable)
     return Target(
         section=name,
-        settings=getattr(recipe.settings, name),
+        settings=model.settings,
         search_space=BASE_MODELS[name].module.search_space,
         fold_losses=partial(losses, data, len(data.fold_numbers)),
         folds=len(data.fold_numbers),
-        data_key=digest(vars(data.pairs), data.vectors, data.labels, data.folds, data.trainable),
+        data_key=data_key if data.barred is None else digest(data_key, data.barred),
         backbone=digest(data.backbone) if data.backbone else "",
         early_losses=early_losses,
     )
 
 
-def booster_target(name: str, stack: str, inputs: Inputs, compute: Compute) -> Target:
+def booster_target(name: str, stack: str, inputs: RunInputs, compute: Compute) -> Target:
     recipe = inputs.recipe
     folds = inputs.recipe.settings.folds
     data = stack_data(stack, inputs, compute)
@@ -120,19 +119,6 @@ def booster_target(name: str, stack: str, inputs: Inputs, compute: Compute) -> T
     most_rounds = max(settings.rounds, int(min(allowed, MOST_ROUNDS)))
     space = partial(BOOSTERS[name].search_space, most_rounds=most_rounds)
     return Target(f"{stack}.{name}", settings, space, fold_losses, folds, key)
-
-
-def stack_data(stack: str, inputs: Inputs, compute: Compute) -> StackData:
-    """Run the pipeline's stages up to this stack."""
-    train = inputs.train
-    test = inputs.test
-    recipe = inputs.recipe
-    if stack == "text_stack":
-        return text_stack_inputs(train, recipe, compute).stack_data
-    if test is None:
-        raise InputError("The final stack needs test pairs. Pass --test, or --stack text.")
-    text = train_text_model(train, recipe, compute)
-    return final_stack_inputs(inputs, test, text, compute).stack_data
 
 
 def _tuning_rows(recipe: Recipe, labels: Array, part: float = 1) -> Array:

@@ -27,6 +27,8 @@ from competition.inputs import open_run
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import BOOSTERS
 from competition.options import Options
+from competition.outputs.leaks import leak_warnings
+from competition.outputs.outcome import input_leaks
 from competition.runtime.files import require_writable
 from competition.runtime.log import inform
 from competition.settings import chosen_settings
@@ -78,6 +80,8 @@ def tune_model(
         is_sampled = options.rows or inputs.recipe.settings.tune_share <= FAR_FEWER_ROWS
         table = _trials_table(study)
         table.attrs.update(judge_study(study, target, out / "best.toml", bool(is_sampled)))
+        if leaks := leak_warnings(input_leaks(inputs), "this study"):
+            table.attrs.update(is_clear=False, verdict="\n".join([*leaks, "So no gain is clear."]))
         return table
 
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 from scipy.special import logit
 
 from competition import Index, Model
-from competition.models.base.transformer import CrossEncoder
+from competition.models.base.transformer import PairClassifier
 from competition.models.pretrained.encoder import Encoder
 from competition.serving import bulk
 from competition.training import dataset
@@ -25,9 +25,11 @@ def costly(encoder, averaged=False):
         f"shortcut = {MARGIN}",
         f"encoder = {encoder!r}",
         f"models = {[*QUICK, 'transformer']}",
-        "transformer_folds = 2",
-        f"average_transformers = {str(averaged).lower()}",
-        f"transformer = {{ backbone = {encoder!r}, epochs = 1, both_orders = false }}",
+        f"transformer.average = {str(averaged).lower()}",
+        f"transformer.backbone = {encoder!r}",
+        "transformer.folds = 2",
+        "transformer.epochs = 1",
+        "transformer.both_orders = false",
     ]
 
 
@@ -151,9 +153,9 @@ def test_predict_matches_its_run_behind_a_gate_and_search_reads_few_pairs(
     assert alone == pytest.approx(pd.read_parquet(in_run)["text_stack"].tolist(), abs=1e-5)
 
     index, read = Index.build([pair[0] for pair in PAIRS], model=model), []
-    forward = CrossEncoder.forward
+    forward = PairClassifier.forward
     monkeypatch.setattr(
-        CrossEncoder,
+        PairClassifier,
         "forward",
         lambda *given: read.append(len(given[1].swapped)) or forward(*given),
     )
@@ -177,8 +179,8 @@ def test_a_lazy_model_builds_no_transformer_for_plain_pairs(
         logit(in_run["transformer"]), logit(in_run[QUICK]).mean(axis=1), atol=1e-5
     )
     plain = np.flatnonzero(is_plain)[0]
-    built, build = [], CrossEncoder.__init__
-    monkeypatch.setattr(CrossEncoder, "__init__", lambda *given: built.append(1) or build(*given))
+    built, build = [], PairClassifier.__init__
+    monkeypatch.setattr(PairClassifier, "__init__", lambda *given: built.append(1) or build(*given))
     model = Model.load(tmp_path / "out/model", lazy=True)
     assert model.predict([PAIRS[plain]]) == pytest.approx(in_run["text_stack"][plain], abs=1e-5)
     assert not built

@@ -44,8 +44,7 @@ def test_the_docs_new_source_takes_one_module_and_two_lines(tmp_path, monkeypatc
 def test_a_second_cross_encoder_is_a_section_of_the_config(tmp_path, tiny_encoder, tiny_entailment):
     config = CONFIG | {
         "models": ["ngram", "transformer"],
-        "average_transformers": False,
-        "transformer": {"backbone": tiny_encoder, "epochs": 1},
+        "transformer": {"backbone": tiny_encoder, "epochs": 1, "average": False},
         "cross_encoders": {
             "second": {"backbone": tiny_entailment, "folds": 3, "average": False, "most_pairs": 30}
         },

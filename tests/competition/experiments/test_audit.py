@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from competition import run
-from competition.experiments import audit
-from competition.experiments.report.marks import marked
+from competition.outputs import audit
+from competition.outputs.report.marks import marked
 from competition.reading.pairs import PairTable
 from tests.support import SAMPLE, TINY, browser_at, run_options
 

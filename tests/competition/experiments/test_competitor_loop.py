@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 from competition import DuplicateClassifier, InputError, pair_features, run
-from competition.layers import flattened
+from competition.nested_settings import flattened
 from competition.settings import PRESETS, build_settings
 from competition.training.sizes import WORK_SETTINGS
 from tests.support import (

@@ -16,7 +16,7 @@ from numba.core.dispatcher import Dispatcher
 
 import competition
 from competition import train
-from competition.columns.source import Chunk, score_chunk
+from competition.columns.jobs import Chunk, score_chunk
 from competition.runtime import code_digests, digests, imported
 from competition.runtime.jobs import Work
 from competition.runtime.workers import Processes

@@ -76,7 +76,7 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_outputs(qqp, rerun, finishe
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("competition.experiments.outputs.render_report", full)
+    monkeypatch.setattr("competition.outputs.writing.render_report", full)
     assert "the disk is full" in qqp(*run_options(rerun, test_prior=0.1), status=2).err
     assert contents(rerun / "out") == contents(finished / "out")
 

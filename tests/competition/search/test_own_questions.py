@@ -105,7 +105,7 @@ def test_the_default_encoder_is_on_where_affordable_and_missed_aloud(
     assert "encoder_cosine" in inputs()
     monkeypatch.setattr(rules, "FEW_QUESTIONS", 100)
     assert "encoder_cosine" not in inputs()
-    assert "encoder_cosine" in inputs(always_encode=True)
+    assert "encoder_cosine" in inputs(encoder_features=True)
 
 
 def test_an_encoder_that_has_seen_quora_is_warned_of(settings, tiny_encoder, tmp_path, caplog):

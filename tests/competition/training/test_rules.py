@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from competition.layers import flattened
+from competition.nested_settings import flattened
 from competition.serving.encoders import ENGLISH
 from competition.settings import PRESETS
 from tests.support import recipe_for, sized_settings

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from competition.experiments.comparison import Change
+from competition.models.evaluation.change import Change
 from competition.models.evaluation.metrics import cross_validated
 from competition.models.interface import Array
+from competition.reading.label_check import IDS_ONLY, holds_only_ids
+from competition.reading.pairs import PairTable
 from competition.training.text_model import TextModel
 
 NAMES = {"constant": "always guessing the share of duplicates", "starter": "the untrained starter"}
@@ -21,18 +23,19 @@ class Judgement(NamedTuple):
 
 def baseline_logits(text: TextModel, labels: Array) -> dict[str, Array]:
     """The constant is out of fold like the models: each fold gets the other folds' share."""
-    data = text.inputs.stack_data
+    data = text.first_level.stack_data
     folds = text.folds
     others = len(labels) - np.bincount(folds)
     shares = (labels.sum() - np.bincount(folds, labels)) / others
     logits = {"constant": logit(shares)[folds]}
     if data.start_from:
         start = data.fixed_columns[data.start_from][: len(labels)]
-        logits["starter"] = text.inputs.dataset.rule_results.applied(start)
+        logits["starter"] = text.first_level.dataset.rule_results.applied(start)
     return logits
 
 
-def judged(text: TextModel, labels: Array) -> Judgement:
+def judged(text: TextModel, train: PairTable) -> Judgement:
+    labels = train.labels
     logits = baseline_logits(text, labels)
     scores = {name: cross_validated(labels, one, text.folds) for name, one in logits.items()}
     changes = {
@@ -50,6 +53,8 @@ def judged(text: TextModel, labels: Array) -> Judgement:
             for name, change in changes.items()
         )
         verdict = f"The model is {', and '.join(parts)}."
-    if unbeaten:
+    if unbeaten and holds_only_ids(train):
+        verdict += f" Do not rely on it. {IDS_ONLY}"
+    elif unbeaten:
         verdict += " Do not rely on it yet: check the labels in mistakes.csv, or label more pairs."
     return Judgement(scores, verdict, beats_all=not unbeaten)

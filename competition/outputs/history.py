@@ -12,11 +12,14 @@ from scipy.special import logit
 
 from competition.errors import InputError
 from competition.models.interface import Array
+from competition.outputs.leaks import Leaks, leak_warnings
+from competition.outputs.repair import repair_if_idle
 from competition.runtime.folders import commit_stamp, read_committed
 from competition.runtime.log import warn
 
 SHIFTS, SLICES = "prior_shifts.npy", "slices.parquet"
 CONFIG, COMMAND = "config.toml", "command.txt"
+STARTER = "starter"
 # What a run's folder may lack: runs of earlier releases have none of these.
 OPTIONAL_PARTS = {
     "report": "report.html",
@@ -44,6 +47,16 @@ class PastRun:
     def lacks(self) -> list[str]:
         return [part for part, file in OPTIONAL_PARTS.items() if not (self.folder / file).exists()]
 
+    @property
+    def leak_warnings(self) -> list[str]:
+        return leak_warnings(Leaks.recorded_in(self.metrics), self.name)
+
+    @property
+    def folds(self) -> tuple[int, str]:
+        """Their number and their kind."""
+        metrics = self.metrics
+        return metrics["settings"]["folds"], metrics.get("fold_grouping", "rows")
+
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         try:
             return pd.read_parquet(self.folder / name, columns=columns)
@@ -67,6 +80,7 @@ class PastRun:
 
 def all_runs(out: Path) -> list[PastRun]:
     """Return the runs in the `history/` of this folder, oldest first."""
+    repair_if_idle(out)
     found = [_read_run(path.parent) for path in (out / "history").glob("*/metrics.json")]
     runs = [run for run in found if run and "time" in run.metrics]
     return sorted(runs, key=lambda run: str(run.metrics["time"]))
@@ -74,6 +88,7 @@ def all_runs(out: Path) -> list[PastRun]:
 
 def find_run(out: Path, given: str | Path) -> PastRun:
     """Take a run's name in the `history/` of `out`, or any run's folder."""
+    repair_if_idle(out)
     run = _read_run(out / "history" / given) or _read_run(Path(given))
     if run is None:
         latest = ", ".join(one.name for one in all_runs(out)[-10:]) or "none"
@@ -94,16 +109,6 @@ def _read_run(folder: Path) -> PastRun | None:
     is_in_history = folder.resolve().parent.name == "history"
     name = folder.resolve().name if is_in_history else metrics.get("name", folder.name)
     return PastRun(folder, metrics, name) if is_ours else None
-
-
-def require_same(runs: list[PastRun], role: str) -> None:
-    for run in runs[1:]:
-        if run.metrics["inputs"][role] != runs[0].metrics["inputs"][role]:
-            kind = "training" if role == "train" else role
-            raise InputError(
-                f"{runs[0].name} and {run.name} have different {kind} rows, so their "
-                "predictions do not line up."
-            )
 
 
 def read_importance(
@@ -135,7 +140,16 @@ def read_importance(
 
 def model_of_run(out: Path, given: str | None) -> str | None:
     """If `--model` names a run, return the folder of that run's model. Else return it as it is."""
-    if given is None or given == "starter" or read_committed(Path(given), "model.json") is not None:
+    repair_if_idle(out)
+    if given is None:
+        return None
+    named = None if Path(given).name != given else _read_run(out / "history" / given)
+    if given == STARTER or read_committed(Path(given), "model.json") is not None:
+        if named:
+            raise InputError(
+                f"--model {given} could also mean the run in {named.folder}. To use that run, pass "
+                "its folder. Otherwise rename that folder."
+            )
         return given
     if not (_read_run(out / "history" / given) or _read_run(Path(given))):
         return given
@@ -148,7 +162,5 @@ def model_of_run(out: Path, given: str | None) -> str | None:
             is_own or scores.get("log_loss") == run.metrics["models"]["text_stack"]["log_loss"]
         ):
             return str(folder)
-    remedy = f"Run the command in {run.folder / COMMAND}" if "config" not in run.lacks else "Run it"
-    raise InputError(
-        f"{run.name} has no model, as only a named run keeps one. {remedy} again with --name."
-    )
+    remedy = f"Make it again with: qqp repeat {run.folder} --name NAME"
+    raise InputError(f"{run.name} has no model, as only a named run keeps one. {remedy}")

@@ -4,7 +4,7 @@ import csv
 from datetime import datetime
 from pathlib import Path
 
-from competition.experiments.outcome import Outcome
+from competition.outputs.outcome import Outcome
 from competition.runtime.files import as_spreadsheet_text
 
 

@@ -3,24 +3,23 @@
 import os
 import platform
 from contextlib import suppress
-from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
 import numpy as np
 
-from competition.columns.base_models import CrossEncoder
 from competition.columns.descriptions import describe
 from competition.columns.encoder import EncoderFeatures
-from competition.experiments.outcome import Outcome
 from competition.options import Options
+from competition.outputs.outcome import Outcome
 from competition.reading.extra import in_twos
 from competition.reading.layout import parse_columns
-from competition.reading.vector_sources import TRAIN
+from competition.reading.train_only import listed_tables
+from competition.reading.vector_sources import TRAIN, is_path
 from competition.runtime.code_digests import version_digest
 from competition.runtime.compute import Compute
 from competition.runtime.digests import digest
-from competition.serving.origin import training_digest
+from competition.runtime.scratch import is_scratch
 
 LIBRARIES = """
     numpy numba pyarrow rapidfuzz pystemmer scikit-learn torch transformers lightgbm xgboost
@@ -29,10 +28,9 @@ LIBRARIES = """
 
 def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
     train = outcome.inputs.train
-    test = outcome.inputs.test
-    extra = outcome.inputs.extra
+    leaks = outcome.leaks
     recipe = outcome.inputs.recipe
-    dataset = outcome.text.inputs.dataset
+    dataset = outcome.text.first_level.dataset
     versions = {"python": platform.python_version(), "code": version_digest()}
     for library in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):  # some have builds under other names
@@ -40,11 +38,6 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
     encoder = next(
         (one.network for one in recipe.sources if isinstance(one, EncoderFeatures)), None
     )
-    backbones = {
-        one.name: one.backbone.weights
-        for one in recipe.sources
-        if isinstance(one, CrossEncoder) and one.backbone
-    }
     search = outcome.search_profile
     correction = outcome.submission and outcome.submission.correction
     return {
@@ -73,8 +66,11 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
             "reason": correction.reason,
         },
         "shifts": outcome.submission.drift if outcome.submission else {},
-        "likely_leaks": outcome.submission.likely_leaks if outcome.submission else [],
-        "parted_copies": outcome.inputs.parted_copies,
+        "likely_leaks": list(dict.fromkeys([*leaks.drifting, *leaks.too_good])),
+        "too_good": leaks.too_good,
+        "parted_copies": leaks.split_copies,
+        "pseudo_labelled": leaks.pseudo_labelled,
+        "scored_test_pairs": len(outcome.scored_test_rows),
         "data_options": _data_options(outcome.inputs.options, has_vectors=bool(recipe.vectors)),
         "changed_settings": recipe.changed_settings,
         "stages": {name: cost._asdict() for name, cost in compute.stopwatch.stages.items()},
@@ -91,39 +87,30 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
         "rules": recipe.applied_rules,
         "settings": recipe.settings.model_dump(),
         "versions": versions,
-        "inputs": {
-            "train": {
-                "rows": len(train),
-                "digest": training_digest(train),
-            },
-            "test": test
-            and {"rows": len(test), "digest": digest(test.ids, test.question1, test.question2)},
-            "lexicon": {"digest": digest(dataset.lexicon.arrays)},
-            "pretrained": digest(encoder and (encoder.name, encoder.weights), backbones),
-            "extra": {"columns": list(extra.train), "digest": digest([extra.train, extra.test])},
-        },
+        "inputs": outcome.inputs.digests | {"lexicon": {"digest": digest(dataset.lexicon.arrays)}},
     }
 
 
 def _data_options(options: Options, has_vectors: bool) -> dict[str, Any] | None:
-    """Return what it takes to read the same data again, or None if that was held in memory."""
-
-    if not has_vectors:  # a download that failed this time must not change the run next time
-        options = replace(options, vectors=TRAIN)
-
-    def absolute(given: Any) -> Any:
-        is_path = given not in (None, TRAIN) and os.path.exists(given)
-        return os.path.abspath(given) if is_path else given
-
+    """Return what it takes to repeat the run, or None if its data was held in memory."""
     extra = [table for tables in in_twos(options.extra) for table in tables]
-    files = [options.train, options.test, *extra]
+    train_only = listed_tables(options.train_only)
+    files = [options.train, options.test, *extra, *train_only]
     if not all(isinstance(file, str | os.PathLike | None) for file in files):
         return None
-    paths = ("data", "train", "test", "vectors", "cache")
-    plain = ("no_header", "encoding", "rows")
+
+    # A download that failed this time must not change the run next time.
+    vectors = options.vectors if has_vectors else TRAIN
+    paths = {name: getattr(options, name) for name in ("data", "train", "test", "out")}
+    paths["cache"] = None if is_scratch(options.cache) else options.cache
+    plain = ("no_header", "encoding", "rows", "test_prior", "device", "threads", "trust_extra")
     return (
-        {name: absolute(getattr(options, name)) for name in paths}
+        {name: path and os.path.abspath(path) for name, path in paths.items()}
         | {name: getattr(options, name) for name in plain}
-        | {"columns": parse_columns(options.columns)}
-        | {"extra": [absolute(file) for file in extra] or None}
+        | {
+            "vectors": os.path.abspath(vectors) if vectors and is_path(vectors) else vectors,
+            "columns": parse_columns(options.columns),
+            "extra": [os.path.abspath(file) for file in extra] or None,
+            "train_only": [os.path.abspath(file) for file in train_only] or None,
+        }
     )

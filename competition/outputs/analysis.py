@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from competition.experiments.audit import ids_of, with_culprits_first
-from competition.experiments.outcome import Outcome
 from competition.features.arrays import Array
 from competition.models.evaluation.metrics import probability, row_losses
 from competition.models.stacking import prior
+from competition.outputs.audit import ids_of, with_culprits_first
+from competition.outputs.outcome import Outcome
 
 # This many mistakes are listed for each label.
 MISTAKES_KEPT = 250
@@ -96,7 +96,7 @@ def _named(numbers: Array, names: list[str]) -> Any:
 
 def _seen(outcome: Outcome) -> Array:
     folds = outcome.text.folds
-    corpus = outcome.text.inputs.dataset.corpus
+    corpus = outcome.text.first_level.dataset.corpus
     ends = np.array([corpus.first, corpus.second])[:, : len(folds)]
     held = np.zeros((len(corpus.texts), folds.max() + 1), bool)
     held[ends, folds] = True

@@ -3,21 +3,28 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from competition.experiments.baselines import Judgement, judged
-from competition.inputs import Inputs
-from competition.kaggle.final_stack import FinalInputs
+from competition.inputs import RunInputs
+from competition.kaggle.final_stack import FinalColumns
 from competition.kaggle.prior import Correction
-from competition.models.evaluation.metrics import cross_validated, measure, probability
+from competition.models.evaluation.metrics import (
+    cross_validated,
+    measure,
+    probability,
+    second_measure,
+)
 from competition.models.interface import Array
 from competition.models.stacking.prior import log_loss_at_rate
-from competition.reading.groups import DrawnPairs
+from competition.outputs.baselines import Judgement, judged
+from competition.outputs.leaks import Leaks
 from competition.reading.pairs import UNLABELLED, PairTable
+from competition.runtime.log import warn
 from competition.serving.model import Model
 from competition.serving.model_files import Scores
-from competition.serving.origin import Origin, seen_hashes, training_digest
+from competition.serving.origin import Origin, is_seen, seen_hashes, training_digest
 from competition.serving.scores_file import typed_ids
 from competition.serving.search_profile import SearchProfile
 from competition.training.stacks import TrainedStack
@@ -29,21 +36,35 @@ class Submission:
     """What a run with test pairs adds."""
 
     test: PairTable
-    inputs: FinalInputs
+    columns: FinalColumns
     stack: TrainedStack
     logits: dict[str, Array]  # each model's, before the correction
     correction: Correction
     drift: dict[str, float]  # how far each input differs between training and test pairs
-    likely_leaks: list[str]
+    drifting: list[str]  # the user's columns that look like leaks, by their drift
+    too_good: list[str]  # and by their gain
 
     @property
     def probabilities(self) -> Array:
         return probability(self.logits["final_stack"] + self.correction.shifts)
 
 
+def input_leaks(inputs: RunInputs) -> Leaks:
+    """Return those that are known before any training."""
+    recipe = inputs.recipe
+    pseudo_labelled = 0.0
+    if inputs.train_only and inputs.test:
+        pairs = inputs.train_only.pairs
+        # A copy of a training pair is kept from the fit that holds that out, wherever else it is.
+        is_test_pair = is_seen(pairs, seen_hashes(inputs.test))
+        pseudo_labelled = float(np.mean(is_test_pair & ~is_seen(pairs, seen_hashes(inputs.train))))
+    starter_on_quora = recipe.facts.is_quoras and bool(recipe.starter)
+    return Leaks(len(inputs.train), inputs.split_copies, starter_on_quora, pseudo_labelled)
+
+
 @dataclass(frozen=True)
 class Outcome:
-    inputs: Inputs
+    inputs: RunInputs
     text: TextModel
     search_profile: SearchProfile
     submission: Submission | None
@@ -51,7 +72,6 @@ class Outcome:
 
     def model(self, device: str) -> Model:
         train = self.inputs.train
-        seen = seen_hashes(train, whole_questions=isinstance(train, DrawnPairs))
         origin = Origin(
             "sample"
             if self.inputs.is_sample
@@ -59,7 +79,7 @@ class Outcome:
             if self.inputs.recipe.facts.is_quoras
             else "own",
             from_starter=bool(self.inputs.recipe.starter),
-            seen=seen,
+            seen=self.inputs.learned_pairs,
             rows=training_digest(train),
         )
         return self.text.model(self.search_profile, origin, device)
@@ -94,21 +114,54 @@ class Outcome:
     @property
     def score_table(self) -> pd.DataFrame:
         """The main scores of each baseline and model, for people to read."""
-        rows = {}
-        for name, scores in (self.judgement.baselines | self.scores).items():
-            rows[name] = {
-                "CV log loss": scores["log_loss"],
-                "CV accuracy": scores["accuracy"],
-                "CV log loss at the test prior": scores.get("log_loss_at_test_prior"),
-                "test log loss": scores.get("test", {}).get("log_loss"),
-                "test accuracy": scores.get("test", {}).get("accuracy"),
+        scores = self.judgement.baselines | self.scores
+        in_training = second_measure(self.inputs.train.labels)
+        in_test = (
+            second_measure(self.inputs.test.labels[self.scored_test_rows])
+            if self.inputs.test
+            else "accuracy"
+        )
+        rows = {
+            name: {
+                "CV log loss": one["log_loss"],
+                f"CV {in_training.replace('_', ' ')}": one[in_training],
+                "CV log loss at the test prior": one.get("log_loss_at_test_prior"),
+                "test log loss": one.get("test", {}).get("log_loss"),
+                f"test {in_test.replace('_', ' ')}": one.get("test", {}).get(in_test),
             }
+            for name, one in scores.items()
+        }
         table = pd.DataFrame.from_dict(rows, orient="index", dtype=float)
         return table.dropna(axis=1, how="all").rename_axis("model")
 
     @cached_property
+    def leaks(self) -> Leaks:
+        found = input_leaks(self.inputs)
+        if made := self.submission:
+            return found._replace(drifting=made.drifting, too_good=made.too_good)
+        return found
+
+    @cached_property
+    def scored_test_rows(self) -> Array:
+        """The labelled test pairs that no model has learned from, if they have both labels."""
+        test = self.inputs.test
+        if test is None or (test.labels == UNLABELLED).all():
+            return np.empty(0, int)
+        rows = np.flatnonzero(
+            (test.labels != UNLABELLED) & ~is_seen(test, self.inputs.learned_pairs)
+        )
+        labels = np.unique(test.labels[rows])
+        if len(labels) == 2:
+            return rows
+        reason = (
+            f"their labels are all {labels[0]}" if len(labels) else "the models have seen them all"
+        )
+        warn(f"The test pairs get no scores, as {reason}. Scores need new pairs of both classes.")
+        return rows[:0]
+
+    @cached_property
     def judgement(self) -> Judgement:
-        return judged(self.text, self.inputs.train.labels)
+        return judged(self.text, self.inputs.train)
 
     @cached_property
     def scores(self) -> Scores:
@@ -122,9 +175,10 @@ class Outcome:
                 for name, logits in self.out_of_fold.items():
                     loss = log_loss_at_rate(self.inputs.train.labels, logits, test_rate)
                     scores[name]["log_loss_at_test_prior"] = loss
-            labels = self.submission.test.labels
-            known = labels != UNLABELLED
-            if known.any():
+            if len(rows := self.scored_test_rows):
                 for name, logits in self.submission.logits.items():
-                    scores[name]["test"] = measure(labels[known], logits[known])
+                    corrected = logits + self.submission.correction.shifts
+                    scores[name]["test"] = measure(
+                        self.submission.test.labels[rows], corrected[rows]
+                    )
         return scores

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from competition.columns.descriptions import describe
-from competition.experiments import audit
-from competition.experiments.analysis import MISTAKES_KEPT, loss_by_slice, ranked_mistakes
-from competition.experiments.leaks import leak_warnings
-from competition.experiments.outcome import Outcome
-from competition.experiments.report import charts
-from competition.experiments.report.marks import marked
-from competition.experiments.tuning.outputs import read_histories
-from competition.models.evaluation.metrics import probability
-from competition.models.evaluation.thresholds import precision_and_recall, threshold_for
+from competition.models.evaluation.metrics import probability, second_measure
+from competition.models.evaluation.thresholds import Threshold, threshold_for
+from competition.outputs import audit
+from competition.outputs.analysis import MISTAKES_KEPT, loss_by_slice, ranked_mistakes
+from competition.outputs.leaks import leak_warnings
+from competition.outputs.outcome import Outcome
+from competition.outputs.report import charts
+from competition.outputs.report.marks import marked
+from competition.outputs.report.studies import read_histories
 from competition.runtime.pages import render_page
 
 FEATURES_SHOWN = 15
@@ -30,7 +30,7 @@ PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
     labels = outcome.inputs.train.labels
     scores = outcome.judgement.baselines | outcome.scores
-    base_models = {name: outcome.out_of_fold[name] for name in outcome.text.inputs.base_models}
+    base_models = {name: outcome.out_of_fold[name] for name in outcome.text.first_level.base_models}
     ranked = ranked_mistakes(outcome)
     with matplotlib.rc_context(charts.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
@@ -40,9 +40,10 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
             scores=scores,
             best=min(reversed(scores), key=lambda name: scores[name]["log_loss"]),
             describe=describe,
+            second_measure=second_measure(labels),
             spreads={name: np.std(one["fold_log_losses"], ddof=1) for name, one in scores.items()},
             beats_baselines=outcome.judgement.beats_all,
-            leaks=leak_warnings(metrics, "this run"),
+            leaks=leak_warnings(outcome.leaks, "this run"),
             importance={
                 name: result.features.head(FEATURES_SHOWN).to_dict("records")
                 for name, result in outcome.stacks.items()
@@ -58,7 +59,9 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
             drift=list(metrics["shifts"].items())[:DRIFTS_SHOWN],
             slices=loss_by_slice(outcome),
             contradictions=audit.MEANINGS,
-            mistakes=_mistakes(outcome, ranked.groupby("reason").head(ROWS_OF_A_REASON)),
+            mistakes=_mistakes(
+                outcome, _shown_once(ranked).groupby("reason").head(ROWS_OF_A_REASON)
+            ),
             listed_count=len(ranked),
             wrong_count=int(((outcome.last_stack.out_of_fold > 0) != labels).sum()),
             mistakes_kept=MISTAKES_KEPT,
@@ -73,27 +76,21 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
         )
 
 
-def _thresholds(outcome: Outcome) -> dict[float, list[tuple[float, float] | None]]:
-    """For each precision and stack: the lowest threshold that reaches it, and the recall there."""
+def _thresholds(outcome: Outcome) -> dict[str, dict[float, Threshold | str]]:
     labels = outcome.inputs.train.labels
-
-    def reaching(precision: float, stack: str) -> tuple[float, float] | None:
-        chances = probability(outcome.out_of_fold[stack])
-        threshold = threshold_for(precision, labels, chances, decimals=3)
-        if threshold is None:
-            return None
-        return threshold, float(precision_and_recall(labels, chances, threshold)[1].value)
-
     return {
-        precision: [reaching(precision, stack) for stack in outcome.stacks]
-        for precision in PRECISIONS
+        name: {
+            precision: threshold_for(precision, labels, probability(stack.out_of_fold), decimals=3)
+            for precision in PRECISIONS
+        }
+        for name, stack in outcome.stacks.items()
     }
 
 
 def _learning_curves(outcome: Outcome) -> list[str]:
     images = [
         charts.network_curves(name, result.training_curves, result.held_out_curves)
-        for name, result in outcome.text.inputs.base_models.items()
+        for name, result in outcome.text.first_level.base_models.items()
         if result.held_out_curves
     ]
     return images + [
@@ -117,6 +114,17 @@ def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
         )
         for name in dict.fromkeys(["overlap_score", *leading.index[:DISTRIBUTIONS_SHOWN]])
     ]
+
+
+def _shown_once(ranked: pd.DataFrame) -> pd.DataFrame:
+    """Leave out a row that already stands below a likelier culprit with which it is at odds."""
+    shown_with: set[tuple[int, int]] = set()
+    is_new = []
+    for row, others in zip(ranked["row"], ranked["others"], strict=True):
+        is_new.append(not any((other, row) in shown_with for other in others))
+        if is_new[-1]:
+            shown_with.update((row, other) for other in others[:PARTNERS_SHOWN])
+    return ranked[np.array(is_new, bool)]
 
 
 def _mistakes(outcome: Outcome, ranked: pd.DataFrame) -> list[dict[str, Any]]:

@@ -86,7 +86,7 @@ def with_culprits_first(found: pd.DataFrame, losses: Array) -> pd.DataFrame:
     first_copies = [
         min([row, *others[:1]]) for row, others in zip(rows["row"], rows["others"], strict=True)
     ]
-    return rows.iloc[np.lexsort((np.where(is_certain, first_copies, -suspicion), ~is_certain))]
+    return rows.iloc[np.lexsort((-suspicion, np.where(is_certain, first_copies, 0), ~is_certain))]
 
 
 def ids_of(others: pd.Series, pairs: PairTable) -> list[str]:

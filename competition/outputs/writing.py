@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,75 +9,41 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from competition.experiments.analysis import mistakes
-from competition.experiments.keeping import copy_model, keep_run, require_new_name
-from competition.experiments.metrics import run_metrics
-from competition.experiments.outcome import Outcome
-from competition.experiments.report.page import render_report
-from competition.experiments.run_log import extend_log, is_run_log
 from competition.models.evaluation.metrics import probability
+from competition.outputs.analysis import mistakes
+from competition.outputs.keeping import copy_model, keep_run
+from competition.outputs.metrics import run_metrics
+from competition.outputs.outcome import Outcome
+from competition.outputs.report.page import render_report
+from competition.outputs.room import MISTAKES, UNFINISHED, replaceable_outputs
+from competition.outputs.run_log import extend_log
 from competition.runtime.compute import Compute
 from competition.runtime.files import (
     as_spreadsheet_text,
     file_digest,
-    require_writable,
     text_output,
 )
-from competition.runtime.folders import Written, read_committed, replacing, require_free
+from competition.runtime.folders import files_in, read_committed, replacing
 from competition.runtime.log import inform
 from competition.serving.choice import stored_origin
 from competition.serving.manifest import (
     parsed_json,
     replaceable_files,
-    within,
     write_files,
 )
 from competition.serving.scores_file import typed_ids, write_scores
 
-OF_EVERY_RUN = ["metrics.json", "oof.parquet", "importance.csv", "report.html"]
-MISTAKES = "mistakes.csv"
-OF_A_SUBMISSION = ["submission.csv", "test_predictions.parquet"]
 
-
-def require_room(out: Path, name: str | None, with_submission: bool) -> None:
-    """Refuse now, and not after the training, if someone else's file is in the way."""
-    if name is not None:
-        require_new_name(out, name)
-    if (out / "history").is_dir():
-        require_writable(out / "history")
-    kept = f"history/{name or uuid.uuid4()}/metrics.json"
-    names = [MISTAKES, *OF_EVERY_RUN, "runs.csv", kept]
-    if with_submission:
-        names += OF_A_SUBMISSION
-    require_free(out, names, _written_earlier(out))
-
-
-def _written_earlier(out: Path) -> Written:
-    written = within("model", replaceable_files(out / "model", "model"))
-    written |= {"runs.csv": None} if is_run_log(out / "runs.csv") else {}
-    try:
-        metrics = json.loads((out / "metrics.json").read_bytes())
-        ours = "code" in metrics["versions"] and "text_stack" in metrics["stacks"]
-    except (OSError, ValueError, KeyError, TypeError):
-        ours = False
-    if ours:
-        names = [*OF_EVERY_RUN, *OF_A_SUBMISSION]
-        files = metrics.get("files", dict.fromkeys(names))  # version 0.1 kept no digests
-        written |= {name: files[name] for name in [MISTAKES, *names] if name in files} | {
-            "metrics.json": None
-        }
-    return written
-
-
-def write_outputs(outcome: Outcome, out: Path, name: str | None, compute: Compute) -> None:
+def write_outputs(outcome: Outcome, compute: Compute) -> None:
+    out, name = outcome.inputs.options.out, outcome.inputs.options.name
     now = datetime.now(UTC)
     stamp = f"{now:%Y%m%d-%H%M%S-%f}-{outcome.inputs.recipe.preset}"
     submission_path = f"history/{name}/submission.csv" if name else f"history/{stamp}.csv"
     name = name or stamp
-    with replacing(out, _written_earlier(out)) as draft:
+    with replacing(out, replaceable_outputs(outcome.inputs)) as draft:
         with compute.stage("outputs"):
             _write_tables(outcome, draft)
-            write_files(outcome.model("cpu").to_files(), draft / "model", earlier=out / "model")
+            write_files(outcome.model("cpu").to_files(), draft / "model")
         metrics: dict[str, Any] = {"name": name, "time": now.isoformat()}
         metrics |= run_metrics(outcome, compute)
         page = render_report(outcome, metrics, out)
@@ -93,6 +58,9 @@ def write_outputs(outcome: Outcome, out: Path, name: str | None, compute: Comput
             shutil.copyfile(draft / "submission.csv", draft / kept)
         extend_log(out / "runs.csv", draft / "runs.csv", outcome, name, now, kept)
         _keep_model_of_other_data(out, draft, metrics["inputs"]["train"]["digest"], stamp)
+        own = draft / "history" / name
+        (own / UNFINISHED).write_text("\n".join(files_in(own)), "utf-8")
+    (out / "history" / name / UNFINISHED).unlink()
 
 
 def _keep_model_of_other_data(out: Path, draft: Path, training_rows: str, stamp: str) -> None:
@@ -111,7 +79,7 @@ def _keep_model_of_other_data(out: Path, draft: Path, training_rows: str, stamp:
         return  # a named run has kept it already
     if (out / kept).exists() or ".." in kept.parts or kept.is_absolute():
         kept = Path("history", f"before-{stamp}", "model")
-    copy_model(out / "model", draft / kept, list(names))
+    copy_model(out / "model", draft / kept, list(names), out)
     inform(f"The earlier model learned from other data, so it is kept in {out / kept}.")
 
 

@@ -1,0 +1,1 @@
+"""What a run writes: the submission, its metrics, the report and the history."""
