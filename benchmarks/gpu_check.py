@@ -28,7 +28,7 @@ TRAINING_GIB, SCORING_GIB = 4.4, 2.2
 SCORING_FITS = 2
 BACKBONE_TOKENS = 128_100  # DeBERTa-v3's, whose vectors are over half of its weights
 
-# Each network's share of the pairs. A cross-encoder is a hundred times slower than the others.
+# Each network's fraction of the pairs. A cross-encoder is a hundred times slower than the others.
 SHARES = {"gru": 1, "attention": 1, "esim": 0.5, "transformer": 0.1}
 DIMENSIONS = 50 + 64 + 128  # GloVe's, the vectors trained on the questions, and the encoder's
 

@@ -44,7 +44,7 @@ class Bench:
         )
 
     def first_match(self, model: Model | Path | None) -> float:
-        """The share of test questions whose first match is in the right group."""
+        """The fraction of test questions whose first match is in the right group."""
         if model is None:
             nearest = (self.vectors(self.test) @ self.vectors(self.train).T).argmax(axis=1)
             found = self.train["category"][nearest].tolist()

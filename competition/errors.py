@@ -2,7 +2,7 @@
 
 
 class InputError(Exception):
-    """A problem that the user can mend. The message names the file, the place and the remedy."""
+    """A problem that the user can fix. The message names the file, the place and the remedy."""
 
 
 class FitError(InputError):

@@ -170,9 +170,9 @@ def _read_inputs(options: Options, compute: Compute) -> RunInputs:
         train_only = read_train_only(tables, whole, data, reading)
 
     is_sample = options.train is None and Path(options.data or "").resolve() == SAMPLE.resolve()
-    has_card = "cuda" in (compute.device, compute.worker_device)
-    facts = find_facts(data, whole, test, has_card, is_sample)
-    preset = options.preset or ("gpu" if has_card and not is_sample else "cpu")
+    has_gpu = "cuda" in (compute.device, compute.worker_device)
+    facts = find_facts(data, whole, test, has_gpu, is_sample)
+    preset = options.preset or ("gpu" if has_gpu and not is_sample else "cpu")
     vectors = find_vectors(options.vectors, options.data)
     recipe = settle_recipe(facts, preset, chosen, vectors, int(options.seed))
 

@@ -135,7 +135,7 @@ def both_sides(name: str, first: Array, second: Array) -> Columns:
 def both_meanings(meanings: dict[str, str]) -> dict[str, str]:
     """Describe the columns that `both_sides` makes."""
     return {
-        f"{name}_{end}": f"{meaning} ({side} side)"
+        f"{name}_{end}": f"{meaning} (the {side} of the two sides)"
         for name, meaning in meanings.items()
         for end, side in (("min", "lower"), ("max", "higher"))
     }

@@ -32,7 +32,7 @@ def threads_for(rows: int) -> int:
 
 
 def in_blocks(loop: Callable[..., None], rows: int, *arguments: object) -> None:
-    """Call `loop(start, stop, *arguments)` on each thread's share of the rows.
+    """Call `loop(start, stop, *arguments)` on each thread's part of the rows.
 
     Numba's own parallel loops abort the process after a fork, or if two threads enter them.
     """

@@ -45,7 +45,7 @@ def train_vectors(corpus: Corpus, dimensions: int, seed: int) -> WordVectors:
 
 
 def coverage(corpus: Corpus, vectors: WordVectors) -> float:
-    """The share of the corpus's running words that have a vector."""
+    """The fraction of the corpus's running words that have a vector."""
     counts = np.bincount(corpus.tokens, minlength=len(corpus.words)) * corpus.is_word
     return float(counts[corpus.is_among(vectors.words)].sum() / max(counts.sum(), 1))
 

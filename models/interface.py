@@ -62,13 +62,13 @@ class Context:
     vectors: Array
     seed: int
     device: str
-    on_progress: Callable[[float], None] = lambda share_done: None
+    on_progress: Callable[[float], None] = lambda fraction_done: None
     checkpoint: Checkpoint | None = None
     backbone: Weights = field(default_factory=dict)  # the pretrained weights to start from
     watched: tuple[TokenisedPairs, Array] | None = (
         None  # held-out pairs and labels, only ever measured
     )
-    # Held while a network trains, so that two never fill one card's memory together.
+    # Held while a network trains, so that two never fill one GPU's memory together.
     sole_use_of_device: Callable[[], AbstractContextManager[None]] = nullcontext
 
 

@@ -22,7 +22,7 @@ IDENTIFIER = r"[\w.]*(\d|_|[a-z][A-Z]|[a-z]\.[a-z])[\w.]*"  # such as JDK11, whi
 
 
 def is_english(questions: pa.Array) -> bool:
-    """Judge a whole list, which is much surer than judging one question."""
+    """Judge a whole list, which is far more reliable than judging one question."""
     sample = questions.take(np.arange(0, len(questions), len(questions) // SAMPLE_ROWS + 1))
     sample = pc.utf8_slice_codeunits(sample, 0, READ_CHARACTERS)
     if 2 * _in_another_script(sample).sum() > len(sample):

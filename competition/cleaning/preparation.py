@@ -21,7 +21,7 @@ from competition.runtime.log import inform
 APART_LOGIT = -1.0  # the most that a pair gets which a rule keeps apart: a probability of 0.27
 COPY_LOGIT = 10.0  # what copies get, unread
 READ_CHARACTERS = 600  # the starter's networks read all of a text this long
-# Labels overrule a rule that would keep apart this many of their duplicates, and this share.
+# Labels overrule a rule that would keep apart this many of their duplicates, and this fraction.
 OVERRULING_DUPLICATES, OVERRULING_SHARE = 10, 0.05
 COMMON_TOKENS = 40_000  # further down a vocabulary, words of other languages begin
 RULES = {
@@ -44,7 +44,7 @@ class RuleResults(NamedTuple):
 
     @property
     def rule_numbers(self) -> Array:
-        """For each pair, the place in `RULES` of the first rule that parts it, from 1; else 0."""
+        """The place in `RULES` of the first rule that separates each pair, from 1; else 0."""
         never = np.zeros_like(self.is_copy)
         return np.argmax([never, *(self.apart_by.get(rule, never) for rule in RULES)], axis=0)
 
@@ -89,14 +89,15 @@ class Preparation:
         """Prepare pairs of rows of texts that `cleaned` has made."""
         texts, first, second = _used_rows(cleaned, first, second)
         is_copy = np.zeros(len(first), bool)
-        is_empty = _are_empty(texts)
-        both_empty = is_empty[first] & is_empty[second]
+        both_empty = np.zeros(len(first), bool)
         apart_by = {}
         if self.english_words is not None:
             is_foreign = self.is_foreign(texts)
             apart_by["language"] = is_foreign[first] | is_foreign[second]
         if self.cleans:
             keys = copy_keys(texts)
+            is_empty = pc.binary_length(texts).to_numpy() == 0
+            both_empty = is_empty[first] & is_empty[second]
             is_copy = (keys[first] == keys[second]) & ~both_empty
             texts, first, second = _used_rows(*without_shared_sentences(texts, first, second))
             is_long = pc.utf8_length(texts).to_numpy() > READ_CHARACTERS
@@ -108,8 +109,9 @@ class Preparation:
             for rule, is_apart in apart_by.items()
             if rule not in self.overruled
         }
-        apart_by["empty"] = both_empty
-        return Prepared(texts, first, second, RuleResults(is_copy, apart_by))
+        return Prepared(
+            texts, first, second, RuleResults(is_copy, apart_by | {"empty": both_empty})
+        )
 
     def sides(self, question1: pa.Array, question2: pa.Array) -> Prepared:
         """Prepare pairs that come as two columns of the user's own texts."""
@@ -119,8 +121,7 @@ class Preparation:
 
     def table(self, pairs: PairTable) -> tuple[PairTable, RuleResults]:
         if not self.cleans:  # millions of test pairs are then not copied
-            both_empty = _are_empty(pairs.question1) & _are_empty(pairs.question2)
-            return pairs, RuleResults(np.zeros(len(pairs), bool), {"empty": both_empty})
+            return pairs, RuleResults(np.zeros(len(pairs), bool), {})
         texts, first, second, rule_results = self.sides(pairs.question1, pairs.question2)
         return replace(
             pairs, question1=texts.take(first), question2=texts.take(second)
@@ -145,10 +146,6 @@ class Preparation:
 def english_words(*networks: Weights) -> Array:
     """Return the words that these English networks know, for a `Preparation`."""
     return word_hashes([word for one in networks for word in whole_words(one, COMMON_TOKENS)])
-
-
-def _are_empty(texts: pa.Array) -> Array:
-    return np.asarray(pc.binary_length(texts).to_numpy() == 0)
 
 
 def _used_rows(texts: pa.Array, first: Array, second: Array) -> tuple[pa.Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""The command line. Heavy libraries load inside the verbs, so that `--help` is quick."""
+"""The command line. Heavy libraries load inside the commands, so that `--help` is quick."""
 
 import errno
 import io
@@ -18,20 +18,20 @@ from competition.errors import InputError
 from competition.runtime.scratch import remove_abandoned
 
 app = typer.Typer(
-    help="Find duplicate questions. With no verb, `run` trains and writes a submission.",
+    help="Find duplicate questions. With no command, `run` trains and writes a submission.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # the boxed help shows "<bool>" beside every flag
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for verb in (
+for command in (
     *(training.run, training.repeat, training.features, training.tune),
     *(runs.runs, runs.importance, runs.compare, runs.blend),
     *(scoring.predict, scoring.evaluate),
     *(search.dedupe, search.index, search.search),
 ):
-    app.command()(verb)
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

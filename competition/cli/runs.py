@@ -1,4 +1,4 @@
-"""The verbs that look at finished runs: `runs`, `importance`, `compare` and `blend`."""
+"""The commands that look at finished runs: `runs`, `importance`, `compare` and `blend`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""The verbs that score pairs with a saved model: `predict` and `evaluate`."""
+"""The commands that score pairs with a saved model: `predict` and `evaluate`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

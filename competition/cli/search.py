@@ -1,4 +1,4 @@
-"""The verbs for a list of questions: `dedupe`, `index` and `search`."""
+"""The commands for a list of questions: `dedupe`, `index` and `search`."""
 
 import os
 from pathlib import Path
@@ -36,7 +36,7 @@ def dedupe(
     output: CsvOutput = None,
     threshold: Annotated[
         float | None,
-        Option(help="Raise it for smaller, surer groups.", show_default="0.5, and your answers"),
+        Option(help="Raise it for smaller, stricter groups.", show_default="0.5, and your answers"),
     ] = None,
     review: Annotated[
         Path | None, Option(help="A .csv file of your answers, which gets new pairs to answer.")

@@ -1,4 +1,4 @@
-"""The verbs that train: `run`, `repeat`, `features` and `tune`."""
+"""The commands that train: `run`, `repeat`, `features` and `tune`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -58,7 +58,7 @@ def run(
     cache: CacheFolder = DEFAULT_CACHE,
     seed: Seed = Options.seed,
     test_prior: Annotated[
-        str, Option(metavar="auto|none|RATE", help="The test set's share of duplicates.")
+        str, Option(metavar="auto|none|RATE", help="The test set's rate of duplicates.")
     ] = Options.test_prior,
     threads: Threads = None,
     cluster: ClusterAddress = None,

@@ -10,7 +10,7 @@ MODELS = {
     "transformer": "A pretrained network, fine-tuned to read both questions together",
     "text_stack": "Boosted trees on the text features and the base models, which score new pairs",
     "final_stack": "Boosted trees that add the question graph, and write the submission",
-    "constant": "A baseline that always guesses the share of duplicates",
+    "constant": "A baseline that always guesses the rate of duplicates",
     "starter": "The model that needs no training, from two pretrained networks",
 }
 FAMILIES = {

@@ -13,7 +13,7 @@ from competition.models.pretrained.network import Pretrained
 @dataclass(frozen=True)
 class EncoderFeatures(ColumnSource):
     network: Pretrained
-    half_on_card: bool = False
+    half_on_card: bool = False  # 16 bits on a GPU; saved models have this name
     FEATURES = features_of("encoder", MEANINGS)
     cutoff = "shortcut"
 

@@ -123,7 +123,7 @@ def _touched(kept: Array, answers: Answers) -> Array:
 def _merge_again(
     copy_of: Array, kept: Array, answers: Answers, groups: Groups, score: Scorer
 ) -> Array:
-    """Make the model's merges in `groups`, surest first. Return the questions that a 0 refused."""
+    """Make the model's merges in `groups`, best first. Return the questions that a 0 refused."""
     touched = _touched(kept, answers)
     members = touched[kept[touched] != touched]
     is_copy = copy_of[members] != members

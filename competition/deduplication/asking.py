@@ -23,8 +23,8 @@ EVEN_CLOSENESS, STEEPNESS = 0.7, 15.0
 SIZE_POWER = 0.5
 # One pair in this many checks a merge, which shows whether the model merges too much.
 CHECK_EVERY = 10
-# At most one pair in this many is one that a rule parts.
-PARTED_EVERY = 10
+# At most one pair in this many is one that a rule separates.
+APART_EVERY = 10
 
 
 def possible_joins(
@@ -47,10 +47,10 @@ def possible_joins(
         chances = expit(STEEPNESS * (closeness - EVEN_CLOSENESS))
     values = chances * (sizes[first] * sizes[second]) ** SIZE_POWER
     order = np.argsort(-values, kind="stable")
-    # Pairs that a rule parts teach the regression nothing, so they take only some of the places.
-    is_parted = (best.to_numpy() <= APART_SCORE)[order]
+    # Pairs that a rule separates teach the regression nothing, so they take only some places.
+    is_apart = (best.to_numpy() <= APART_SCORE)[order]
     places = np.arange(len(order))
-    places = np.where(is_parted, np.maximum(places, PARTED_EVERY * is_parted.cumsum()), places)
+    places = np.where(is_apart, np.maximum(places, APART_EVERY * is_apart.cumsum()), places)
     return np.column_stack([first, second])[order[np.argsort(places, kind="stable")]]
 
 
@@ -65,13 +65,11 @@ def ask(review: Review, entries: Entries, read: Reader, joins: Array, splits: Ar
 
     def new_pairs(rows: pd.DataFrame) -> pd.DataFrame:
         asked = match_answers(entries, rows, read, source=None)
-        pairs = _changed_pairs(asked.within(len(entries.questions)))
-        room = OPEN_PAIRS - int((rows["label"] == OPEN).sum()) - len(pairs)
-        return entries.for_review(
-            [*pairs, *islice(worth_asking(joins, splits, asked), max(room, 0))]
-        )
+        changed = _changed_pairs(asked.within(len(entries.questions)))
+        pairs = [*changed, *islice(worth_asking(joins, splits, asked), OPEN_PAIRS)]
+        return entries.for_review(pairs).assign(is_due=np.arange(len(pairs)) < len(changed))
 
-    review.extend(new_pairs)
+    review.top_up(new_pairs)
 
 
 def _changed_pairs(asked: Answers) -> list[tuple[int, int]]:

@@ -14,10 +14,10 @@ from competition.serving.model import Model
 
 ONLY_COPIES = 6.0  # a threshold's logit above any score of the model for other languages
 FEWEST_ANSWERS = 10
-# Answers add a merge if the regression is fairly sure that its chance is at least the first of
-# these. They prevent one if it is as sure that its chance is under the second.
-CHANCE_TO_MERGE, CHANCE_TO_PART = 0.6, 0.5
-FAIRLY_SURE = 1.28  # standard deviations, for 90%
+# Answers add a merge if the regression is confident that its chance is at least the first of
+# these. They prevent one if it is confident that its chance is under the second.
+CHANCE_TO_MERGE, CHANCE_TO_SEPARATE = 0.6, 0.5
+CONFIDENT = 1.28  # standard deviations, for 90%
 # What is believed before any answer, and how firmly: the weights of a pair's logit and closeness,
 # and a constant. The constant is what differs most between users.
 USUAL, SPREAD = np.array([0.5, 8.0, 0.0]), np.array([0.3, 5.0, 2.0])
@@ -28,7 +28,7 @@ class Regression(NamedTuple):
     """A Bayesian logistic regression of the answer on a pair's logit and closeness.
 
     The answered pairs are no random sample, as they were chosen for being close. So their plain
-    share of duplicates would say little about the other pairs.
+    rate of duplicates would say little about the other pairs.
     """
 
     weights: Array
@@ -53,7 +53,7 @@ class Regression(NamedTuple):
     def bounds(self, links: ScoredLinks) -> tuple[Array, Array]:
         """Return the lowest and the highest plausible logit of a 1 for each link."""
         inputs = _inputs(links)
-        doubt = FAIRLY_SURE * np.sqrt((inputs @ self.covariance * inputs).sum(axis=1))
+        doubt = CONFIDENT * np.sqrt((inputs @ self.covariance * inputs).sum(axis=1))
         return inputs @ self.weights - doubt, inputs @ self.weights + doubt
 
 
@@ -106,10 +106,10 @@ class Judge:
             inform(f"Your {answers:,} answers hold, and the threshold decides the other pairs.")
 
     def _corrected(self, scores: Array, links: ScoredLinks) -> Array:
-        """The model's score stands, unless the regression is sure enough of the opposite."""
+        """The model's score stands, unless the regression is confident of the opposite."""
         if not self.regression:
             return scores
         lowest, highest = self.regression.bounds(links)
         at_least = lowest - logit(CHANCE_TO_MERGE) + self.threshold_logit
-        at_most = highest - logit(CHANCE_TO_PART) + self.threshold_logit
+        at_most = highest - logit(CHANCE_TO_SEPARATE) + self.threshold_logit
         return np.where(links.is_apart, APART_SCORE, scores.clip(at_least, at_most))

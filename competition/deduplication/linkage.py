@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from competition.models.interface import Array
 
 NEIGHBOURS = 10  # candidates for each question
-GROWTH_A_ROUND = 0.1  # the share of its size that a group may absorb besides its one best merge
+GROWTH_A_ROUND = 0.1  # the fraction of its size that a group may absorb besides its one best merge
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 

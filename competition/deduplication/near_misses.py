@@ -29,7 +29,7 @@ def nearest_misses(scores: PairScores, first: Array, second: Array, owners: Arra
     texts = starts.to_numpy(zero_copy_only=False)
     if scores.dense:
         nearness = scores.closeness(first, second)
-    else:  # with no encoder, go by the share of characters in common
+    else:  # with no encoder, go by the fraction of characters in common
         nearness = process.cpdist(texts[first], texts[second], scorer=Indel.normalized_similarity)
     # An encoder can put a misspelt word far from the right one.
     edits = process.cpdist(
@@ -44,7 +44,7 @@ def nearest_misses(scores: PairScores, first: Array, second: Array, owners: Arra
 
 
 def causes(scores: PairScores, first: Array, second: Array, is_answered: Array) -> Array:
-    """Say what parted each pair. `is_answered` marks those that an answer of 0 stands between."""
+    """Say what separated each pair. `is_answered` marks those that a 0 stands between."""
     found = scores.rules(first, second).astype(object)
     found[(found == "") & scores.details_differ(first, second)] = "details"
     found[found == ""] = "model"
@@ -60,5 +60,5 @@ def log_counts(apart_by: pd.Series, is_reviewed: bool) -> None:
         advice = "" if is_reviewed else " --review lets you decide such pairs."
         inform(
             f"{counts.sum():,} kept row(s) have a near miss, in the column `similar`. They were "
-            f"parted: {listed}.{advice}"
+            f"kept apart: {listed}.{advice}"
         )

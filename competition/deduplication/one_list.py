@@ -132,8 +132,8 @@ class OneList:
         return merged_by
 
     def _near_misses(self, kept: Array, groups: Groups) -> tuple[Array, Array]:
-        """For each kept entry, return the nearest entry of another group, and what parted them."""
-        nodes = np.arange(len(self.leaders))  # an answer may have parted the entries of one node
+        """Return each kept entry's nearest one in another group, and what separated them."""
+        nodes = np.arange(len(self.leaders))  # an answer may have separated the entries of one node
         first, second = np.hstack([self.neighbours, self.neighbours[::-1], [nodes, nodes]])
         heads = np.flatnonzero(kept == np.arange(len(kept)))
         pairs = pd.DataFrame({"node": self.node_of[heads], "head": heads}).merge(

@@ -48,7 +48,7 @@ class PairScores:
             self._entry = f"pair_scores-{cache_key(code_digest(__name__), model)}"
         nothing: Columns = {
             "keys": np.empty(0, np.uint64),  # sorted
-            "logits": np.empty(0),  # NaN for a pair that a rule parts, until it is read
+            "logits": np.empty(0),  # NaN for a pair that a rule separates, until it is read
             "rules": np.empty(0, np.int8),
         }
         self._scored = self._cache.load(self._entry) or nothing
@@ -64,7 +64,7 @@ class PairScores:
         return np.where(is_apart, APART_LOGIT, logits), is_apart
 
     def shown(self, first: Array, second: Array) -> Array:
-        """Return `predict`'s logits for the output, even of pairs that a rule parts."""
+        """Return `predict`'s logits for the output, even of pairs that a rule separates."""
         places = self._look_up(first, second, read_apart=True)
         return self._scored["logits"][places]
 
@@ -80,7 +80,7 @@ class PairScores:
         return np.where(is_apart, APART_LOGIT, logits), is_apart
 
     def rules(self, first: Array, second: Array) -> Array:
-        """Name the model's rule that parts each pair, or give an empty text. No network runs."""
+        """Name the model's rule that separates each pair, or give ''. No network runs."""
         prepared = self.model.preparation.pairs(self.texts, first, second)
         return RULE_NAMES[prepared.rule_results.rule_numbers]
 

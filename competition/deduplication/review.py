@@ -47,8 +47,9 @@ class Review:
                 parts = [_rows(block, source) for block in read_table(source, layout)]
         return pd.concat(parts) if parts else pd.DataFrame(columns=[*TEXTS, "label", "line"])
 
-    def extend(self, new_pairs: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
-        """Add the pairs that `new_pairs` proposes, given the file's rows.
+    def top_up(self, new_pairs: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+        """Add pairs until 100 are open. `new_pairs` proposes them, given the file's rows. Any that
+        it marks `is_due` are added even beyond that.
 
         The file is read again here, as someone may have saved answers while the pairs were scored.
         """
@@ -58,7 +59,9 @@ class Review:
         with locked(real.with_name(f".{real.name}.lock")):  # another run may be here too
             rows = self.read()
             still_open = int((rows["label"] == OPEN).sum())
-            chosen = new_pairs(rows)
+            proposed = new_pairs(rows)
+            due = int(proposed["is_due"].sum()) if "is_due" in proposed else 0
+            chosen = proposed[: max(OPEN_PAIRS - still_open, due)]
             _append(self.path, self.encoding, chosen)
         inform(
             f"Added {len(chosen)} pairs to {self.path}, where {still_open + len(chosen)} now await "

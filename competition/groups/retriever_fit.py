@@ -6,7 +6,7 @@ from competition.models.interface import Array, Context, Weights
 from competition.models.pretrained import retriever
 from competition.reading.groups import Grouped
 from competition.runtime.jobs import Task
-from competition.runtime.workers import sole_use_of_card
+from competition.runtime.workers import sole_use_of_gpu
 
 
 class RetrieverData(NamedTuple):
@@ -24,7 +24,7 @@ def tune_retriever(data: RetrieverData, rows: Array, task: Task) -> Weights:
         device=task.device,
         on_progress=task.on_progress,
         checkpoint=task.checkpoint,
-        sole_use_of_device=sole_use_of_card,
+        sole_use_of_device=sole_use_of_gpu,
     )
     texts = data.grouped.questions.take(rows)
     groups = data.grouped.groups[rows]

@@ -135,7 +135,7 @@ def _rows_to_group(known: KnownAnswers) -> Array:
     rows = np.flatnonzero(known.held_out)
     rows = rows[np.argsort(groups[rows], kind="stable")]
     # F1 counts pairs, so a large group that is held out whole would outweigh all that gave only a
-    # fold's share of their rows. It gives no more than they do.
+    # fold's fraction of their rows. It gives no more than they do.
     sizes = np.bincount(groups)
     shares = np.ceil(sizes * known.held_out.mean())
     most = np.where(shares > MIN_FOLD_MEMBERS, shares, sizes).clip(max=ROWS_A_GROUP)

@@ -17,7 +17,7 @@ def column_drift(names: list[str], train: Columns, test: Columns) -> dict[str, f
 
 
 def _largest_gap(one: Array, other: Array) -> float:
-    # Sorting puts missing values last, so a change in their share counts too.
+    # Sorting puts missing values last, so a change in their rate counts too.
     samples = [
         np.sort(side[:: len(side) // ROWS_COMPARED + 1].astype(np.float32)) for side in (one, other)
     ]

@@ -1,4 +1,4 @@
-"""Decides whether the test set's share of duplicates needs correcting, and by how much."""
+"""Decides whether the test set's rate of duplicates needs correcting, and by how much."""
 
 import hashlib
 import json
@@ -50,7 +50,7 @@ def choose_correction(
     if len(test) != KAGGLE_ROWS or head_digest(test) != KAGGLE_HEAD_DIGEST:
         reason = (
             "No prior correction: this is not Kaggle's own test file, so it is taken to have the "
-            f"training share of duplicates, {training_rate:.2%}. --test-prior RATE names another."
+            f"training rate of duplicates, {training_rate:.2%}. --test-prior RATE names another."
         )
         return Correction(0, None, reason)
 

@@ -75,7 +75,7 @@ def slices(outcome: Outcome) -> pd.DataFrame:
 
 
 def loss_by_slice(outcome: Outcome) -> dict[str, pd.DataFrame]:
-    """For each way of slicing: each slice's pairs, share of duplicates and stacks' losses."""
+    """For each way of slicing: each slice's pairs, rate of duplicates and stacks' losses."""
     labels = outcome.inputs.train.labels
     losses = {name: row_losses(labels, one.out_of_fold) for name, one in outcome.stacks.items()}
     rows = pd.DataFrame({"duplicates": labels} | losses)

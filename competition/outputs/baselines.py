@@ -12,7 +12,7 @@ from competition.reading.label_check import IDS_ONLY, holds_only_ids
 from competition.reading.pairs import PairTable
 from competition.training.text_model import TextModel
 
-NAMES = {"constant": "always guessing the share of duplicates", "starter": "the untrained starter"}
+NAMES = {"constant": "always guessing the rate of duplicates", "starter": "the untrained starter"}
 
 
 class Judgement(NamedTuple):
@@ -22,7 +22,7 @@ class Judgement(NamedTuple):
 
 
 def baseline_logits(text: TextModel, labels: Array) -> dict[str, Array]:
-    """The constant is out of fold like the models: each fold gets the other folds' share."""
+    """The constant is out of fold like the models: each fold gets the other folds' rate."""
     data = text.first_level.stack_data
     folds = text.folds
     others = len(labels) - np.bincount(folds)

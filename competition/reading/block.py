@@ -43,7 +43,7 @@ def block_of_rows(
         row = is_uneven.argmax()
         raise InputError(
             f"{source}, line {lines[row]}: {widths[row]} fields where the header has {width}. "
-            "Mend the row, or quote a field that holds the separator."
+            "Fix the row, or quote a field that holds the separator."
         )
     names = [name.strip() for name in header]
     again = whole & (row_sums(flags(pc.is_in(trimmed, pa.array(names, TEXT))), offsets) == width)

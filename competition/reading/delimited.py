@@ -217,22 +217,22 @@ def _is_quoted(lines: Callable[[int], Iterator[str]], header: Header, source: In
     """Do a TSV's quotation marks wrap fields, or are they part of the text?"""
     if all('"' not in line or _WELL_QUOTED.fullmatch(line) for line in lines(header.line)):
         return True
-    # Fields that hold line breaks look like bare marks too, but quoting mends their uneven lines.
+    # Fields that hold line breaks look like bare marks too, but quoting evens out their lines.
     even = [line.count("\t") == len(header.names) - 1 for line in lines(header.line)]
     reader = _reader(lines(header.line), "\t")
     start = 0
-    mends = False
+    evens_out = False
     try:
         for row in reader:
             spanned = even[start : reader.line_num]
             start = reader.line_num
             if len(row) == len(header.names) and not all(spanned):
-                mends = True
+                evens_out = True
                 if sum(spanned) > 1 and spanned[0] and spanned[-1]:
                     raise InputError(
                         f"{source}, line {header.line + start - len(spanned) + 1}: a quotation "
-                        "mark here would join several whole rows. Mend the rows, or save as CSV."
+                        "mark here would join several whole rows. Fix the rows, or save as CSV."
                     )
     except csv.Error:
         return False
-    return mends
+    return evens_out

@@ -60,7 +60,7 @@ def _overlap_runs_backwards(pairs: PairTable) -> str | None:
 
 
 def _word_overlap(question1: pa.Array, question2: pa.Array) -> Array:
-    """Return the share of each pair's tokens that the other question has too."""
+    """Return the fraction of each pair's tokens that the other question has too."""
     corpus = Corpus.of(question1, question2)
     hashes = corpus.word_hashes[corpus.tokens]
     sides = shared_items(hashes, corpus.offsets, corpus.first, corpus.second)

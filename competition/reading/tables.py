@@ -33,7 +33,7 @@ def read_table(
         if block.fragments and not allow_fragments:
             raise InputError(
                 f"{source}, line {block.fragments[0]}: one field where a whole row belongs. "
-                "Mend or delete it."
+                "Fix or delete it."
             )
         _join_parts(block.columns)
         for column in block.columns.values():

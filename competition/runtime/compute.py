@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from competition.runtime.cache import Cache, Checkpoint, cache_key
 from competition.runtime.cluster import connect
 from competition.runtime.code_digests import code_digest
-from competition.runtime.devices import booster_device, cards, local_device
+from competition.runtime.devices import booster_device, gpus, local_device
 from competition.runtime.jobs import Task, ThisProcess, Work, Workers, do_work
 from competition.runtime.log import progress
 from competition.runtime.stopwatch import Stopwatch
@@ -113,7 +113,7 @@ class Compute:
 def local_workers(threads: int, device: str) -> Workers:
     if device == "mps" or threads == 1 or multiprocessing.current_process().daemon:
         return ThisProcess()
-    return Processes(threads, cards() if device == "cuda" else ())
+    return Processes(threads, gpus() if device == "cuda" else ())
 
 
 @contextmanager

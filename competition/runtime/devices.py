@@ -13,10 +13,10 @@ from competition.errors import InputError
 from competition.runtime.log import inform, warn
 
 OTHER_BUILD = (
-    "Install a build for this card from https://pytorch.org/get-started/locally/; a P100, V100 or "
+    "Install a build for this GPU from https://pytorch.org/get-started/locally/; a P100, V100 or "
     "GTX 10xx needs one for CUDA 12.6"
 )
-CARD_IN_USE = "Another process fills the card, or holds it in exclusive-process mode"
+GPU_IN_USE = "Another process fills the GPU, or holds it in exclusive-process mode"
 OLD_DRIVER = (
     "PyPI's build needs NVIDIA's driver 580 or later, so update an older driver, or install a "
     "build for CUDA 12.6 from https://pytorch.org/get-started/locally/"
@@ -34,7 +34,7 @@ def local_device(wanted: str) -> str:
         return device
     if wanted != "auto":
         raise InputError(f"--device {wanted}: {problem}. Or use --device cpu.")
-    if torch.cuda.is_available() or _driver_lists_a_card():
+    if torch.cuda.is_available() or _driver_lists_a_gpu():
         warn(f"This machine has a GPU, but {problem}. Using the CPU.")
     elif torch.backends.mps.is_available():
         inform("Using the CPU. --device mps tries this Mac's GPU, which is unmeasured.")
@@ -52,8 +52,8 @@ def booster_device(device: str) -> str:
     return "cpu"
 
 
-def cards() -> tuple[str, ...]:
-    """What `CUDA_VISIBLE_DEVICES` must be to show each of the visible cards alone."""
+def gpus() -> tuple[str, ...]:
+    """What `CUDA_VISIBLE_DEVICES` must be to show each of the visible GPUs alone."""
     count = torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return tuple(visible.split(",")[:count] if visible else map(str, range(count)))
@@ -71,7 +71,7 @@ def device_problem(device: str) -> str | None:
                 return f"{version} says: {said.rstrip('.')}. {OLD_DRIVER}"
             return f"{version} finds no CUDA device. {OTHER_BUILD}"
         problem = _failure_to_compute(device)
-        if problem and device == "cuda" and _switch_to_a_working_card():
+        if problem and device == "cuda" and _switch_to_a_working_gpu():
             return None
     return problem and f"{version} cannot compute on it {problem}"
 
@@ -85,11 +85,11 @@ def _failure_to_compute(device: str) -> str | None:
         if device == "mps":
             return f"({said})"
         is_taken = "busy or unavailable" in said or "out of memory" in said
-        return f"({said}). {CARD_IN_USE if is_taken else OTHER_BUILD}"
+        return f"({said}). {GPU_IN_USE if is_taken else OTHER_BUILD}"
     return None
 
 
-def _switch_to_a_working_card() -> bool:
+def _switch_to_a_working_gpu() -> bool:
     for number in range(1, torch.cuda.device_count()):
         if not _failure_to_compute(f"cuda:{number}"):
             torch.cuda.set_device(number)
@@ -97,7 +97,7 @@ def _switch_to_a_working_card() -> bool:
     return False
 
 
-def _driver_lists_a_card() -> bool:
+def _driver_lists_a_gpu() -> bool:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):  # hidden on purpose
         return False
     with suppress(OSError, subprocess.SubprocessError):

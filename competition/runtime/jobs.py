@@ -14,7 +14,7 @@ class Task(NamedTuple):
     """What a job gets from the machine that runs it. None of this is part of its cache key."""
 
     device: str = "cpu"
-    on_progress: Callable[[float], None] = lambda share_done: None
+    on_progress: Callable[[float], None] = lambda fraction_done: None
     checkpoint: Checkpoint | None = None
 
 
@@ -36,10 +36,10 @@ class Work(NamedTuple):
 def do_work(function: JobFunction, shared: object, work: Work, advance: Advance) -> Any:
     reported = 0.0
 
-    def on_progress(share_done: float) -> None:
+    def on_progress(fraction_done: float) -> None:
         nonlocal reported
-        advance((share_done - reported) * work.cost)
-        reported = share_done
+        advance((fraction_done - reported) * work.cost)
+        reported = fraction_done
 
     task = Task(local_device(work.device), on_progress, work.checkpoint)
     try:

@@ -49,12 +49,12 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 class Processes:
     """One process for each core: small networks gain little from a second thread.
 
-    With GPUs there are two for each card, so one tokenises, computes features or fits `ngram`
-    while the other keeps the card busy.
+    With GPUs there are two for each GPU, so one tokenises, computes features or fits `ngram`
+    while the other keeps the GPU busy.
     """
 
     threads: int
-    cards: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()
 
     def map(
         self, function: JobFunction, shared: object, works: Iterable[Work], advance: Advance
@@ -74,10 +74,10 @@ class Processes:
     def _map(
         self, parents_code: str, shared: Path, works: list[Work], advance: Advance
     ) -> Generator[tuple[Work, Any], None, list[Work]]:
-        count = 2 * len(self.cards) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
+        count = 2 * len(self.gpus) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
         setup = _WorkerSetup(parents_code, shared, max(self.threads // count, 1))
         spawn = multiprocessing.get_context("spawn")
-        setups = [setup._replace(card=card, card_lock=spawn.Lock()) for card in self.cards]
+        setups = [setup._replace(gpu=gpu, gpu_lock=spawn.Lock()) for gpu in self.gpus]
         _return_freed_memory()
         with ExitStack() as stack:
             pipes = [
@@ -89,21 +89,21 @@ class Processes:
 
 class _WorkerSetup(NamedTuple):
     parents_code: str  # a digest of the function's code, as the parent imported it
-    shared: Path  # a pickle of the function and what all jobs share, read once the card is chosen
+    shared: Path  # a pickle of the function and what all jobs share, read once the GPU is chosen
     threads: int
-    card: str | None = None
-    card_lock: Any = None
+    gpu: str | None = None
+    gpu_lock: Any = None
 
 
 class _Reply(NamedTuple):
-    kind: Literal["progress", "result", "error", "no card"]
+    kind: Literal["progress", "result", "error", "no GPU"]
     content: Any
 
 
 def _hand_out(
     works: list[Work], pipes: list[Connection], advance: Advance
 ) -> Generator[tuple[Work, Any], None, list[Work]]:
-    """A worker that cannot use its card retires. If all do, return the works that are left."""
+    """A worker that cannot use its GPU retires. If all do, return the works that are left."""
     waiting = deque(works)
     idle = deque(pipes)
     running: dict[Connection, Work] = {}
@@ -124,7 +124,7 @@ def _hand_out(
                 raise reply.content
             if reply.kind == "progress":
                 advance(reply.content)
-            elif reply.kind == "no card":
+            elif reply.kind == "no GPU":
                 _warn_once(reply.content)
                 waiting.appendleft(running.pop(pipe))
                 keep_workers_busy()
@@ -203,12 +203,12 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 << 20)
 
 
-_card_lock: Any = None
+_gpu_lock: Any = None
 
 
 def _serve(setup: _WorkerSetup, pipe: Connection) -> None:
     """A worker's life: answer each job that arrives, until the parent kills it or is gone."""
-    global _card_lock
+    global _gpu_lock
 
     def leave() -> None:
         shutil.rmtree(setup.shared.parent, ignore_errors=True)
@@ -221,9 +221,9 @@ def _serve(setup: _WorkerSetup, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     _keep_freed_memory()
-    if setup.card is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = setup.card  # CUDA reads this when it is first used
-        _card_lock = setup.card_lock
+    if setup.gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = setup.gpu  # CUDA reads this when it is first used
+        _gpu_lock = setup.gpu_lock
     with suppress(EOFError, OSError):  # the pipe and the file go when the parent is killed
         with setup.shared.open("rb") as file:
             function, shared = pickle.load(file)
@@ -247,7 +247,7 @@ def _run_job(
                 "The source changed during this run. Run again; finished work is cached."
             )
         if work.device == "cuda" and (problem := device_problem("cuda")):
-            return _Reply("no card", f"Going on without a worker on card {setup.card}: {problem}.")
+            return _Reply("no GPU", f"Going on without a worker on GPU {setup.gpu}: {problem}.")
         with thread_limit(setup.threads):
             return _Reply("result", do_work(function, shared, work, advance))
     except Exception as error:
@@ -260,12 +260,12 @@ def _job_code(function: JobFunction, read: ReadSource = imported_source) -> str:
 
 
 @contextmanager
-def sole_use_of_card() -> Iterator[None]:
+def sole_use_of_gpu() -> Iterator[None]:
     """In a job: wait until no other job trains on this worker's GPU, whose memory is short."""
-    if _card_lock is None:
+    if _gpu_lock is None:
         yield
         return
-    with _card_lock:
+    with _gpu_lock:
         try:
             yield
         finally:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from competition.cleaning.sentences import canonical, joined, sentences
 from competition.features.arrays import Array, hash_strings, is_among, row_sums
 
-# Boilerplate appears in at least this share of the rows, kept within these two counts.
+# Boilerplate appears in at least this fraction of the rows, kept within these two counts.
 SHARE_OF_ROWS, FEWEST_ROWS, MOST_ROWS = 0.005, 4, 20
 FEWEST_CHARACTERS = 100  # less than this cannot drown a question, and may well be the question
 

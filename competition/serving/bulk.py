@@ -69,7 +69,7 @@ def labelled_logits(model: Model, source: InputFile, reading: Reading) -> tuple[
         if trained := count - sum(map(len, blocks)):
             warn(
                 f"{source}: left out {trained:,} pair(s) that the model has trained on, as it is "
-                "too sure of those. Its report.html has their out-of-fold curve."
+                "overconfident on those. Its report.html has their out-of-fold curve."
             )
     labels = np.concatenate([block.labels for block in blocks])
     if np.bincount(labels, minlength=2).min() < 2:

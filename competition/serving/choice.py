@@ -1,4 +1,4 @@
-"""Which model a verb uses."""
+"""Which model a command uses."""
 
 from os import PathLike
 from pathlib import Path
@@ -27,7 +27,7 @@ def choose_model(
 ) -> Model:
     """By default: `submissions/model`, or the starter if that is missing, the sample's or worse.
 
-    `for_list` passes over a model of Quora's pairs too, as it is poor on a user's own subject.
+    `for_list` skips a model of Quora's pairs too, as it is poor on a user's own subject.
     """
     if isinstance(given, Model):
         return given

@@ -1,4 +1,4 @@
-"""What a model has learned from, so that a verb can tell whether it suits other data."""
+"""What a model has learned from, so that a command can tell whether it suits other data."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple

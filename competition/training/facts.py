@@ -30,7 +30,7 @@ class Facts:
     is_bundled_sample: bool
     test_pairs: int
     test_reuses_questions: bool  # test pairs often hold a training question
-    has_card: bool
+    has_card: bool  # a CUDA GPU; `metrics.json` has this name
 
 
 def find_facts(

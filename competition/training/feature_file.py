@@ -1,4 +1,4 @@
-"""The `features` verb: the text features of a file of pairs, with no training."""
+"""The `features` command: the text features of a file of pairs, with no training."""
 
 from pathlib import Path
 

@@ -15,7 +15,7 @@ from competition.models.interface import (
 )
 from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
-from competition.runtime.workers import sole_use_of_card
+from competition.runtime.workers import sole_use_of_gpu
 
 # This many held-out pairs are scored after each epoch, for the report's learning curves.
 WATCHED_PAIRS = 4000
@@ -81,7 +81,7 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
         checkpoint=task.checkpoint,
         backbone=data.backbone,
         watched=(data.pairs.take(watched), data.labels[watched]) if len(watched) else None,
-        sole_use_of_device=sole_use_of_card,
+        sole_use_of_device=sole_use_of_gpu,
     )
     fitted = model.fit(job.settings, data.pairs.take(rows), data.labels[rows], context)
     logits = np.empty(0, np.float32)

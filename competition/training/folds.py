@@ -10,7 +10,7 @@ from competition.models.evaluation.fold_checks import count_split
 from competition.models.evaluation.folds import assign_folds, pair_keys
 from competition.reading.pairs import PairTable
 from competition.reading.train_only import TrainOnly
-from competition.runtime.log import inform
+from competition.runtime.log import inform, warn
 from competition.training.recipe import Recipe
 
 MOST_FOLDS = 50
@@ -63,7 +63,7 @@ def check_own_folds(train: PairTable, source: object) -> int:
         )
     pairs = pair_keys(_question_keys(train.question1, train.question2))
     if split := count_split(pairs, train.folds):
-        inform(
+        warn(
             f"Your folds put copies of {split:,} pair(s) in different folds, so a model learns the "
             "answer to a held-out pair. Give a pair's copies, in either order, one fold."
         )

@@ -144,7 +144,7 @@ def many_groups_with_starter(facts: Facts, settings: Draft) -> Adjustment | None
         return None
     return Adjustment(
         {"gate.low": 0.3, "gate.high": 0.7, "gate.few_shared": 0.0},
-        "Drawn pairs are many, and the least sure hold most of the entailment model's gain.",
+        "Drawn pairs are many, and the most uncertain hold most of the entailment model's gain.",
     )
 
 

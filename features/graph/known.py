@@ -15,8 +15,8 @@ MEANINGS = {
     **both_meanings(
         {
             "known_cluster_size": "Size of the question's cluster of known duplicates",
-            "known_cluster_rate": "Share of duplicates among its cluster's labelled pairs",
-            "known_duplicate_rate": "Share of duplicates among the question's labelled pairs",
+            "known_cluster_rate": "Rate of duplicates among its cluster's labelled pairs",
+            "known_duplicate_rate": "Rate of duplicates among the question's labelled pairs",
             "known_rejections": "The question's known non-duplicates",
         }
     ),

@@ -12,8 +12,8 @@ MEANINGS = {
     **{f"tfidf_{view}": f"TF-IDF cosine over {TERMS[view]}" for view in COSINE_VIEWS},
     **both_meanings(
         {
-            "bm25": "BM25 score of one question as a query for the other",
-            "bm25_share": "BM25 score over the summed IDF of the query's words",
+            "bm25": "How well one question matches the other as a search query, by BM25",
+            "bm25_share": "How well one question matches the other as a query, as a fraction (BM25)",
         }
     ),
 }

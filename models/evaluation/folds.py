@@ -83,7 +83,7 @@ def _connected_groups(questions: Array, strata: Array, count: int) -> Array:
 
 
 def _shares(groups: Array, strata: Array) -> Array:
-    """Return each group's share of each stratum's pairs, [group, stratum]."""
+    """Return each group's fraction of each stratum's pairs, [group, stratum]."""
     counts = np.bincount(2 * groups + strata, minlength=2 * (groups.max() + 1)).reshape(-1, 2)
     return np.asarray(counts / counts.sum(axis=0).clip(min=1))
 

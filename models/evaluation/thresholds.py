@@ -1,4 +1,4 @@
-"""Precision and recall by threshold, and how sure each measure is."""
+"""Precision and recall by threshold, and each measure's confidence interval."""
 
 from typing import NamedTuple
 
@@ -96,7 +96,7 @@ def mean_of(values: Array) -> Estimate:
 
 
 def auc(labels: Array, scores: Array) -> Estimate:
-    """With DeLong's interval, from the share of the other class that each row ranks above."""
+    """With DeLong's interval, from the fraction of the other class that each row ranks above."""
     ranks = rankdata(scores)
     sides = (labels == 1, labels == 0)
     above = [(ranks[side] - rankdata(scores[side])) / (~side).sum() for side in sides]

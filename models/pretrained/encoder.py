@@ -26,10 +26,10 @@ MEANINGS = {
     for depth, layer in DEPTHS.items()
     for name, meaning in {
         "cosine": "Cosine of the mean states",
-        "match_mean_min": "Mean cosine of each token's best match (lower side)",
-        "match_mean_max": "Mean cosine of each token's best match (higher side)",
-        "match_worst_min": "Cosine of the token that is matched worst (lower side)",
-        "match_worst_max": "Cosine of the token that is matched worst (higher side)",
+        "match_mean_min": "Mean cosine of each token's best match (the lower of the two sides)",
+        "match_mean_max": "Mean cosine of each token's best match (the higher of the two sides)",
+        "match_worst_min": "Cosine of the worst matched token (the lower of the two sides)",
+        "match_worst_max": "Cosine of the worst matched token (the higher of the two sides)",
     }.items()
 }
 # No two have anything to do with each other, so they show what cosine means "unrelated".

@@ -159,7 +159,7 @@ class XGBoost:
 
     @staticmethod
     def works_on_cuda() -> bool:
-        """Its build may lack CUDA, or kernels for this card, whatever PyTorch's has."""
+        """Its build may lack CUDA, or kernels for this GPU, whatever PyTorch's has."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 rows = xgboost.DMatrix(np.eye(2), [0, 1])

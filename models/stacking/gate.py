@@ -17,9 +17,9 @@ TOKENS_AT_ONCE = 5_000_000
 class GateSettings(StrictSettings):
     """The slowest sources read a pair whose first look lies between `low` and `high`.
 
-    Word overlap refines that. Word models are too sure of a negation or a change of direction,
-    which shares nearly all words. With few pairs to learn from, they also miss rewordings, which
-    share few. With many, a slow source adds little to such pairs.
+    Word overlap refines that. Word models are overconfident about a negation or a change of
+    direction, which shares nearly all words. With few pairs to learn from, they also miss
+    rewordings, which share few. With many, a slow source adds little to such pairs.
     """
 
     low: float = Field(0.0, ge=0, le=1)

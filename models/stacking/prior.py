@@ -1,4 +1,4 @@
-"""Corrects logits for a test set whose share of duplicates differs from the training set's."""
+"""Corrects logits for a test set whose rate of duplicates differs from the training set's."""
 
 import numpy as np
 from scipy.special import logit
@@ -23,7 +23,7 @@ def shift(training_rate: float, test_rate: float) -> float:
 
 
 def log_loss_at_rate(labels: Array, logits: Array, test_rate: float) -> float:
-    """Return the corrected logits' loss, with the rows weighted to that share of duplicates."""
+    """Return the corrected logits' loss, with the rows weighted to that rate of duplicates."""
     losses = row_losses(labels, logits + shift(float(labels.mean()), test_rate))
     on_duplicates, on_others = losses[labels == 1].mean(), losses[labels == 0].mean()
     return float(test_rate * on_duplicates + (1 - test_rate) * on_others)

@@ -30,7 +30,7 @@ class Stack:
     weights: dict[str, float]
 
     def score(self, columns: Columns) -> Array:
-        """Logits from named columns. Those that the stack never learned from are passed over."""
+        """Logits from named columns. Those that the stack never learned from are skipped."""
         return self.logits(assemble(self.inputs, columns))
 
     def logits(self, inputs: Array) -> Array:
@@ -41,7 +41,7 @@ class Stack:
         return self._blend({name: one.shap(inputs) for name, one in self.members.items()})
 
     def gain(self) -> Array:
-        """Each input's share of the splits' gain."""
+        """Each input's fraction of the splits' gain."""
         gains = {name: booster.gain() for name, booster in self.members.items()}
         return self._blend({name: gain / (gain.sum() or 1) for name, gain in gains.items()})
 

@@ -5,13 +5,21 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
 from sklearn.utils import get_tags
 
-from competition import DuplicateClassifier
-from tests.support import SAMPLE, TINY, python
+from competition import DuplicateClassifier, InputError
+from tests.support import (
+    SAMPLE,
+    TINY,
+    python,
+)
 
 TABLE = pd.read_csv(SAMPLE / "train.csv")
 X, Y = TABLE[["question1", "question2"]], TABLE["is_duplicate"]
+TRAIN, TEST = (pd.read_csv(SAMPLE / f"{name}.csv") for name in ("train", "test"))
+SMALL = {"config": TINY, "vectors": "train", "device": "cpu"}
 
 
 def fitted(y):
@@ -60,3 +68,17 @@ def test_workers_start_inside_joblibs_and_a_death_at_the_start_is_an_error(tmp_p
     assert "1000000" in printed
     assert "failed to start" in printed
     assert printed.endswith("loky\n")
+
+
+@pytest.mark.slow
+def test_the_estimator_works_with_scikit_learn():
+    texts, labels = (
+        TRAIN[["question1", "question2"]].set_axis(["a", "b"], axis=1),
+        TRAIN["is_duplicate"],
+    )
+    estimator = clone(DuplicateClassifier(models=["ngram"], **SMALL))
+    assert cross_val_score(estimator, texts, labels, cv=2, scoring="roc_auc").mean() > 0.65
+    probabilities = estimator.fit(texts.to_numpy(), labels == 1).predict_proba(texts)
+    assert np.array_equal(estimator.predict(texts), probabilities[:, 1] > 0.5)
+    with pytest.raises(InputError, match="two columns"):
+        estimator.predict(TRAIN)

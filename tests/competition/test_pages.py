@@ -17,6 +17,13 @@ def fits_the_width(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def is_in_view(item):
+    return item.evaluate("""one => {
+        const box = one.getBoundingClientRect();
+        return one.contains(document.elementFromPoint(box.x + 5, box.y + 5));
+    }""")
+
+
 def shown_after_going_back(page, items):
     page.goto("about:blank")
     page.go_back()
@@ -32,21 +39,29 @@ def test_the_report(finished, size):
         best = page.locator("#best strong").first.inner_text()
         assert scores[best]["log_loss"] == min(one["log_loss"] for one in scores.values())
         for chart in page.locator(".leading table").all():
-            assert chart.locator(".bar").first.bounding_box()["y"] < size[1]
+            assert chart.locator("small").first.is_visible()
+        assert page.locator(".leading td").first.bounding_box()["y"] < size[1]
+        for table in page.locator(".thresholds").all():
+            assert table.evaluate("one => one.parentNode.scrollWidth <= one.parentNode.clientWidth")
         for link in page.locator("nav a").all():
             assert page.locator(link.get_attribute("href")).count() == 1
         assert fits_the_width(page)
         assert page.locator("#mistakes .question").first.bounding_box()["width"] > 300
 
-        cells = page.locator("#thresholds ~ div tr").nth(1).locator("td").all_inner_texts()
-        precision, threshold, recall = map(float, cells[:3])
         rows = pd.read_parquet(out / "oof.parquet")
-        called = rows["is_duplicate"], rows["text_stack"] >= threshold
-        assert precision_score(*called) >= precision
-        assert recall_score(*called) == pytest.approx(recall, abs=1e-3)
+        cells = (
+            page.locator(".thresholds").last.locator("tr").nth(1).locator("td").all_inner_texts()
+        )
+        called = rows["is_duplicate"], rows["final_stack"] >= float(cells[1])
+        assert precision_score(*called) >= float(cells[0])
+        assert recall_score(*called) == pytest.approx(float(cells[2]), abs=1e-3)
+        assert cells[3].endswith(f"/ {called[1].sum()}")
 
         mistakes = page.locator("#mistakes article:visible")
         every = mistakes.count()
+        page.evaluate("document.getElementById('mistakes').scrollTo(0, 5000)")
+        page.fill("#words", "e")
+        assert is_in_view(mistakes.first)
         page.fill("#words", "why")
         filtered = mistakes.count()
         assert 0 < filtered < every
@@ -60,7 +75,12 @@ def test_the_page_of_groups(tiny_starter, tmp_path, size):
     with browser_at(tmp_path / "groups.html", *size) as page:
         assert fits_the_width(page)
         assert page.locator("img").count() == 0
-        assert page.locator(".near-miss", has_text="car 1?").count() >= 2
+        assert page.locator(".near-miss", has_text="car 1?").count() == 1
+        assert "probability of 0." in page.locator(".near-miss", has_text="car 1?").text_content()
+        page.evaluate("scrollTo(0, 2500)")
+        page.fill("#words", "e")
+        assert is_in_view(page.locator(".group:not([hidden])").first)
+        page.fill("#words", "")
         page.evaluate("scrollTo(0, 900)")
         box = page.locator("#words").bounding_box()
         page.mouse.click(box["x"] + 50, box["y"] + box["height"] / 2)

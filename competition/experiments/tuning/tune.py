@@ -1,4 +1,4 @@
-"""The `tune` verb."""
+"""The `tune` command."""
 
 import os
 import time

@@ -11,7 +11,7 @@ from scipy.stats import norm
 from competition.experiments.tuning.targets import Target
 from competition.models.interface import Array
 
-FALSE_ALARMS = 0.025  # the share of studies with nothing to gain in which one is recommended
+FALSE_ALARMS = 0.025  # the fraction of studies with nothing to gain in which one is recommended
 
 
 def errors_needed(trials: int) -> float:

@@ -26,7 +26,7 @@ STYLE: dict[Any, Any] = {
 
 
 def calibration(labels: Array, logits: Mapping[str, Array]) -> str:
-    axes = _axes("Calibration", "Predicted probability", "Share that are duplicates")
+    axes = _axes("Calibration", "Predicted probability", "Fraction that are duplicates")
     axes.plot([0, 1], [0, 1], color="#999999", linewidth=1)
     for name, values in logits.items():
         rows = pd.DataFrame({"predicted": probability(values), "label": labels})
@@ -79,7 +79,7 @@ def _mean_of_folds(curves: list[Array]) -> Array:
 
 
 def distribution(name: str, values: Array, labels: Array) -> str:
-    axes = _axes(name, "", "Share of the class", height=2.4)
+    axes = _axes(name, "", "Fraction of the class", height=2.4)
     finite = np.isfinite(values)
     values = values[finite].astype(np.float64)
     labels = labels[finite]

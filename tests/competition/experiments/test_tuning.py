@@ -7,22 +7,26 @@ import subprocess
 import tempfile
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import optuna
 import pytest
 
 from competition.experiments.tuning import targets
-from competition.experiments.tuning.outputs import read_histories, write_history
+from competition.experiments.tuning.outputs import write_best, write_history
 from competition.experiments.tuning.study import Pruner, _searched_values, open_study
 from competition.experiments.tuning.targets import Target
-from competition.models.base import gru
+from competition.experiments.tuning.verdict import judge_study
+from competition.models.base import gru, ngram
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import BOOSTERS
+from competition.outputs.report.studies import read_histories
 from competition.runtime.digests import digest
 from competition.settings import PRESETS
 from tests.support import (
     ROOT,
+    TINY,
     config_with,
     contents,
     run_options,
@@ -281,3 +285,46 @@ def test_two_workers_share_a_study_and_keep_the_password_secret(qqp, rerun, post
         result = qqp(*tune(rerun, "ngram", 1, storage=wrong), status=2)
         assert "--storage" in result.err
         assert PASSWORD not in result.err + result.out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("trials", "is_clear"), [(1, True), (40, False)])
+def test_a_gain_must_be_larger_to_count_among_many_trials(tmp_path, trials, is_clear):
+    """The best trial gains 2.5 standard errors."""
+    noise = np.resize([1, -1], 400) * 0.2
+    losses = {1.0: np.full(400, 0.5), 2.0: 0.475 + noise}
+    study, space = (
+        optuna.create_study(),
+        {"inverse_l2": optuna.distributions.FloatDistribution(0, 9)},
+    )
+    for value, loss in [(1.0, 0.5), (2.0, 0.475), *[(3.0, 0.6)] * (trials - 1)]:
+        chosen = {"params": {"inverse_l2": value}, "user_attrs": {"preset": value == 1}}
+        study.add_trial(optuna.create_trial(value=loss, distributions=space, **chosen))
+    target = SimpleNamespace(
+        settings=ngram.Settings(), fold_losses=lambda one: [losses[one.inverse_l2]]
+    )
+    found = judge_study(study, target, tmp_path / "best.toml", is_sampled=False)
+    assert (found["gain"], found["error"]) == pytest.approx((0.025, 0.01), abs=1e-4)
+    assert found["is_clear"] == ("--config" in found["verdict"]) == is_clear
+
+
+@pytest.mark.slow
+def test_best_toml_holds_only_what_the_search_changed(qqp, rerun):
+    tune, best = (
+        ["tune", "--model", "attention", *run_options(rerun, rows=150)],
+        rerun / "out/best.toml",
+    )
+    assert "keep the preset" in qqp(*tune, "--trials", 1).out
+    assert tomllib.loads(best.read_text()) == tomllib.loads(TINY.read_text())
+    assert "not checked on all rows" in qqp(*tune, "--trials", 5).out
+    searched = {"units", "learning_rate", "weight_decay", "dropout", "intra_attention"}
+    assert {"epochs"} < set(tomllib.loads(best.read_text())["attention"]) <= {*searched, "epochs"}
+
+
+def test_best_toml_keeps_earlier_winners_but_no_earlier_config(tmp_path):
+    earlier = {"drop": ["fuzzy"], "folds": 3, "gru": {"units": 8}}
+    write_best(tmp_path, earlier, "gru", {"dropout": 0.3, "l2": 0.1})
+    write_best(tmp_path, {"gru": {"l2": 0.0}}, "ngram", {"inverse_l2": 2.0})
+    expected = {"gru": {"dropout": 0.3, "l2": 0.0}, "ngram": {"inverse_l2": 2.0}}
+    assert tomllib.loads((tmp_path / "best.toml").read_text()) == expected
+    assert not list(tmp_path.glob("*edited*"))

@@ -1,4 +1,4 @@
-"""Choosing a device, sharing cards between workers, and the notebook."""
+"""Choosing a device, sharing GPUs between workers, and the notebook."""
 
 import os
 import shutil
@@ -19,13 +19,13 @@ from competition.runtime import devices, workers
 from competition.runtime.cache import Checkpoint
 from competition.runtime.compute import Compute
 from competition.runtime.jobs import Work
-from competition.runtime.workers import Processes, sole_use_of_card
+from competition.runtime.workers import Processes, sole_use_of_gpu
 from tests.support import ROOT, SAMPLE, TINY, contents, read_csv, run_options
 
 settle = devices.local_device.__wrapped__
 
 
-def test_a_card_with_no_kernels_is_passed_over_or_named(monkeypatch, caplog):
+def test_a_gpu_with_no_kernels_is_skipped_or_named(monkeypatch, caplog):
     def no_kernels(*_, **__):
         raise RuntimeError("CUDA error: no kernel image is available\nMore advice")
 
@@ -37,7 +37,7 @@ def test_a_card_with_no_kernels_is_passed_over_or_named(monkeypatch, caplog):
         settle("cuda")
 
 
-def test_a_busy_card_gets_no_advice_to_reinstall_and_a_working_one_is_used(monkeypatch):
+def test_a_busy_gpu_gets_no_advice_to_reinstall_and_a_working_one_is_used(monkeypatch):
     chosen, working, ones = [], [], torch.ones
 
     def busy(*shape, device):
@@ -55,35 +55,35 @@ def test_a_busy_card_gets_no_advice_to_reinstall_and_a_working_one_is_used(monke
     assert (settle("auto"), chosen) == ("cuda", [2])
 
 
-class OnlyCard3Works:
-    """When a worker unpickles this, it gets a stand-in for the test of its card."""
+class OnlyGpu3Works:
+    """When a worker unpickles this, it gets a stand-in for the test of its GPU."""
 
     def __reduce__(self):
-        return let_only_card_3_work, ()
+        return let_only_gpu_3_work, ()
 
 
-def let_only_card_3_work():
+def let_only_gpu_3_work():
     problem = None if os.environ["CUDA_VISIBLE_DEVICES"] == "3" else "it is broken"
     workers.device_problem = devices.device_problem = lambda device: problem
 
 
-def name_card(shared, item, task):
+def name_gpu(shared, item, task):
     return item, os.environ["CUDA_VISIBLE_DEVICES"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cards", "used"), [(("5", "3"), "3"), (("7",), "-1")])
-def test_jobs_go_to_the_cards_that_work_or_else_stay_here(cards, used, monkeypatch, caplog):
+@pytest.mark.parametrize(("gpus", "used"), [(("5", "3"), "3"), (("7",), "-1")])
+def test_jobs_go_to_the_gpus_that_work_or_else_stay_here(gpus, used, monkeypatch, caplog):
     monkeypatch.setattr("competition.runtime.jobs.local_device", str)
     works = [Work(number, device="cuda") for number in range(3)]
-    done = Processes(2, cards).map(name_card, OnlyCard3Works(), works, lambda amount: None)
+    done = Processes(2, gpus).map(name_gpu, OnlyGpu3Works(), works, lambda amount: None)
     assert sorted(result for _, result in done) == [(number, used) for number in range(3)]
-    assert caplog.text.count(f"without a worker on card {cards[0]}: it is broken") == 1
+    assert caplog.text.count(f"without a worker on GPU {gpus[0]}: it is broken") == 1
 
 
-def test_the_sample_needs_no_download_with_a_card():
-    options, card = Options(data=SAMPLE, vectors="train"), Compute(device="cuda")
-    recipe = inputs._read_inputs(options, card).recipe
+def test_the_sample_needs_no_download_with_a_gpu():
+    options, gpu = Options(data=SAMPLE, vectors="train"), Compute(device="cuda")
+    recipe = inputs._read_inputs(options, gpu).recipe
     assert (recipe.preset, recipe.settings.models) == ("cpu", ["gru", "attention", "ngram"])
 
 
@@ -107,34 +107,34 @@ def test_an_old_driver_is_named(monkeypatch):
         settle("cuda")
 
 
-@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a card")
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
 def test_xgboost_falls_back_by_itself(caplog):
     assert not XGBoost.works_on_cuda()
     assert devices.booster_device("cuda") == "cpu"
     assert "XGBoost" in caplog.text
 
 
-def hold_card(folder, item, advance):
+def hold_gpu(folder, item, advance):
     # Wait for all four workers, so that each gets one item.
     (folder / str(item)).touch()
     deadline = time.monotonic() + 120
     while len(list(folder.iterdir())) < 4 and time.monotonic() < deadline:
         time.sleep(0.01)
-    with sole_use_of_card():
+    with sole_use_of_gpu():
         started = time.time()
         time.sleep(0.2)
         return os.environ["CUDA_VISIBLE_DEVICES"], started, time.time()
 
 
 @pytest.mark.slow
-def test_two_workers_share_each_card_and_train_on_it_in_turn(monkeypatch, tmp_path):
+def test_two_workers_share_each_gpu_and_train_on_it_in_turn(monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    done = Processes(2, devices.cards()).map(
-        hold_card, tmp_path, map(Work, range(4)), lambda amount: None
+    done = Processes(2, devices.gpus()).map(
+        hold_gpu, tmp_path, map(Work, range(4)), lambda amount: None
     )
     held = sorted(result for _, result in done)
-    assert [card for card, _, _ in held] == ["3", "3", "5", "5"]
+    assert [gpu for gpu, _, _ in held] == ["3", "3", "5", "5"]
     assert all(one[2] <= other[1] for one, other in pairwise(held) if one[0] == other[0])
 
 

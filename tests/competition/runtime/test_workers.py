@@ -13,10 +13,10 @@ pytestmark = pytest.mark.slow
 JOBS = """
 import errno, os, signal, threading, time
 
-CARD_AT_IMPORT = os.environ.get("CUDA_VISIBLE_DEVICES")
+GPU_AT_IMPORT = os.environ.get("CUDA_VISIBLE_DEVICES")
 
-def card_at_import(shared, job, task):
-    return CARD_AT_IMPORT
+def gpu_at_import(shared, job, task):
+    return GPU_AT_IMPORT
 
 def half_then_full_disk(shared, job, task):
     task.on_progress(0.5)
@@ -69,10 +69,10 @@ except OSError as error:
     assert run(script) == f"4.0\n{errno.ENOSPC} True\n[]\n"
 
 
-def test_a_worker_has_its_card_before_it_imports_the_job(run):
+def test_a_worker_has_its_gpu_before_it_imports_the_job(run):
     script = """
-((_, card),) = Processes(1, ("3",)).map(jobs.card_at_import, None, [Work(0)], lambda amount: None)
-print(card)
+((_, gpu),) = Processes(1, ("3",)).map(jobs.gpu_at_import, None, [Work(0)], lambda amount: None)
+print(gpu)
 """
     assert run(script) == "3\n"
 

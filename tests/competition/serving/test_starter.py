@@ -56,7 +56,7 @@ def test_refitting_gives_coefficients_that_fit_the_pairs(tiny_starter):
 
 
 @pytest.mark.slow
-def test_which_model_a_verb_uses(qqp, tiny_starter, finished, model):
+def test_which_model_a_command_uses(qqp, tiny_starter, finished, model):
     def used(*options):
         return qqp("predict", "--pair", "a", "b", *options).err
 

@@ -6,8 +6,12 @@ import pytest
 
 from competition.nested_settings import flattened
 from competition.serving.encoders import ENGLISH
-from competition.settings import PRESETS
-from tests.support import recipe_for, sized_settings
+from competition.settings import PRESETS, build_settings
+from competition.training.sizes import WORK_SETTINGS
+from tests.support import (
+    recipe_for,
+    sized_settings,
+)
 
 
 @pytest.fixture
@@ -114,3 +118,11 @@ def test_a_run_records_each_rule_with_its_changes_and_reason(finished):
     assert rules["fold_grouping"]["changes"] == {"fold_grouping": "rows"}
     assert "gru.units" not in rules["model_sizes"]["changes"]  # the user chose it
     assert "transformer_min_rows" in rules["transformer"]["reason"]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_rules_for_small_sets_never_raise_a_presets_sizes(preset):
+    full = flattened(build_settings(PRESETS[preset]).model_dump())
+    for rows in (50, 300, 4000, 30_000, 100_000):
+        values = flattened(sized_settings(preset, rows).model_dump())
+        assert all(values[name] <= full[name] for name in full if name.endswith(WORK_SETTINGS))

@@ -1,0 +1,98 @@
+"""Train-only pairs teach the base models, and reach nothing else."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from competition import InputError, run, tune
+from competition.models.base import ngram, transformer
+from competition.reading.layout import Reading
+from competition.reading.memory import Frame
+from competition.reading.pairs import read_pairs
+from competition.reading.train_only import read_train_only
+from tests.support import SAMPLE, run_options
+
+TRAIN, TEST = (pd.read_csv(SAMPLE / f"{name}.csv") for name in ("train", "test"))
+QUICK = {"preset": "quick", "vectors": "train", "models": ["ngram"]}
+
+
+def added(*rows):
+    return pd.DataFrame(rows, columns=["question1", "question2", "is_duplicate", "parent"])
+
+
+@pytest.mark.slow
+def test_they_change_the_base_models_alone():
+    more = TRAIN.assign(question1="so " + TRAIN["question1"], parent=TRAIN["id"])
+    plain, taught = (run(TRAIN, TEST, train_only=one, **QUICK) for one in (None, more))
+    before, after = plain.features()[0], taught.features()[0]
+    from_models = plain.importance.query("family in ('ngram', 'text_stack', 'predicted', 'known')")
+    unchanged = before.columns.difference(from_models["feature"])
+    assert len(unchanged) > 120
+    assert before[unchanged].equals(after[unchanged])
+    assert not np.allclose(before["ngram"], after["ngram"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [ngram, transformer])
+def test_a_fit_never_learns_from_a_child_or_a_copy_of_a_held_out_pair(
+    model, tiny_encoder, monkeypatch
+):
+    folds = TRAIN.index % 4
+    first, second = TRAIN.loc[2, ["question1", "question2"]]
+    more = added(
+        ("child", "x", 1, "0"),
+        ("two parents", "x", 0, "1; 3"),
+        (second.upper(), first, 1, ""),
+        ("outside", "x", 0, None),
+    )
+    learned = []
+    fit = model.fit
+
+    def recording(settings, pairs, labels, context):
+        texts = set(pairs.texts.take(np.append(pairs.first, pairs.second)).to_pylist())
+        learned.append([text in texts for text in more["question1"]])
+        return fit(settings, pairs, labels, context)
+
+    monkeypatch.setattr(model, "fit", recording)
+    config = {"transformer": {"backbone": tiny_encoder, "folds": 2, "epochs": 1}}
+    options = QUICK | {"models": [model.__name__.rpartition(".")[2]], "config": config}
+    run(TRAIN.assign(split=folds), columns="fold=split", train_only=more, **options)
+    by_fold = [[0, 1, 1, 1], [1, 0, 1, 1], [1, 1, 0, 1], [1, 0, 1, 1]]
+    assert learned == (by_fold if model is ngram else [[0, 1, 0, 1], [1, 0, 1, 1]])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(("parents", "expected"), [([3, None], [3]), ([[3, 4], []], [3, 4])])
+def test_parents_are_read_as_pandas_saves_them(tmp_path, suffix, parents, expected):
+    table = added(("a", "b", 1, parents[0]), ("c", "d", 0, parents[1]))
+    path = tmp_path / f"more.{suffix}"
+    save = {"csv": table.to_csv, "parquet": table.to_parquet}
+    save.get(suffix, lambda path: table.to_json(path, orient="records", lines=True))(path)
+    train = read_pairs(Frame(TRAIN), Reading(), "train")
+    found = read_train_only([path], train, train, Reading())
+    assert (len(found.pairs), found.parents.tolist()) == (2, expected)
+    assert set(found.children) == {0}
+    sampled = read_train_only([path], train, train.take(np.arange(3)), Reading())
+    assert sampled.pairs.question1.to_pylist() == ["c"]
+
+
+def test_a_missing_or_unknown_parent_is_refused():
+    with pytest.raises(InputError, match="`parent` column"):
+        run(TRAIN, train_only=TRAIN, **QUICK)
+    with pytest.raises(InputError, match="line 2: the parent '9999'"):
+        run(TRAIN, train_only=added(("a", "b", 1, 0), ("a", "c", 1, "1;9999")), **QUICK)
+
+
+@pytest.mark.slow
+def test_the_command_line_and_tune_take_them(qqp, tmp_path):
+    files = [tmp_path / "one.csv", tmp_path / "two.csv"]
+    for path in files:
+        TRAIN.assign(question1=path.stem + TRAIN["question1"], parent=TRAIN["id"]).to_csv(path)
+    qqp(*run_options(tmp_path, models="ngram", train_only=files[0]), "--train-only", files[1])
+    metrics = json.loads((tmp_path / "out/metrics.json").read_bytes())
+    assert metrics["inputs"]["train_only"]["rows"] == 2 * len(TRAIN)
+    for one in (None, files):
+        tune(TRAIN, model="ngram", trials=1, train_only=one, out=tmp_path / "tuned", **QUICK)
+    assert len(list(tmp_path.glob("tuned/tuning/*.csv"))) == 2
