@@ -12,6 +12,8 @@ from rich.table import Table
 
 from competition.runtime.log import Advance, logger, progress_display
 
+WIDEST_NUMBER = 9
+
 # With markup off, brackets in users' text stay text.
 _errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 results = Console(markup=False, highlight=False, emoji=False)
@@ -57,6 +59,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     table.columns[0].no_wrap = True
     for row in rows:
         table.add_row(*row)
+    for column in table.columns[1:]:  # a narrow screen may wrap a cell, but never cuts a number
+        words = [word for cell in column.cells for word in str(cell).split()]
+        column.min_width = min(max(map(len, words), default=0), WIDEST_NUMBER)
+        column.overflow = "fold"
     results.print(table)
 
 

@@ -13,7 +13,7 @@ MEANINGS = {
     **both_meanings(
         {
             "bm25": "How well one question matches the other as a search query, by BM25",
-            "bm25_share": "How well one question matches the other as a query, as a fraction (BM25)",
+            "bm25_share": "How well one question matches the other (BM25), for its own length",
         }
     ),
 }

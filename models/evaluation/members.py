@@ -17,7 +17,7 @@ from competition.models.interface import Array
 MOST_ROWS = 100_000  # of each side; more would change no answer
 PLAIN = 3.5  # standard errors
 BY_CHANCE = 1e-4  # evidence is plain if it is less likely than this in an honest file
-CLEARLY_FOLLOWS, UNRELATED = 0.3, 0.05  # rank correlations
+CLEARLY_FOLLOWS, UNRELATED = 0.3, 0.05  # correlations of a column's ranks with our probabilities
 DIVIDED = 1.7  # the least factor between two scales; two folds would give 2
 FAR_BETTER, FAR_LESS_CONFIDENT = 0.6, 2.0
 NOTICEABLE_SHIFT = 0.2
@@ -41,18 +41,19 @@ class Reference:
 
     def lost_relation(self, trained: Array, tested: Array) -> str | None:
         """Does any column follow our model on the training rows, and not on the test rows?"""
-        ranks = _ranks(_some(trained)), _ranks(self.out_of_fold)
-        before = _correlation(*ranks)
-        expected = min(abs(before), _correlation(*ranks, self.weights) * np.sign(before))
-        after = _correlation(_ranks(_some(tested)), _ranks(self.test))
+        sides = _ranks(_some(trained)), expit(self.out_of_fold)
+        before = _correlation(*sides)
+        expected = min(abs(before), _correlation(*sides, self.weights) * np.sign(before))
+        after = _correlation(_ranks(_some(tested)), expit(self.test))
         remaining = after * np.sign(before)
         noise = len(self.test) ** -0.5
-        has_fallen = expected - remaining > PLAIN * (noise**2 + 1 / len(self.labels)) ** 0.5
+        error = (1 - expected**2) * (noise**2 + 1 / len(self.labels)) ** 0.5
+        has_fallen = expected - remaining > PLAIN * error
         is_unrelated = remaining < min(UNRELATED + 2 * noise, expected / 2)
         if abs(before) < CLEARLY_FOLLOWS or not (has_fallen and is_unrelated):
             return None
         return (
-            f"follows our model on the training pairs (a rank correlation of {before:.2f}), but "
+            f"follows our model on the training pairs (a correlation of {before:.2f}), but "
             f"not on the test pairs ({after:.2f})"
         )
 
@@ -115,7 +116,7 @@ class Reference:
         return _correlation(_ranks(_some(trained)), self.labels) * len(self.labels) ** 0.5
 
     def follows_on_test(self, tested: Array) -> bool:
-        found = _correlation(_ranks(_some(tested)), _ranks(self.test))
+        found = _correlation(_ranks(_some(tested)), expit(self.test))
         return found > max(CLEARLY_FOLLOWS, PLAIN * len(self.test) ** -0.5)
 
     def _calibrated(self, trained: Array, tested: Array) -> tuple[Array, Array, Array]:
