@@ -11,7 +11,7 @@ from competition.experiments.stack_inputs import stack_data
 from competition.features import graph, text
 from competition.models.evaluation.metrics import log_loss, loss_change
 from competition.runtime.compute import Compute
-from competition.training.booster_fit import StackData, fit_booster
+from competition.training.booster_fit import BoosterJob, StackData, fit_boosters
 from competition.training.recipe import Recipe
 
 FOLD = 0
@@ -26,9 +26,8 @@ def compare(
 ) -> Iterator[Row]:
     def logits(data: StackData) -> np.ndarray:
         settings = getattr(recipe.settings, stack).lightgbm
-        return fit_booster(data, "lightgbm", settings, FOLD, recipe.seed, compute)[
-            "held_out_logits"
-        ]
+        (fit,) = fit_boosters(data, [BoosterJob("lightgbm", settings, FOLD, recipe.seed)], compute)
+        return fit["held_out_logits"]
 
     labels = whole.labels[whole.held_out_rows(FOLD)]
     full = logits(whole)

@@ -55,7 +55,9 @@ Out = Annotated[Path, Option(help="Folder of the run's outputs.")]
 RunsFolder = Annotated[Path, Option(help="The --out of the runs, in which names are looked up.")]
 CacheFolder = Annotated[Path, Option(help="Folder of finished stages.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Seeds the models.")]
-Threads = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all")]
+Threads = Annotated[
+    int | None, Option(min=1, help="Cores to use.", show_default="OMP_NUM_THREADS, else all")
+]
 ClusterAddress = Annotated[str | None, Option(help="Address of a Dask scheduler.")]
 StackName = Annotated[
     Literal["final", "text"] | None,

@@ -3,6 +3,7 @@
 They stand apart from the stages that hand them out, so that their cache keys hold little code.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,27 @@ from competition.columns.sources import Sources
 from competition.features.arrays import Array, Columns
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
+from competition.models.pretrained.network import Pretrained
 from competition.runtime.jobs import Task
+from competition.runtime.scheduling import Needs
+
+# A job's peak memory, by estimate. A network is held in float32, beside its stored 16-bit weights.
+BYTES_A_PAIR = 5000
+COPIES_OF_WEIGHTS = 4
+
+
+def needs_of(sources: Sequence[ColumnSource], pairs: int) -> Needs:
+    """Return what a job needs to compute these sources' columns for this many pairs."""
+    weights = sum(array_bytes(source.stored_fields()) for source in sources)
+    return Needs(BYTES_A_PAIR * pairs + COPIES_OF_WEIGHTS * weights, gpu=weights > 0)
+
+
+def array_bytes(value: object) -> int:
+    if isinstance(value, Pretrained):
+        return array_bytes(value.weights)
+    if isinstance(value, dict | list):
+        return sum(map(array_bytes, value.values() if isinstance(value, dict) else value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 class TrainingJob(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from competition.columns.jobs import Chunk, score_chunk
+from competition.columns.jobs import Chunk, needs_of, score_chunk
 from competition.columns.sources import Sources
 from competition.columns.text import TextFeatures
 from competition.features.arrays import Array, Columns
@@ -66,7 +66,8 @@ class ChunkedTestSet:
         sources = replace(
             self.sources, listed=chosen, gate=Gate() if are_text_features else self.sources.gate
         )
-        return self.compute.map(label, score_chunk, sources, self._jobs())
+        needs = needs_of(chosen, min(self.chunk_rows, len(self.pairs)))
+        return self.compute.map(label, score_chunk, sources, self._jobs(), needs)
 
     def _jobs(self) -> list[Chunk]:
         size = self.chunk_rows

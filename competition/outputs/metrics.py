@@ -73,7 +73,10 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
         "scored_test_pairs": len(outcome.scored_test_rows),
         "data_options": _data_options(outcome.inputs.options, has_vectors=bool(recipe.vectors)),
         "changed_settings": recipe.changed_settings,
-        "stages": {name: cost._asdict() for name, cost in compute.stopwatch.stages.items()},
+        "stages": {
+            name: cost._asdict() | {"pools": [pool._asdict() for pool in cost.pools]}
+            for name, cost in compute.stopwatch.stages.items()
+        },
         "preset": recipe.preset,
         "seed": recipe.seed,
         "device": compute.device,

@@ -1,6 +1,7 @@
 """What a job is given, and what any place that runs jobs must offer."""
 
 from collections.abc import Callable, Generator, Iterable
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol
 
 from competition.errors import FitError
@@ -8,6 +9,7 @@ from competition.models.interface import ModelError
 from competition.runtime.cache import Checkpoint
 from competition.runtime.devices import local_device
 from competition.runtime.log import Advance
+from competition.runtime.threads import thread_limit
 
 
 class Task(NamedTuple):
@@ -31,6 +33,8 @@ class Work(NamedTuple):
     cost: float = 1
     device: str = "cpu"
     checkpoint: Checkpoint | None = None
+    threads: int | None = None  # without a count, it uses all of its process's
+    cpu_seconds: float = 0.0  # that a worker process took for it, once it is done
 
 
 def do_work(function: JobFunction, shared: object, work: Work, advance: Advance) -> Any:
@@ -43,7 +47,8 @@ def do_work(function: JobFunction, shared: object, work: Work, advance: Advance)
 
     task = Task(local_device(work.device), on_progress, work.checkpoint)
     try:
-        result = function(shared, work.job, task)
+        with thread_limit(work.threads) if work.threads else nullcontext():
+            result = function(shared, work.job, task)
     except ModelError as error:
         raise FitError(f"{work.name}: {error}.") from error
     on_progress(1)

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import numba
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
+
+from competition.runtime.machine import default_threads, usable_cores
 
 
 @contextmanager
 def thread_limit(wanted: int | None) -> Iterator[int]:
-    """Limit the libraries loaded so far, and yield the count. None means every usable core."""
-    cores: int = numba.config.NUMBA_NUM_THREADS
-    threads = 1 if _forked else min(wanted or cores, cores)
+    """Limit the libraries loaded so far, and yield the count. None means the default."""
+    threads = 1 if _forked else min(wanted or default_threads(), usable_cores())
     with ExitStack() as undo:
         undo.callback(pa.set_cpu_count, pa.cpu_count())
         pa.set_cpu_count(threads)

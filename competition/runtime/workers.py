@@ -5,15 +5,14 @@ one, and wait for ever if a worker ends halfway through sending a result.
 """
 
 import ctypes
-import math
 import multiprocessing
 import os
-import pickle
 import platform
 import shutil
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -39,21 +38,16 @@ from competition.runtime.imported import imported_source, source_file, source_on
 from competition.runtime.jobs import JobFunction, ThisProcess, Work, do_work
 from competition.runtime.log import Advance, warn
 from competition.runtime.scratch import scratch_folder
-from competition.runtime.threads import thread_limit
+from competition.runtime.shared_file import read_shared, write_shared
 
-MAX_PROCESSES = 10  # each holds its own copy of the corpus
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
 class Processes:
-    """One process for each core: small networks gain little from a second thread.
+    """Up to `count` worker processes, which take the `gpus` in turn."""
 
-    With GPUs there are two for each GPU, so one tokenises, computes features or fits `ngram`
-    while the other keeps the GPU busy.
-    """
-
-    threads: int
+    count: int
     gpus: tuple[str, ...] = ()
 
     def map(
@@ -64,25 +58,22 @@ class Processes:
             yield from ThisProcess().map(function, shared, works, advance)
             return
         if works := list(works):
-            # A file is read as a stream. A pipe would hold the whole pickle in memory, at each end.
             with scratch_folder() as folder:
-                with (folder / "shared").open("wb") as file:
-                    pickle.dump((function, shared), file, pickle.HIGHEST_PROTOCOL)
+                write_shared((function, shared), folder / "shared")
                 left = yield from self._map(_job_code(function), folder / "shared", works, advance)
             yield from ThisProcess().map(function, shared, left, advance)
 
     def _map(
         self, parents_code: str, shared: Path, works: list[Work], advance: Advance
     ) -> Generator[tuple[Work, Any], None, list[Work]]:
-        count = 2 * len(self.gpus) or self.threads // math.ceil(self.threads / MAX_PROCESSES)
-        setup = _WorkerSetup(parents_code, shared, max(self.threads // count, 1))
+        setup = _WorkerSetup(parents_code, shared)
         spawn = multiprocessing.get_context("spawn")
         setups = [setup._replace(gpu=gpu, gpu_lock=spawn.Lock()) for gpu in self.gpus]
-        _return_freed_memory()
+        return_freed_memory()
         with ExitStack() as stack:
             pipes = [
                 stack.enter_context(_worker(one))
-                for one in islice(cycle(setups or [setup]), min(count, len(works)))
+                for one in islice(cycle(setups or [setup]), min(self.count, len(works)))
             ]
             return (yield from _hand_out(works, pipes, advance))
 
@@ -90,7 +81,6 @@ class Processes:
 class _WorkerSetup(NamedTuple):
     parents_code: str  # a digest of the function's code, as the parent imported it
     shared: Path  # a pickle of the function and what all jobs share, read once the GPU is chosen
-    threads: int
     gpu: str | None = None
     gpu_lock: Any = None
 
@@ -98,6 +88,7 @@ class _WorkerSetup(NamedTuple):
 class _Reply(NamedTuple):
     kind: Literal["progress", "result", "error", "no GPU"]
     content: Any
+    cpu_seconds: float = 0.0
 
 
 def _hand_out(
@@ -132,8 +123,8 @@ def _hand_out(
                 finished = running.pop(pipe)
                 idle.append(pipe)
                 keep_workers_busy()  # first, so that the worker is busy while its result is stored
-                yield finished, reply.content
-                _return_freed_memory()
+                yield finished._replace(cpu_seconds=reply.cpu_seconds), reply.content
+                return_freed_memory()
     return list(waiting)
 
 
@@ -189,7 +180,7 @@ def _start(process: SpawnProcess) -> None:
         sys.modules["__main__"] = script
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """Arrow and glibc keep what earlier work freed, which the other processes are about to need."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
@@ -225,11 +216,10 @@ def _serve(setup: _WorkerSetup, pipe: Connection) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = setup.gpu  # CUDA reads this when it is first used
         _gpu_lock = setup.gpu_lock
     with suppress(EOFError, OSError):  # the pipe and the file go when the parent is killed
-        with setup.shared.open("rb") as file:
-            function, shared = pickle.load(file)
+        function, shared = read_shared(setup.shared)
         while True:
             reply = _run_job(setup, function, shared, pipe.recv(), pipe)
-            _return_freed_memory()
+            return_freed_memory()
             pipe.send(reply)
             del reply  # it may hold a whole network, and the next job needs the room
     leave()
@@ -248,8 +238,9 @@ def _run_job(
             )
         if work.device == "cuda" and (problem := device_problem("cuda")):
             return _Reply("no GPU", f"Going on without a worker on GPU {setup.gpu}: {problem}.")
-        with thread_limit(setup.threads):
-            return _Reply("result", do_work(function, shared, work, advance))
+        started = time.process_time()
+        result = do_work(function, shared, work, advance)
+        return _Reply("result", result, time.process_time() - started)
     except Exception as error:
         error.add_note(f"In a worker process:\n{traceback.format_exc()}")
         return _Reply("error", error)

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from competition.columns.jobs import needs_of
 from competition.errors import InputError
 from competition.features.arrays import Array, Columns
+from competition.reading.block import BLOCK_ROWS
 from competition.reading.input_files import InputFile
 from competition.reading.layout import Reading
 from competition.reading.pairs import UNLABELLED, PairTable, in_full_blocks, stream_pairs
-from competition.runtime.compute import Compute, local_workers
+from competition.runtime.compute import Compute, can_start_processes
 from competition.runtime.jobs import Task
 from competition.runtime.log import warn
 from competition.runtime.scratch import scratch_folder
@@ -39,9 +41,13 @@ def scored_blocks(
             files.append(folder / str(number))
             files[-1].write_bytes(pickle.dumps(block))
             count += len(block)
-        worth_processes = count >= PAIRS_WORTH_PROCESSES and model.device == "cpu"
-        compute = Compute(workers=local_workers(pa.cpu_count() if worth_processes else 1, "cpu"))
-        with closing(compute.map("scoring", _score_block, model, files)) as results:
+        threads = pa.cpu_count()
+        compute = Compute(
+            starts_processes=model.device == "cpu" and can_start_processes(threads, model.device),
+            threads=threads,
+        ).for_rows(count, PAIRS_WORTH_PROCESSES)
+        needs = needs_of(model.sources.listed, BLOCK_ROWS)
+        with closing(compute.map("scoring", _score_block, model, files, needs)) as results:
             yield (
                 (pickle.loads(file.read_bytes()), result["logits"])
                 for file, result in zip(files, results, strict=True)

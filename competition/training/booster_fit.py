@@ -1,23 +1,38 @@
-"""A stack's training rows, and one booster's fit on one fold of them."""
+"""A stack's training rows, and its boosters' fits on their folds, which are jobs for workers."""
 
-from dataclasses import dataclass
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 import numpy as np
 
 from competition.features.arrays import Feature
-from competition.models.interface import Array, Columns
+from competition.models.interface import Array, Columns, StrictSettings
 from competition.models.stacking.boosters import Rows
 from competition.models.stacking.stack import MEMBERS, assemble
 from competition.runtime.cache import cache_key
 from competition.runtime.compute import Compute
+from competition.runtime.jobs import Task
+from competition.runtime.scheduling import Needs
+
+ROWS_WORTH_WORKERS = 100_000  # with fewer, all fits take hardly longer than starting the workers
+COPIES_OF_THE_INPUTS = 2  # at the peak of a fit, in float32
 
 
 class LabelFeatures(Protocol):
     """Features made from other rows' labels, which therefore vary with the held-out fold."""
 
     def columns(self, held_out_fold: int | None) -> Columns: ...
+
+
+class ComputedFeatures(NamedTuple):
+    """`LabelFeatures` that are ready for every fold, and so can travel to a worker."""
+
+    by_fold: dict[int | None, Columns]
+
+    def columns(self, held_out_fold: int | None) -> Columns:
+        return self.by_fold[held_out_fold]
 
 
 @dataclass(frozen=True)
@@ -72,19 +87,47 @@ class BoosterFit(TypedDict):
     held_out_logits: Array
 
 
-def fit_booster(
-    data: StackData, booster: str, settings: Any, fold: int | None, seed: int, compute: Compute
-) -> BoosterFit:
-    """Fit with one fold held out, or on all rows if `fold` is None."""
-    arguments = data, booster, settings, fold, seed
-    return compute.cached(booster, _fit, *arguments, device=compute.booster_device)
+class BoosterJob(NamedTuple):
+    name: str  # of the stack's member
+    settings: StrictSettings
+    fold: int | None  # None is the refit on all rows
+    seed: int
 
 
-def _fit(
-    data: StackData, booster: str, settings: Any, fold: int | None, seed: int, device: str
-) -> BoosterFit:
-    kind = MEMBERS[booster]
-    held_out = None if fold is None else data.held_out_set(fold)
-    model, curve = kind.fit(settings, data.training_set(fold), held_out, seed, device)
+class SharedRows(NamedTuple):
+    """What the jobs share. Its label features are computed only if it is sent to a worker."""
+
+    data: StackData
+
+    def __reduce__(self) -> tuple[object, ...]:
+        data = self.data
+        if features := data.label_features:
+            by_fold = {fold: features.columns(fold) for fold in [*data.fold_numbers, None]}
+            data = replace(data, label_features=ComputedFeatures(by_fold))
+        return SharedRows, (data,)
+
+
+def fit_boosters(
+    data: StackData, jobs: Sequence[BoosterJob], compute: Compute
+) -> Generator[BoosterFit]:
+    """Yield each job's fit. A fit for each core beats all cores on one fit, which wait for each
+    other whenever another program takes one of them.
+    """
+    rows = len(data.labels)
+    if all(job.name == "xgboost" for job in jobs) and compute.booster_device == "cuda":
+        return compute.here().map("boosters", _fit, SharedRows(data), jobs)
+    if rows < ROWS_WORTH_WORKERS:
+        compute = compute.here()
+    needs = Needs(COPIES_OF_THE_INPUTS * 4 * rows * len(data.features), gpu=False)
+    return compute.map("boosters", _fit, SharedRows(data), jobs, needs)
+
+
+def _fit(shared: SharedRows, job: BoosterJob, task: Task) -> BoosterFit:
+    data = shared.data
+    kind = MEMBERS[job.name]
+    held_out = None if job.fold is None else data.held_out_set(job.fold)
+    model, curve = kind.fit(
+        job.settings, data.training_set(job.fold), held_out, job.seed, task.device
+    )
     logits = kind(model.tobytes()).logits(held_out.inputs) if held_out else np.empty(0)
     return BoosterFit(model=model, held_out_curve=curve, held_out_logits=logits)

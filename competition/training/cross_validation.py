@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from competition.columns.base_models import CrossEncoder, FittedSource, WordModel
-from competition.columns.jobs import TrainingJob, run_training_job
+from competition.columns.jobs import TrainingJob, needs_of, run_training_job
 from competition.columns.source import ColumnSource, SourceBatch
 from competition.columns.sources import note_first_looks
 from competition.models.evaluation.metrics import log_loss
@@ -61,10 +61,9 @@ class FoldTrainer:
 
     def read(self, source: ColumnSource, rows: Array) -> Columns:
         jobs = [TrainingJob.of(self.batch, source, rows, part) for part in source.jobs(self.batch)]
-        compute = self.compute if len(jobs) > 1 else self.compute.for_rows(0)
-        parts = list(
-            compute.map(source.name, run_training_job, (source, self.dataset.lexicon), jobs)
-        )
+        needs = needs_of([source], max(len(job.rows) for job in jobs))
+        shared = source, self.dataset.lexicon
+        parts = list(self.compute.map(source.name, run_training_job, shared, jobs, needs))
         return {
             name: np.concatenate([part[name] for part in parts], dtype=np.float32)
             for name in parts[0]
@@ -75,7 +74,7 @@ class FoldTrainer:
         jobs = fold_jobs(models, data, self.recipe)
         for model in models:
             self.results[model.name] = CrossValidated(np.zeros(len(data.folds), np.float32))
-        fits = self.compute.map("base models", fit_fold, data, jobs)
+        fits = self.compute.map("base models", fit_fold, data, jobs, data.needs)
         for job, fit in zip(jobs, fits, strict=True):
             result = self.results[job.name]
             rows = data.held_out_rows(job.fold)
@@ -88,7 +87,7 @@ class FoldTrainer:
             if len(result.fits) % self.recipe.settings.seeds == 0:  # the fold has all its seeds
                 _report(f"{job.name}, fold {job.fold + 1}", result.out_of_fold, rows, data)
 
-    def _cross_validate_slow_model(self, model: FittedSource, rows: Array) -> None:
+    def _cross_validate_slow_model(self, model: CrossEncoder, rows: Array) -> None:
         """Predict in separate jobs, so that a new gate retrains nothing and a stop loses little."""
         # It reads word pieces, so its workers need no copy of the word vectors.
         data = replace(fold_data(self.dataset, model), vectors=np.empty((0, 0), np.float32))
@@ -104,7 +103,9 @@ class FoldTrainer:
         shared = FoldModels(
             model.architecture, model.settings, result.fits, fold_count, data.pairs, data.vectors
         )
-        predicted = self.compute.map("held-out pairs", predict_held_out, shared, jobs)
+        one_fold = replace(model, fits=result.fits[: self.recipe.settings.seeds], backbone=None)
+        needs = needs_of([one_fold], max(len(job.rows) for job in jobs))
+        predicted = self.compute.map("held-out pairs", predict_held_out, shared, jobs, needs)
         for job, scored in zip(jobs, predicted, strict=True):
             result.out_of_fold[job.rows] = scored["logits"]
         _report(f"{model.name}, on its pairs", result.out_of_fold, np.flatnonzero(rows), data)

@@ -15,10 +15,14 @@ from competition.models.interface import (
 )
 from competition.models.registry import BASE_MODELS
 from competition.runtime.jobs import Task
+from competition.runtime.scheduling import Needs
 from competition.runtime.workers import sole_use_of_gpu
 
 # This many held-out pairs are scored after each epoch, for the report's learning curves.
 WATCHED_PAIRS = 4000
+# A fit's peak memory, by estimate. A backbone is stored in 16 bits, and trains in float32 with
+# its gradients, Adam's moments and its activations.
+BYTES_A_ROW, COPIES_OF_A_BACKBONE = 1200, 9
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class FoldData:
     @property
     def fold_numbers(self) -> range:
         return range(int(self.folds.max()) + 1)
+
+    @property
+    def needs(self) -> Needs:
+        backbone = sum(array.nbytes for array in self.backbone.values())
+        return Needs(max(BYTES_A_ROW * len(self.labels), COPIES_OF_A_BACKBONE * backbone))
 
     def learned_rows(self, fold: int) -> Array:
         allowed = self.folds != fold

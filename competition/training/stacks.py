@@ -12,8 +12,7 @@ from competition.models.stacking.boosters import BOOSTERS
 from competition.models.stacking.importance import importance
 from competition.models.stacking.stack import MEMBERS, Stack, StackSettings
 from competition.runtime.compute import Compute
-from competition.runtime.log import progress
-from competition.training.booster_fit import BoosterFit, StackData, fit_booster
+from competition.training.booster_fit import BoosterFit, BoosterJob, StackData, fit_boosters
 
 LABELS_FOR_HALF_TRUST = 800
 
@@ -36,15 +35,20 @@ def fit_stack(
     has_encoder = any(feature.family in ("encoder", "starter") for feature in data.features)
     members = MEMBERS if has_encoder else BOOSTERS
 
-    fits: dict[int | None, dict[str, BoosterFit]] = {}
-    with progress("boosters", len(data.fold_numbers) + 1) as advance:
-        for fold in [*data.fold_numbers, None]:  # None is the refit on all rows
-            fits[fold] = {
-                name: fit_booster(data, name, getattr(settings, name), fold, seed, compute)
-                for name in members
-            }
-            advance(1)
+    # Fit each member on each fold, and on all rows. A GPU takes XGBoost's fits by themselves.
+    folds = [None, *data.fold_numbers]
+    fits: dict[int | None, dict[str, BoosterFit]] = {fold: {} for fold in folds}
+    queues = [[name] for name in members] if compute.booster_device == "cuda" else [list(members)]
+    for names in queues:
+        jobs = [
+            BoosterJob(name, getattr(settings, name), fold, seed)
+            for name in names
+            for fold in folds
+        ]
+        for job, fit in zip(jobs, fit_boosters(data, jobs, compute), strict=True):
+            fits[job.fold][job.name] = fit
 
+    # Collect the out-of-fold logits, and blend the members by them.
     out_of_fold = {
         name: np.empty(data.labelled_count, fit["held_out_logits"].dtype)
         for name, fit in fits[0].items()

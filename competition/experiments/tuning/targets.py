@@ -22,7 +22,7 @@ from competition.models.stacking.boosters import BOOSTERS, MOST_ROUNDS
 from competition.models.stacking.stack import assemble
 from competition.runtime.compute import Compute
 from competition.runtime.digests import digest
-from competition.training.booster_fit import fit_booster
+from competition.training.booster_fit import BoosterJob, fit_boosters
 from competition.training.cross_validation import fold_data, fold_jobs
 from competition.training.dataset import build_dataset
 from competition.training.fold_fit import FoldData, fit_fold
@@ -66,7 +66,7 @@ def base_model_target(name: str, inputs: RunInputs, compute: Compute) -> Target:
     def losses(data: FoldData, folds: int, settings: StrictSettings) -> Generator[Array]:
         seeds = recipe.settings.seeds
         jobs = fold_jobs([replace(model, settings=settings)], data, recipe)[: folds * seeds]
-        with closing(compute.map("base models", fit_fold, data, jobs)) as fits:
+        with closing(compute.map("base models", fit_fold, data, jobs, data.needs)) as fits:
             for fold in range(folds):
                 logits = np.mean([next(fits)["held_out_logits"] for _ in range(seeds)], axis=0)
                 rows = data.held_out_rows(fold)
@@ -101,8 +101,11 @@ def booster_target(name: str, stack: str, inputs: RunInputs, compute: Compute) -
         data = replace(data, trainable=_tuning_rows(recipe, data.labels))
 
     def fold_losses(settings: StrictSettings) -> Generator[Array]:
+        # One fold at a time, as a poor trial is pruned after its first.
         for fold in range(folds):
-            fit = fit_booster(data, name, settings, fold, recipe.seed, compute)
+            (fit,) = fit_boosters(
+                data, [BoosterJob(name, settings, fold, recipe.seed)], compute.here()
+            )
             yield row_losses(data.labels[data.held_out_rows(fold)], fit["held_out_logits"])
 
     settings = getattr(getattr(recipe.settings, stack), name)

@@ -130,7 +130,7 @@ def hold_gpu(folder, item, advance):
 def test_two_workers_share_each_gpu_and_train_on_it_in_turn(monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    done = Processes(2, devices.gpus()).map(
+    done = Processes(4, devices.gpus()).map(
         hold_gpu, tmp_path, map(Work, range(4)), lambda amount: None
     )
     held = sorted(result for _, result in done)
