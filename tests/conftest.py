@@ -13,7 +13,7 @@ from competition.columns.starter import INPUTS
 from competition.serving import starter
 from tests.support import run_options, save_encoder, save_entailment
 
-# The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the card.
+# The tests compare bytes, so `auto` must mean the CPU. `make gpu-check` is for the GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 # No test reaches the hub, or what this machine has kept from it.
 os.environ["HF_HUB_OFFLINE"] = "1"

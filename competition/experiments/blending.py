@@ -69,14 +69,15 @@ def blend(
     labels = rows["is_duplicate"].to_numpy()
     test_ids = pa.array(runs[0].table(OF_TEST, ["test_id"])["test_id"])
     shifts = np.load(runs[0].folder / SHIFTS)  # the members are from before the prior
-    ours = [_member(run) for run in runs]
+    ours = [_member(run, run.best_stack) for run in runs]
     own = [
         member
         for number, tables in enumerate(own_tables, 1)
         for member in read_members(tables, number, pa.array(rows["id"]), labels, test_ids)
     ]
     reference = Reference(labels, *ours[0].logits)
-    faults = [found for member in own if (found := fault(member, reference))]
+    by_text = Reference(labels, *_member(runs[0], "text_stack").logits)
+    faults = [found for member in own if (found := fault(member, reference, by_text))]
     if faults and not trust_extra:
         raise InputError(f"{faults[0]} To blend it as it is, pass --trust-extra.")
 
@@ -128,8 +129,7 @@ def _require_same_rows(runs: list[PastRun]) -> None:
             )
 
 
-def _member(run: PastRun) -> Member:
-    model = run.best_stack
+def _member(run: PastRun, model: str) -> Member:
     trained, tested = (
         run.table(name, [model])[model].to_numpy() for name in (OF_TRAINING, OF_TEST)
     )

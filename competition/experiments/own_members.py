@@ -72,15 +72,21 @@ def _require_probabilities(columns: Columns, source: object) -> None:
             )
 
 
-def fault(member: Member, reference: Reference) -> str | None:
-    """Name the file that would spoil a blend, if the evidence is plain."""
+def fault(member: Member, reference: Reference, by_text: Reference) -> str | None:
+    """Name the file that would spoil a blend, if the evidence is plain.
+
+    The final stack is sharper on the test pairs, whose graph has every fold's labels. Beside it an
+    honest member would seem to fall back, so that check uses the text stack.
+    """
     trained_file, test_file = member.files
+    out_of_sample = "Predict each row with a model that never saw it"
     # A fault of scale would also look like one of the later kinds, so those go first.
     checks = [
         (reference.rounded, test_file, "Save the probabilities"),
         (reference.divided, test_file, "Take the plain mean of the folds' probabilities"),
-        (reference.in_sample, trained_file, "Predict each row with a model that never saw it"),
+        (reference.in_sample, trained_file, out_of_sample),
         (reference.lost_relation, test_file, "Check that its values belong to their ids"),
+        (by_text.pulled_by_labels, trained_file, out_of_sample),
     ]
     for check, file, remedy in checks:
         if evidence := check(member.out_of_fold, member.test):

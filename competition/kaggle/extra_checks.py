@@ -52,12 +52,21 @@ def find_drift(columns: FinalColumns) -> dict[str, float]:
 def drifting_columns(
     inputs: RunInputs, columns: FinalColumns, drift: dict[str, float]
 ) -> list[str]:
-    """Name the user's columns that drift far more than our own models' do."""
+    """Name the user's columns that change on the test pairs as a column made in sample does."""
     data = columns.stack_data
     logits = columns.test.logits
     own_drift = statistics.median(column_drift(list(logits), data.columns(), logits).values())
     sizes = len(data.labels), len(columns.test.chunked.pairs)
-    return likely_leaks(drift, _suspects(inputs, columns), own_drift, sizes)
+    suspects = _suspects(inputs, columns)
+    far = likely_leaks(drift, suspects, own_drift, sizes)
+    reference = Reference(data.labels, data.fixed_columns["text_stack"], logits["text_stack"])
+
+    def leaks(name: str) -> bool:
+        sides = data.fixed_columns[name], columns.test_extra[name]
+        has_drifted = name in far and not reference.keeps_its_means(*sides)
+        return has_drifted or bool(reference.pulled_by_labels(*sides))
+
+    return list(filter(leaks, suspects))
 
 
 def columns_too_good(

@@ -6,6 +6,7 @@ words, or None.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,20 @@ CLEARLY_FOLLOWS, UNRELATED = 0.3, 0.05  # correlations of a column's ranks with 
 DIVIDED = 1.7  # the least factor between two scales; two folds would give 2
 FAR_BETTER, FAR_LESS_CONFIDENT = 0.6, 2.0
 NOTICEABLE_SHIFT = 0.2
+KNOWS_MORE = 0.05  # the fraction of our model's squared error that a column explains
+PLAIN_AT_EACH_END = 2.33  # standard errors; at both ends, that is as unlikely as BY_CHANCE
+SAME_MEAN = 0.1  # standard deviations of the column
+
+
+class _Ends(NamedTuple):
+    """How a column moves from the training rows to those test rows that our model scores alike.
+
+    Each array has the rows that our model calls different, and then those that it calls duplicates.
+    """
+
+    inwards: Array  # the mean's move towards the middle, in the column's standard deviations
+    errors: Array
+    explained: float  # the fraction of our model's squared error on the training rows
 
 
 class Reference:
@@ -56,6 +71,27 @@ class Reference:
             f"follows our model on the training pairs (a correlation of {before:.2f}), but "
             f"not on the test pairs ({after:.2f})"
         )
+
+    def keeps_its_means(self, trained: Array, tested: Array) -> bool:
+        """Averaging the folds' models narrows a column's spread, and leaves these as they were."""
+        ends = self._ends(trained, tested)
+        return bool(ends and (np.abs(ends.inwards) < SAME_MEAN).all())
+
+    def pulled_by_labels(self, trained: Array, tested: Array) -> str | None:
+        """Does it know more than our model, and fall back at both ends on the test rows?
+
+        A fit pulls each training row towards its own label. Another rate of duplicates, or a shift
+        to another prior, would move both ends the same way.
+        """
+        ends = self._ends(trained, tested)
+        if not ends or ends.explained < KNOWS_MORE:
+            return None
+        if (ends.inwards > PLAIN_AT_EACH_END * ends.errors).all():
+            return (
+                "leans towards the training labels, and its test predictions fall back on both "
+                "sides, so it was made in sample"
+            )
+        return None
 
     # The other checks take probabilities.
 
@@ -118,6 +154,25 @@ class Reference:
     def follows_on_test(self, tested: Array) -> bool:
         found = _correlation(_ranks(_some(tested)), expit(self.test))
         return found > max(CLEARLY_FOLLOWS, PLAIN * len(self.test) ** -0.5)
+
+    def _ends(self, trained: Array, tested: Array) -> _Ends | None:
+        """Return None for a column that is constant or has gaps, or if an end has no rows."""
+        from sklearn.isotonic import IsotonicRegression
+
+        trained, tested = (_some(one).astype(np.float64) for one in (trained, tested))
+        ends = [(side * self.out_of_fold > 0, side * self.test > 0) for side in (-1, 1)]
+        is_usable = np.isfinite(trained).all() and np.isfinite(tested).all() and np.ptp(trained)
+        if not (is_usable and all(rows.any() for end in ends for rows in end)):
+            return None
+        scale = np.copysign(trained.std(), _correlation(trained, self.out_of_fold))
+        expected = IsotonicRegression(out_of_bounds="clip")
+        expected.fit(self.out_of_fold, trained / scale, sample_weight=self.weights)
+        before = trained / scale - expected.predict(self.out_of_fold)
+        after = tested / scale - expected.predict(self.test)
+        moves = np.array([after[test].mean() for _, test in ends])
+        errors = [before[own].std() * (1 / own.sum() + 1 / test.sum()) ** 0.5 for own, test in ends]
+        explained = _correlation(before, self.labels - expit(self.out_of_fold)) ** 2
+        return _Ends(moves * [1, -1], np.array(errors), explained)
 
     def _calibrated(self, trained: Array, tested: Array) -> tuple[Array, Array, Array]:
         """Return the calibrated training values, and each side's uncertainty p * (1 - p)."""

@@ -48,10 +48,10 @@ def test_review_asks_about_pairs_that_a_rule_separates_but_not_again_if_unsure(t
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_after_a_0_a_rewording_goes_with_the_question_that_it_is_most_like(tiny_starter, side):
-    parted = [f"How do I {command} my old car at home in the day?" for command in ("make", "learn")]
-    texts = [*parted, parted[side].replace("How do I", "how I do")]
+    apart = [f"How do I {verb} my old car at home in the day?" for verb in ("make", "learn")]
+    texts = [*apart, apart[side].replace("How do I", "how I do")]
     assert groups(texts) == [0, 0, 0]
-    assert groups(texts, review=write_csv("r.csv", [HEADER, [*parted, 0]])) == [0, 1, side]
+    assert groups(texts, review=write_csv("r.csv", [HEADER, [*apart, 0]])) == [0, 1, side]
 
 
 def test_a_single_1_between_two_large_groups_is_named(tiny_starter, caplog):

@@ -120,14 +120,14 @@ def test_pairs_are_chosen_and_tokenised_before_the_gpu_is_taken(tiny_entailment,
     events, fit_ngram = [], ngram.fit
 
     @contextmanager
-    def card():
+    def gpu():
         events.append("taken")
         yield
         events.append("freed")
 
     monkeypatch.setattr(ngram, "fit", lambda *given: events.append("ngram") or fit_ngram(*given))
     weights = fetch_weights(tiny_entailment, "pairs")
-    context = Context(LEXICON.network_vectors, 0, "cpu", backbone=weights, sole_use_of_device=card)
+    context = Context(LEXICON.network_vectors, 0, "cpu", backbone=weights, sole_use_of_device=gpu)
     settings = transformer.Settings(most_pairs=20, uncertain_pairs=True, epochs=1)
     transformer.fit(settings, PAIRS, LABELS, context)
     assert events == ["ngram", "ngram", "taken", "freed"]
