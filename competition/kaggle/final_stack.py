@@ -6,7 +6,8 @@ from competition.columns.catalogue import GRAPH_FEATURES, extra_features, withou
 from competition.columns.descriptions import logit_feature
 from competition.features.arrays import Array, Columns
 from competition.inputs import RunInputs
-from competition.kaggle.question_graph import KnownFeatures, QuestionGraph
+from competition.kaggle.known import LabelledGraph, known_features
+from competition.kaggle.question_graph import QuestionGraph
 from competition.kaggle.score_test import TestScores
 from competition.runtime.compute import Compute
 from competition.training.booster_fit import StackData
@@ -49,13 +50,19 @@ def join_columns(
     columns |= dict(zip(extra_names, inputs.extra.train.values(), strict=True))
     test_extra = dict(zip(extra_names, inputs.extra.test.values(), strict=True))
 
+    known = {}
+    if graph:
+        with compute.stage("graph: features from labels"):
+            labelled = LabelledGraph(*graph.around_training_pairs(), train.labels, text.folds)
+            known = known_features(labelled, compute)
+
     data = StackData(
         without(before + extra + after, inputs.recipe.settings.drop),
         columns,
         train.labels,
         text.folds,
         len(train),
-        label_features=KnownFeatures(graph, text.folds, compute) if graph else None,
+        label_features=known,
         start_from=None if text_data.anchor is None else "text_stack",
     )
     return FinalColumns(data, test, test_extra, graph)

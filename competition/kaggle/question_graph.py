@@ -1,6 +1,5 @@
 """The graph of the training and test pairs, as columns of the final stack."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +12,6 @@ from competition.inputs import RunInputs
 from competition.kaggle.score_test import TestScores
 from competition.models.evaluation.metrics import probability
 from competition.reading.pairs import PairTable
-from competition.runtime.code_digests import code_digest
 from competition.runtime.compute import Compute
 from competition.training.text_model import TextModel
 
@@ -45,7 +43,6 @@ class QuestionGraph:
         rows = len(self.labels) + test_rows
         return self._label_free_columns(rows) | self._from_all_labels.compute(rows)
 
-    @cached_property
     def around_training_pairs(self) -> tuple[Graph, Array]:
         """The components that hold a training pair, and their edges' weights.
 
@@ -61,25 +58,6 @@ class QuestionGraph:
     def _from_all_labels(self) -> from_labels.FromLabels:
         training_rows = np.arange(len(self.labels))
         return from_labels.FromLabels(self.graph, self.weights, training_rows, self.labels)
-
-
-@dataclass(frozen=True)
-class KnownFeatures:
-    """The training rows' features from labels, which must not see the held-out fold's."""
-
-    graph: QuestionGraph
-    folds: Array
-    compute: Compute
-
-    @property
-    def cache_key(self) -> object:
-        graph, weights = self.graph.around_training_pairs
-        return code_digest(from_labels.__name__), graph, weights, self.graph.labels, self.folds
-
-    def columns(self, held_out_fold: int | None) -> Columns:
-        graph, weights = self.graph.around_training_pairs
-        arguments = graph, weights, self.graph.labels, self.folds, held_out_fold
-        return self.compute.cached("known", from_labels.by_fold, *arguments)
 
 
 def build_graph(

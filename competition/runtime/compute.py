@@ -21,6 +21,7 @@ from competition.runtime.threads import thread_limit
 from competition.runtime.workers import Processes, return_freed_memory
 
 ROWS_WORTH_PROCESSES = 3000
+ROWS_WORTH_SHORT_JOBS = 100_000
 # Thread limits and liblinear's random numbers belong to the whole process, so runs take turns.
 _one_run_at_a_time = threading.RLock()
 
@@ -130,6 +131,10 @@ class Compute:
     def for_rows(self, rows: int, worth_processes: int = ROWS_WORTH_PROCESSES) -> "Compute":
         """Do without processes where starting them would cost more than they save."""
         return self if rows >= worth_processes else replace(self, starts_processes=False)
+
+    def for_short_jobs(self, rows: int) -> "Compute":
+        """With few rows, a stack's jobs together take hardly longer than reaching the workers."""
+        return self if rows >= ROWS_WORTH_SHORT_JOBS else self.here()
 
     def here(self) -> "Compute":
         """Run every job in this process."""

@@ -1,9 +1,9 @@
 """A stack's training rows, and its boosters' fits on their folds, which are jobs for workers."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,23 +16,7 @@ from competition.runtime.compute import Compute
 from competition.runtime.jobs import Task
 from competition.runtime.scheduling import Needs
 
-ROWS_WORTH_WORKERS = 100_000  # with fewer, all fits take hardly longer than starting the workers
 COPIES_OF_THE_INPUTS = 2  # at the peak of a fit, in float32
-
-
-class LabelFeatures(Protocol):
-    """Features made from other rows' labels, which therefore vary with the held-out fold."""
-
-    def columns(self, held_out_fold: int | None) -> Columns: ...
-
-
-class ComputedFeatures(NamedTuple):
-    """`LabelFeatures` that are ready for every fold, and so can travel to a worker."""
-
-    by_fold: dict[int | None, Columns]
-
-    def columns(self, held_out_fold: int | None) -> Columns:
-        return self.by_fold[held_out_fold]
 
 
 @dataclass(frozen=True)
@@ -42,7 +26,8 @@ class StackData:
     labels: Array
     folds: Array
     labelled_count: int  # later rows are easy pairs, which are learned from but never measured
-    label_features: LabelFeatures | None = None
+    # Features made from other rows' labels, for each held-out fold, or None for no such fold.
+    label_features: dict[int | None, Columns] = field(default_factory=dict)
     trainable: Array | bool = True  # a mask of the rows that a fold's fit may learn from
     start_from: str | None = None  # the logit that the linear member only corrects
 
@@ -62,11 +47,10 @@ class StackData:
     def cache_key(self) -> str:
         used = [(name, self.fixed_columns.get(name)) for name in self.names]
         rows = self.labels, self.folds, self.labelled_count, self.trainable, self.anchor
-        return cache_key(used, rows, self.label_features)
+        return cache_key(used, rows, list(self.label_features.values()))
 
     def columns(self, held_out_fold: int | None = None) -> Columns:
-        varying = self.label_features.columns(held_out_fold) if self.label_features else {}
-        return self.fixed_columns | varying
+        return self.fixed_columns | self.label_features.get(held_out_fold, {})
 
     def held_out_rows(self, fold: int) -> Array:
         return np.flatnonzero(self.folds[: self.labelled_count] == fold)
@@ -94,19 +78,6 @@ class BoosterJob(NamedTuple):
     seed: int
 
 
-class SharedRows(NamedTuple):
-    """What the jobs share. Its label features are computed only if it is sent to a worker."""
-
-    data: StackData
-
-    def __reduce__(self) -> tuple[object, ...]:
-        data = self.data
-        if features := data.label_features:
-            by_fold = {fold: features.columns(fold) for fold in [*data.fold_numbers, None]}
-            data = replace(data, label_features=ComputedFeatures(by_fold))
-        return SharedRows, (data,)
-
-
 def fit_boosters(
     data: StackData, jobs: Sequence[BoosterJob], compute: Compute
 ) -> Generator[BoosterFit]:
@@ -115,15 +86,12 @@ def fit_boosters(
     """
     rows = len(data.labels)
     if all(job.name == "xgboost" for job in jobs) and compute.booster_device == "cuda":
-        return compute.here().map("boosters", _fit, SharedRows(data), jobs)
-    if rows < ROWS_WORTH_WORKERS:
-        compute = compute.here()
+        return compute.here().map("boosters", _fit, data, jobs)
     needs = Needs(COPIES_OF_THE_INPUTS * 4 * rows * len(data.features), gpu=False)
-    return compute.map("boosters", _fit, SharedRows(data), jobs, needs)
+    return compute.for_short_jobs(rows).map("boosters", _fit, data, jobs, needs)
 
 
-def _fit(shared: SharedRows, job: BoosterJob, task: Task) -> BoosterFit:
-    data = shared.data
+def _fit(data: StackData, job: BoosterJob, task: Task) -> BoosterFit:
     kind = MEMBERS[job.name]
     held_out = None if job.fold is None else data.held_out_set(job.fold)
     model, curve = kind.fit(

@@ -19,7 +19,7 @@ def test_components_with_no_training_pair_change_no_feature_from_labels(tmp_path
         frame.assign(is_duplicate=rng.integers(2, size=300)).to_csv(tmp_path / name, index=False)
         tables.append(read_pairs(InputFile(tmp_path / name), Reading(), "labelled"))
     whole = QuestionGraph(*tables, *rng.normal(size=(2, 300)))
-    part, weights = whole.around_training_pairs
+    part, weights = whole.around_training_pairs()
     assert part.size < whole.graph.size
     folds = np.arange(300) % 3
     found = from_labels.by_fold(part, weights, whole.labels, folds, 1)

@@ -67,7 +67,7 @@ def test_a_missing_module_is_an_error():
         ("columns.base_models", {"test_models"}, {"gru", "lightgbm"}),
         ("models.neural.scoring", {"gru", "test_models"}, {"ngram", "features"}),
         ("models.base.gru", {"gru"}, {"attention", "ngram"}),
-        ("features.graph.triangles", {"known", "lightgbm"}, {"gru", "features"}),
+        ("features.graph.triangles", {"known"}, {"gru", "features", "lightgbm"}),
         ("features.text.fuzzy", {"features", "test_features"}, {"gru", "lexicon", "test_models"}),
     ],
 )
