@@ -16,7 +16,7 @@ from competition.runtime.compute import Compute
 from competition.runtime.jobs import Task
 from competition.runtime.scheduling import Needs
 
-COPIES_OF_THE_INPUTS = 2  # at the peak of a fit, in float32
+BYTES_AN_INPUT = 10  # at the peak of a fit: its float32 value, its bin and XGBoost's working space
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def fit_boosters(
     rows = len(data.labels)
     if all(job.name == "xgboost" for job in jobs) and compute.booster_device == "cuda":
         return compute.here().map("boosters", _fit, data, jobs)
-    needs = Needs(COPIES_OF_THE_INPUTS * 4 * rows * len(data.features), gpu=False)
+    needs = Needs(BYTES_AN_INPUT * rows * len(data.features), gpu=False)
     return compute.for_short_jobs(rows).map("boosters", _fit, data, jobs, needs)
 
 

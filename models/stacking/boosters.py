@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 BINS = 128
+ROWS_FOR_BINS = 50_000  # a sample finds their edges as well as all rows, in less time and memory
 MOST_ROUNDS = 1000  # the most that `tune` tries, if time allows
 
 
@@ -80,6 +81,7 @@ class LightGBM:
             "bagging_freq": 1,
             "lambda_l2": settings.l2,
             "max_bin": BINS - 1,
+            "bin_construct_sample_cnt": ROWS_FOR_BINS,
             "feature_pre_filter": False,
             "seed": seed,
             "deterministic": True,
@@ -145,7 +147,9 @@ class XGBoost:
             "device": device,
         }
         history: xgboost.callback.TrainingCallback.EvalsLog = {}
-        training = xgboost.QuantileDMatrix(rows.inputs, rows.labels, max_bin=BINS)
+        sample = np.random.default_rng(seed).permutation(len(rows.labels))[:ROWS_FOR_BINS]
+        bins = xgboost.QuantileDMatrix(rows.inputs[np.sort(sample)], max_bin=BINS)
+        training = xgboost.QuantileDMatrix(rows.inputs, rows.labels, max_bin=BINS, ref=bins)
         watching = [(xgboost.DMatrix(watched.inputs, watched.labels), "w")] if watched else []
         booster = xgboost.train(
             parameters,

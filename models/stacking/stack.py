@@ -10,6 +10,7 @@ from competition.models.stacking.boosters import BOOSTERS, Booster, LightGBM, XG
 from competition.models.stacking.linear import Linear
 
 MEMBERS: dict[str, Any] = {**BOOSTERS, "linear": Linear}
+COLUMNS_AT_ONCE = 16  # they fill a cache line, and turning all at once would double the memory
 
 
 class StackSettings(StrictSettings):
@@ -20,7 +21,11 @@ class StackSettings(StrictSettings):
 
 def assemble(names: list[str], columns: Columns, rows: Array | slice = slice(None)) -> Array:
     """A stack's inputs, [row, name]. Training, test pairs and serving all get theirs here."""
-    return np.ascontiguousarray(np.array([columns[name][rows] for name in names], np.float32).T)
+    inputs = np.empty((len(columns[names[0]][rows]), len(names)), np.float32)
+    for start in range(0, len(names), COLUMNS_AT_ONCE):
+        block = slice(start, start + COLUMNS_AT_ONCE)
+        inputs[:, block] = np.array([columns[name][rows] for name in names[block]], np.float32).T
+    return inputs
 
 
 @dataclass(frozen=True)
