@@ -43,7 +43,7 @@ def measure_gains() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         backbone = read_backbone(Path(save_backbone(Path(folder), width=384)), True)
     context = Context(vectors, 0, "cpu", backbone=backbone)
-    tuning = transformer.Settings(epochs=1, batch_size=32, most_pairs=1000, tune_vectors=False)
+    tuning = transformer.Settings(epochs=1, batch_size=32, most_pairs=640, tune_vectors=False)
     inputs = np.random.default_rng(0).random((100_000, 190), np.float32)
     rows = Rows(inputs, (inputs[:, :20].mean(axis=1) > 0.5).astype(int))
     works: dict[str, Callable[[], object]] = {
