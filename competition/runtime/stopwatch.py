@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -60,21 +60,10 @@ class Stopwatch:
         started = time.perf_counter()
         started_cpu = time.process_time()
         earlier_pools = len(self.pools)
-        samples = [_memory()]
-        done = threading.Event()
-
         earlier_entries = len(self._was_cached)
-
-        def sample() -> None:
-            while not done.wait(SAMPLE_SECONDS):
-                samples.append(_memory())
-
-        threading.Thread(target=sample, daemon=True).start()
-        try:
+        with memory_samples(lambda one: one.memory_info().rss, SAMPLE_SECONDS) as samples:
             yield
-        finally:
-            done.set()
-        peak = max(*samples, _memory()) / 2**30
+        peak = max(samples) / 2**30
         entries = list(self._was_cached.values())[earlier_entries:]
         share = sum(entries) / max(len(entries), 1)
         cost = StageCost(
@@ -89,11 +78,30 @@ class Stopwatch:
         inform(f"{name}: {cost.seconds:.1f} s, {cost.peak_gib:.1f} GiB{origin}")
 
 
-def _memory() -> int:
-    """Resident bytes of this process and its workers."""
+@contextmanager
+def memory_samples(
+    bytes_of: Callable[[psutil.Process], int], every_seconds: float
+) -> Iterator[list[int]]:
+    """Yield a list that gains the bytes of this process and its workers, until the block ends."""
+    samples = [_memory(bytes_of)]
+    done = threading.Event()
+
+    def sample() -> None:
+        while not done.wait(every_seconds):
+            samples.append(_memory(bytes_of))
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+    samples.append(_memory(bytes_of))
+
+
+def _memory(bytes_of: Callable[[psutil.Process], int]) -> int:
     process = psutil.Process()
     total = 0
     for one in [process, *process.children(recursive=True)]:
         with suppress(psutil.Error):  # a worker may end at any moment
-            total += one.memory_info().rss
+            total += bytes_of(one)
     return total
