@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -85,10 +86,16 @@ def fit_boosters(
     other whenever another program takes one of them.
     """
     rows = len(data.labels)
-    if all(job.name == "xgboost" for job in jobs) and compute.booster_device == "cuda":
-        return compute.here().map("boosters", _fit, data, jobs)
     needs = Needs(BYTES_AN_INPUT * rows * len(data.features), gpu=False)
-    return compute.for_short_jobs(rows).map("boosters", _fit, data, jobs, needs)
+
+    def uses_gpu(job: BoosterJob) -> bool:
+        return job.name == "xgboost" and compute.booster_device == "cuda"
+
+    for on_gpu, queue in groupby(jobs, uses_gpu):
+        if on_gpu:  # it takes one fit at a time
+            yield from compute.here().map("boosters", _fit, data, list(queue))
+        else:
+            yield from compute.for_short_jobs(rows).map("boosters", _fit, data, list(queue), needs)
 
 
 def _fit(data: StackData, job: BoosterJob, task: Task) -> BoosterFit:

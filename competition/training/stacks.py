@@ -35,18 +35,14 @@ def fit_stack(
     has_encoder = any(feature.family in ("encoder", "starter") for feature in data.features)
     members = MEMBERS if has_encoder else BOOSTERS
 
-    # Fit each member on each fold, and on all rows. A GPU takes XGBoost's fits by themselves.
+    # Fit each member on each fold, and on all rows.
     folds = [None, *data.fold_numbers]
+    jobs = [
+        BoosterJob(name, getattr(settings, name), fold, seed) for name in members for fold in folds
+    ]
     fits: dict[int | None, dict[str, BoosterFit]] = {fold: {} for fold in folds}
-    queues = [[name] for name in members] if compute.booster_device == "cuda" else [list(members)]
-    for names in queues:
-        jobs = [
-            BoosterJob(name, getattr(settings, name), fold, seed)
-            for name in names
-            for fold in folds
-        ]
-        for job, fit in zip(jobs, fit_boosters(data, jobs, compute), strict=True):
-            fits[job.fold][job.name] = fit
+    for job, fit in zip(jobs, fit_boosters(data, jobs, compute), strict=True):
+        fits[job.fold][job.name] = fit
 
     # Collect the out-of-fold logits, and blend the members by them.
     out_of_fold = {
