@@ -75,6 +75,9 @@ def test_the_page_of_groups(tiny_starter, tmp_path, size):
     with browser_at(tmp_path / "groups.html", *size) as page:
         assert fits_the_width(page)
         assert page.locator("img").count() == 0
+        last_column = page.locator(".group").first.locator(".why:last-child").all()
+        corners = [cell.bounding_box()["x"] for cell in last_column]
+        assert corners == [corners[0]] * 3, "the probabilities must stand under their heading"
         assert page.locator(".near-miss", has_text="car 1?").count() == 1
         assert "probability of 0." in page.locator(".near-miss", has_text="car 1?").text_content()
         page.evaluate("scrollTo(0, 2500)")
