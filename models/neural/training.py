@@ -123,7 +123,8 @@ def _train(
             patience = min(OVERFLOWS_IN_A_ROW, len(plan)) if scaled else 1
             if step >= patience and not losses[step - patience : step].isfinite().any():
                 raise ModelError("training diverged: lower its learning_rate")
-            context.on_progress(step / len(plan))
+            # Steps before the checkpoint took none of this run's time, so they must not count.
+            context.on_progress((step - done) / (len(plan) - done))
 
         # Save a checkpoint every few minutes.
         if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:

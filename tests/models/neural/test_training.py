@@ -92,6 +92,17 @@ def test_a_fit_resumes_to_the_same_bytes(name, half, backbone, monkeypatch):
     assert len(kept.states) == 8  # no step was done twice
 
 
+def test_a_resumed_fit_reports_progress_through_the_steps_that_are_left(monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
+    settings = attention.Settings(units=8, epochs=2, batch_size=80)  # 8 steps
+    reported = []
+    context = Context(VECTORS, 0, "cpu", on_progress=reported.append, checkpoint=Kept())
+    with pytest.raises(KilledError):
+        attention.fit(settings, PAIRS, LABELS, context)
+    attention.fit(settings, PAIRS, LABELS, context)
+    assert reported == pytest.approx([1 / 8, 2 / 8, 3 / 8, 4 / 8, 5 / 8, 1 / 3, 2 / 3, 1])
+
+
 def test_a_disk_that_fills_during_a_checkpoint_is_reported_as_full(monkeypatch):
     class SmallDisk(io.BytesIO):
         def write(self, content):
