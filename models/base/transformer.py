@@ -54,6 +54,7 @@ class PairClassifier(Network):
 
     cpu_scoring_pairs = 32
     gpu_scoring_tokens = PRETRAINED_TOKENS_ON_GPU
+    gpu_training_tokens = 4096  # leaves a 6 GB GPU room for its other worker
     cpu_training_tokens = 1000
     joins_questions = True
 

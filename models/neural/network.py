@@ -30,8 +30,10 @@ class Network(nn.Module):
     """Maps a `Batch` to one logit for each pair, the same in either order of the questions."""
 
     cpu_scoring_pairs = 128  # a batch should fit in the CPU's cache
-    gpu_scoring_tokens = 65_536  # the most in one pass
-    cpu_training_tokens = NO_LIMIT  # a GPU says when its memory runs out, and a CPU does not
+    # The most tokens in one pass.
+    gpu_scoring_tokens = 65_536
+    gpu_training_tokens = NO_LIMIT
+    cpu_training_tokens = NO_LIMIT
     joins_questions = False  # it reads a pair as one text, so only their total length pads a batch
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from competition.models.interface import (
 from competition.models.neural import hardware
 from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import OwnDropout, building, seeded_generator
-from competition.models.neural.memory import NO_LIMIT, TokenBudget, explain_memory
+from competition.models.neural.memory import TokenBudget, explain_memory
 from competition.models.neural.network import Builder, Network, TrainingSettings, logits_of
 from competition.models.neural.optimiser import Muon
 
@@ -72,7 +72,8 @@ def _train(
     targets = torch.tensor(labels, dtype=torch.float32, device=device)
     rng = np.random.default_rng(context.seed)
     plan = [one for _ in range(settings.epochs) for one in batcher.plan(settings.batch_size, rng)]
-    budget = TokenBudget(network.cpu_training_tokens if device == "cpu" else NO_LIMIT)
+    tokens = network.cpu_training_tokens if device == "cpu" else network.gpu_training_tokens
+    budget = TokenBudget(tokens)
 
     # Set up the optimisers and mixed precision. cuDNN's recurrent layers use float16 under any
     # autocast, so CUDA always scales the loss.
