@@ -19,10 +19,18 @@ class Recurrent(nn.Module):
 
     def forward(self, inputs: Tensor, mask: Tensor) -> list[Tensor]:
         """Return each direction's states in the order that it read the tokens."""
-        states = [self.cells[0](inputs)[0]]
+        states = [_states(self.cells[0], inputs)]
         if len(self.cells) == 2:
-            states.append(self.cells[1](reverse(inputs, mask))[0])
+            states.append(_states(self.cells[1], reverse(inputs, mask)))
         return states
+
+
+def _states(cell: nn.Module, inputs: Tensor) -> Tensor:
+    if inputs.is_cuda:
+        # Under any autocast cuDNN would use float16, which gives wrong states for many sizes.
+        with torch.autocast("cuda", enabled=False):
+            return cell(inputs.float())[0]
+    return cell(inputs)[0]
 
 
 def recurrent_states(
