@@ -26,11 +26,11 @@ class Recurrent(nn.Module):
 
 
 def _states(cell: nn.Module, inputs: Tensor) -> Tensor:
-    if inputs.is_cuda:
-        # Under any autocast cuDNN would use float16, which gives wrong states for many sizes.
-        with torch.autocast("cuda", enabled=False):
-            return cell(inputs.float())[0]
-    return cell(inputs)[0]
+    if inputs.is_cpu:
+        return cell(inputs)[0]
+    # Under any autocast cuDNN would use float16, in which it gives wrong states for many sizes.
+    with torch.autocast(inputs.device.type, enabled=False):
+        return cell(inputs.float())[0]
 
 
 def recurrent_states(

@@ -75,11 +75,11 @@ def _train(
     tokens = network.cpu_training_tokens if device == "cpu" else network.gpu_training_tokens
     budget = TokenBudget(tokens)
 
-    # Set up the optimisers and mixed precision. cuDNN's recurrent layers use float16 under any
-    # autocast, so CUDA always scales the loss.
+    # Set up the optimisers and mixed precision. Small gradients vanish in float16 unless the loss
+    # is scaled up.
     half = hardware.half_type(device) if settings.mixed_precision else None
     optimisers = _optimisers(network, settings, half)
-    scaled = half == torch.float16 or (half is not None and device == "cuda")
+    scaled = half == torch.float16
     scaler = torch.GradScaler(device, enabled=scaled)
 
     # Resume from the checkpoint, if an earlier run left one.

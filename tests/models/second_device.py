@@ -53,6 +53,8 @@ class OnDevice(torch.Tensor):
         ):
             if func not in (torch.gru, torch.lstm, torch.rnn_tanh):
                 return func(*args, **kwargs or {})
+            if torch.is_autocast_enabled(NAME):
+                raise RuntimeError("cuDNN would compute this in float16, and wrongly")
             require_one_device(func, args)  # these have no kernel here, so they go by the CPU
             before = len(reads)
             out = func(*tree_map_only(OnDevice, lambda tensor: tensor.cpu(), args))
