@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import torch
-from scipy.special import expit
 
 import competition
 from competition.models.interface import Array, Context, TokenisedPairs
@@ -22,7 +21,9 @@ from competition.models.registry import BASE_MODELS
 WORDS = 200
 TOPICS = 10
 MIN_ACCURACY = 0.9
-MAX_GAP = 0.05  # in probability, between the device and the CPU with the same weights
+# The relative error of the device's logits, beside the CPU's for the same weights. Probabilities
+# would hide an error, as a network that has learned the task gives nearly 0 or 1.
+MAX_GAP = 0.05
 # What a 6 GB GPU has left beside three processes' CUDA contexts. Two workers score at once.
 TRAINING_GIB, SCORING_GIB = 4.4, 2.2
 SCORING_FITS = 2
@@ -146,7 +147,7 @@ def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> R
     on_cpu = model.load(
         settings.model_copy(update={"mixed_precision": False}), [weights], vectors, "cpu"
     )(compared)
-    gap = np.abs(expit(score(compared)) - expit(on_cpu)).max()
+    gap = float(np.linalg.norm(score(compared)[0] - on_cpu) / np.linalg.norm(on_cpu))
     started = time.perf_counter()
     logits = score(pairs.take(held_out))[0]
     scoring_rate = SCORING_FITS * len(held_out) / (time.perf_counter() - started)

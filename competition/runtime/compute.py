@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from competition.runtime.cache import Cache, Checkpoint, cache_key
 from competition.runtime.cluster import connect
 from competition.runtime.code_digests import code_digest
-from competition.runtime.devices import booster_device, gpus, local_device
+from competition.runtime.devices import booster_device, gpu_slots, local_device
 from competition.runtime.jobs import Task, ThisProcess, Work, Workers, do_work
 from competition.runtime.log import inform, progress
 from competition.runtime.machine import memory_for_workers
@@ -99,13 +99,13 @@ class Compute:
         """Return where the waiting jobs run, and each job's threads."""
         if self.cluster or not self.starts_processes or jobs == 1:
             return self.cluster or ThisProcess(), None
-        used_gpus = gpus() if needs.gpu and self.device == "cuda" else ()
+        slots = gpu_slots() if needs.gpu and self.device == "cuda" else ()
         if waiting:
             return_freed_memory()
-        chosen = schedule(jobs, needs, self.threads, memory_for_workers(), len(used_gpus))
+        chosen = schedule(jobs, needs, self.threads, memory_for_workers(), len(slots))
         if waiting:
             inform(f"  {label}: {chosen._replace(workers=min(chosen.workers, waiting))}.")
-        return Processes(chosen.workers, used_gpus), chosen.threads
+        return Processes(chosen.workers, slots), chosen.threads
 
     def _key(self, function: Callable[..., object], arguments: object) -> str:
         if not self.cache.folder:

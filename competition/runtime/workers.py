@@ -45,10 +45,10 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 @dataclass(frozen=True)
 class Processes:
-    """Up to `count` worker processes, which take the `gpus` in turn."""
+    """Up to `count` worker processes, which take the `gpu_slots` in turn."""
 
     count: int
-    gpus: tuple[str, ...] = ()
+    gpu_slots: tuple[str, ...] = ()
 
     def map(
         self, function: JobFunction, shared: object, works: Iterable[Work], advance: Advance
@@ -68,7 +68,7 @@ class Processes:
     ) -> Generator[tuple[Work, Any], None, list[Work]]:
         setup = _WorkerSetup(parents_code, shared)
         spawn = multiprocessing.get_context("spawn")
-        setups = [setup._replace(gpu=gpu, gpu_lock=spawn.Lock()) for gpu in self.gpus]
+        setups = [setup._replace(gpu=gpu, gpu_lock=spawn.Lock()) for gpu in self.gpu_slots]
         return_freed_memory()
         with ExitStack() as stack:
             pipes = [
@@ -252,7 +252,7 @@ def _job_code(function: JobFunction, read: ReadSource = imported_source) -> str:
 
 @contextmanager
 def sole_use_of_gpu() -> Iterator[None]:
-    """In a job: wait until no other job trains on this worker's GPU, whose memory is short."""
+    """In a job: wait until no other job trains in this worker's slot of the GPU's memory."""
     if _gpu_lock is None:
         yield
         return

@@ -5,6 +5,7 @@ import shutil
 import time
 import warnings
 from itertools import pairwise
+from types import SimpleNamespace
 
 import nbclient
 import nbformat
@@ -126,11 +127,32 @@ def hold_gpu(folder, item, advance):
         return os.environ["CUDA_VISIBLE_DEVICES"], started, time.time()
 
 
+def show_gpus(monkeypatch, visible, gib):
+    gpus = [SimpleNamespace(total_memory=int(one * 2**30)) for one in gib]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", gpus.__getitem__)
+
+
+@pytest.mark.parametrize(
+    ("visible", "gib", "slots"),
+    [
+        ("", [5.7], "0"),
+        ("", [23.6], "0"),
+        ("", [79.2], "0000"),
+        ("", [139.8], "0000"),
+        ("3,5,9", [39.4, 14.6], "353"),  # there is no GPU 9
+    ],
+)
+def test_only_a_large_gpu_trains_several_fits_at_a_time(visible, gib, slots, monkeypatch):
+    show_gpus(monkeypatch, visible, gib)
+    assert devices.gpu_slots() == tuple(slots)
+
+
 @pytest.mark.slow
 def test_two_workers_share_each_gpu_and_train_on_it_in_turn(monkeypatch, tmp_path):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    done = Processes(4, devices.gpus()).map(
+    show_gpus(monkeypatch, "3,5", [14.6, 14.6])
+    done = Processes(4, devices.gpu_slots()).map(
         hold_gpu, tmp_path, map(Work, range(4)), lambda amount: None
     )
     held = sorted(result for _, result in done)

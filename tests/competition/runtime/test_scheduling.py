@@ -17,7 +17,7 @@ PLENTY = 1000 * GIB
 
 
 @pytest.mark.parametrize(
-    ("jobs", "needs", "gpus", "expected"),
+    ("jobs", "needs", "gpu_slots", "expected"),
     [
         (15, Needs(), 0, (8, 1)),
         (2, Needs(), 0, (2, 4)),
@@ -25,8 +25,13 @@ PLENTY = 1000 * GIB
         (15, Needs(gpu=False), 1, (8, 1)),
     ],
 )
-def test_eight_cores_are_all_used(jobs, needs, gpus, expected):
-    assert schedule(jobs, needs, 8, PLENTY, gpus)[:2] == expected
+def test_eight_cores_are_all_used(jobs, needs, gpu_slots, expected):
+    assert schedule(jobs, needs, 8, PLENTY, gpu_slots)[:2] == expected
+
+
+def test_a_gpus_workers_leave_room_for_cuda_in_the_hosts_memory():
+    assert schedule(15, Needs(GIB), 8, 6 * GIB).workers == 4
+    assert schedule(15, Needs(GIB), 8, 6 * GIB, gpu_slots=4).workers == 2
 
 
 @given(st.integers(1, 200), st.integers(1, 64), st.integers(0, 4 * GIB), st.integers(0, 32 * GIB))

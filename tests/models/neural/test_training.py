@@ -13,7 +13,7 @@ import torch
 from torch.utils import backend_registration
 
 from benchmarks import gpu_check
-from competition.models.base import attention
+from competition.models.base import attention, gru
 from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Context, ModelError
 from competition.models.neural import hardware, training
@@ -175,6 +175,21 @@ def test_the_gpu_check_passes_a_network_that_learns_and_fails_one_that_does_not(
     assert not gpu_check.check("gru", small, problem, "cpu").problems
     idle = gpu_check.check("gru", small | {"learning_rate": 1e-9}, problem, "cpu")
     assert idle.problems == ["its accuracy is under 0.9"]
+
+
+@pytest.mark.slow
+def test_the_gpu_check_fails_a_device_whose_confident_logits_are_a_tenth_off(monkeypatch):
+    load = gru.load
+
+    def faulty_load(settings, *others):
+        score = load(settings, *others)
+        return lambda pairs: score(pairs) * (110 if settings.mixed_precision else 100)
+
+    monkeypatch.setattr(gru, "load", faulty_load)
+    problem, small = gpu_check.made_up_problem(3000, dimensions=8), {"units": 8, "batch_size": 32}
+    result = gpu_check.check("gru", small, problem, "cpu")
+    assert result.gap == pytest.approx(0.1, abs=1e-3)
+    assert result.problems == ["its gap to the CPU is over 0.05"]
 
 
 @pytest.mark.slow
