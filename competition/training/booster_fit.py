@@ -17,7 +17,8 @@ from competition.runtime.compute import Compute
 from competition.runtime.jobs import Task
 from competition.runtime.scheduling import Needs
 
-BYTES_AN_INPUT = 10  # at the peak of a fit: its float32 value, its bin and XGBoost's working space
+# At the peak of a fit: the float32 value, with its bin and working space, or with a float64 copy.
+BYTES_AN_INPUT = {"lightgbm": 10, "xgboost": 10, "linear": 14}
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def fit_boosters(
     other whenever another program takes one of them.
     """
     rows = len(data.labels)
-    needs = Needs(BYTES_AN_INPUT * rows * len(data.features), gpu=False)
+    bytes_an_input = max(BYTES_AN_INPUT[job.name] for job in jobs)
+    needs = Needs(bytes_an_input * rows * len(data.features), gpu=False)
 
     def uses_gpu(job: BoosterJob) -> bool:
         return job.name == "xgboost" and compute.booster_device == "cuda"

@@ -25,10 +25,13 @@ class Linear:
         settings: Settings, rows: Rows, watched: Rows | None, seed: int, device: str
     ) -> Boosted:
         """With an anchor column, learn only a penalised correction to that logit."""
-        inputs = np.ma.masked_invalid(rows.inputs)
+        inputs = np.ma.masked_invalid(rows.inputs, copy=False)
         mean, low, high = (one.filled(0) for one in (inputs.mean(0), inputs.min(0), inputs.max(0)))
-        centred = (inputs - mean).filled(0).astype(np.float64)
-        spread = centred.std(axis=0).clip(min=1e-6)
+        # Several fits run at once, so each makes one copy of its inputs and changes it in place.
+        design = np.ones((len(inputs), len(mean) + 1))  # the last column is the intercept's
+        centred = np.subtract(rows.inputs, mean, out=design[:, :-1])
+        np.copyto(centred, 0, where=inputs.mask)
+        spread = np.array([column.std() for column in centred.T]).clip(min=1e-6)
         start = np.zeros(len(centred)) if rows.anchor is None else rows.inputs[:, rows.anchor]
         # The less a column says by itself, the harder it is held to zero. So a hundred weak
         # features cannot drown an encoder's few strong ones.
@@ -39,9 +42,8 @@ class Linear:
         if rows.anchor is not None:  # with few labels, a good start is worth more than they are
             penalties *= 1 + ANCHOR_ROWS / len(start)
             penalties[-1] = INTERCEPT_L2
-        fitted = _penalised_fit(
-            np.c_[centred * scale, np.ones(len(start))], rows.labels, start, penalties
-        )
+        centred *= scale
+        fitted = _penalised_fit(design, rows.labels, start, penalties)
         weights = fitted[:-1] * scale
         intercept = fitted[-1:]
         if rows.anchor is not None:
