@@ -147,7 +147,8 @@ def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> R
     on_cpu = model.load(
         settings.model_copy(update={"mixed_precision": False}), [weights], vectors, "cpu"
     )(compared)
-    gap = float(np.linalg.norm(score(compared)[0] - on_cpu) / np.linalg.norm(on_cpu))
+    error_of_each_fit = np.linalg.norm(score(compared) - on_cpu, axis=1)
+    gap = float(error_of_each_fit.max() / np.linalg.norm(on_cpu))
     started = time.perf_counter()
     logits = score(pairs.take(held_out))[0]
     scoring_rate = SCORING_FITS * len(held_out) / (time.perf_counter() - started)

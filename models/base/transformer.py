@@ -55,7 +55,7 @@ class PairClassifier(Network):
     cpu_scoring_pairs = 32
     gpu_scoring_tokens = PRETRAINED_TOKENS_ON_GPU
     gpu_training_tokens = 4096  # leaves a 6 GB GPU room for its other worker
-    cpu_training_tokens = 1000
+    cpu_training_tokens = 1000  # a GPU says when its memory runs out, and a CPU does not
     joins_questions = True
 
     def __init__(
