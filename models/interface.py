@@ -65,6 +65,7 @@ class Context:
     on_progress: Callable[[float], None] = lambda fraction_done: None
     checkpoint: Checkpoint | None = None
     backbone: Weights = field(default_factory=dict)  # the pretrained weights to start from
+    earlier_fit: Weights = field(default_factory=dict)  # of that backbone, to go on training
     watched: tuple[TokenisedPairs, Array] | None = (
         None  # held-out pairs and labels, only ever measured
     )

@@ -106,7 +106,7 @@ load = partial(scorer, DecomposableAttention)
 def alignment(settings: Any, fits: list[Weights], vectors: Array, pair: TokenisedPairs) -> Array:
     """How each token of one pair's first question attends to [null, *the second's tokens]."""
     batcher = Batcher(pair, settings.max_tokens, "cpu")
-    batch = batcher.gather(*batcher.plan(1)[0])
+    batch = batcher.gather(batcher.shortest_first())
     weights = []
     for network in restore(DecomposableAttention, settings, fits, vectors, "cpu"):
         (_, a_mask), (_, b_mask), scores = network.attend(batch)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from competition.models.base import ngram
 from competition.models.interface import Array, Context, Fitted, Scorer, TokenisedPairs, Weights
-from competition.models.neural.batches import Batch, Side
+from competition.models.neural.batches import Batch
 from competition.models.neural.isolation import building
 from competition.models.neural.layers import masked_sum
 from competition.models.neural.memory import PRETRAINED_TOKENS_ON_GPU
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 WATCHED_PAIRS = 500
 # A pair is uncertain if `ngram`'s probability is at least this far from 0 and 1.
 UNCERTAIN_MARGIN = 0.1
+PADDING_PLACE = 5  # after [CLS], one question, [SEP], the other and [SEP]
 CLOSING_QUESTION_MARK = r"([\pL\pN])\?$"  # after a sign or a space, it may be what is asked about
 
 
@@ -92,33 +93,33 @@ class PairClassifier(Network):
             self.register_buffer(name, torch.tensor([part], dtype=torch.long), persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        forwards, backwards = self.join(batch.a, batch.b), self.join(batch.b, batch.a)
+        logits = self.read(*self.join(batch, batch.swapped))
         if self.training or not self.settings.both_orders:
-            return self.read(backwards.where(batch.swapped[:, None], forwards))
-        return (self.read(forwards) + self.read(backwards)) / 2
+            return logits
+        return (logits + self.read(*self.join(batch, ~batch.swapped))) / 2
 
-    def join(self, a: Side, b: Side) -> Tensor:
-        """Return ids, mask and segment as [3, batch, length], with all padding at the end."""
-
-        def frame(name: str) -> Side:
-            ids = self.get_buffer(name).expand(len(a.words), -1)
-            return Side(ids, torch.ones_like(ids, dtype=torch.bool))
-
-        parts = [frame("opening"), a, frame("middle"), b, frame("closing")]
-        joined = torch.cat(
-            [
-                torch.stack([ids, mask.long(), torch.full_like(ids, index > 2)])
-                for index, (ids, mask) in enumerate(parts)
-            ],
-            dim=2,
+    def join(self, batch: Batch, b_first: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return ids, mask and segments, each [batch, length], with all padding at the end."""
+        opening, middle, closing = (
+            self.get_buffer(name).expand(len(b_first), -1)
+            for name in ("opening", "middle", "closing")
         )
-        order = joined[1].argsort(dim=1, descending=True, stable=True)
-        return joined.gather(2, order.expand_as(joined))
+        ids = torch.cat([opening, batch.a.words, middle, batch.b.words, closing], dim=1)
 
-    def read(self, joined: Tensor) -> Tensor:
-        if joined.is_cpu:  # a GPU prefers a few fixed shapes, and would have to stop to count
-            joined = joined[:, :, : int(joined[1].sum(dim=1).max())]
-        ids, mask, segments = joined
+        # Number the five parts in the order in which they are read, and sort the tokens by that.
+        place_of_a = 1 + 2 * b_first[:, None]
+        places = [
+            torch.zeros_like(opening),
+            place_of_a.where(batch.a.mask, PADDING_PLACE),
+            torch.full_like(middle, 2),
+            (4 - place_of_a).where(batch.b.mask, PADDING_PLACE),
+            torch.full_like(closing, 4),
+        ]
+        length = batch.longest_pair + sum(part.shape[1] for part in (opening, middle, closing))
+        place, order = (one[:, :length] for one in torch.cat(places, 1).sort(dim=1, stable=True))
+        return ids.gather(1, order), (place < PADDING_PLACE).long(), (place > 2).long()
+
+    def read(self, ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
         types = {"token_type_ids": segments} if self.uses_types else {}
         output = self.encoder(input_ids=ids, attention_mask=mask, **types)
         if self.classes:
@@ -135,24 +136,30 @@ def fit(settings: Settings, pairs: TokenisedPairs, labels: Array, context: Conte
         rows = _training_rows(settings, pairs, labels, context)
         pairs = pairs.take(rows)
         labels = labels[rows]
-    network = backbone.load_network(context.backbone)
     tokenizer = backbone.load_tokenizer(context.backbone)
-    classes = context.backbone.get(backbone.ENTAILMENT_CLASSES)
-    backbone.use_plain_attention(network)
+    network = _to_train(settings, context, tokenizer)
     pieces = _in_word_pieces(pairs, tokenizer, settings)
     if context.watched:
         rows = np.arange(len(context.watched[1]))[:WATCHED_PAIRS]
         watched = _in_word_pieces(context.watched[0].take(rows), tokenizer, settings)
         context = replace(context, watched=(watched, context.watched[1][rows]))
-    fitted = train(
-        lambda *_: PairClassifier(settings, network, tokenizer, classes),
-        settings,
-        pieces,
-        labels,
-        context,
-    )
+    fitted = train(lambda *_: network, settings, pieces, labels, context)
     description = {key: one for key, one in context.backbone.items() if key in backbone.DESCRIPTION}
     return fitted._replace(weights=backbone.halved(fitted.weights) | description)
+
+
+def _to_train(settings: Settings, context: Context, tokenizer: Any) -> PairClassifier:
+    """Build the network with the weights that training starts from."""
+    with building():
+        if context.earlier_fit:
+            network = _untrained(settings, context.earlier_fit, tokenizer)
+            backbone.copy_weights(context.earlier_fit, network)
+        else:
+            classes = context.backbone.get(backbone.ENTAILMENT_CLASSES)
+            encoder = backbone.load_network(context.backbone)
+            network = PairClassifier(settings, encoder, tokenizer, classes)
+    backbone.use_plain_attention(network.encoder)
+    return network
 
 
 def _training_rows(
@@ -180,11 +187,16 @@ def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -
     tokenizer = backbone.load_tokenizer(fits[0])
 
     def build(*_: object) -> Network:
-        classes = fits[0].get(backbone.ENTAILMENT_CLASSES)
-        return PairClassifier(settings, backbone.build_network(fits[0]), tokenizer, classes)
+        return _untrained(settings, fits[0], tokenizer)
 
     score = scorer(build, settings, fits, vectors, device, settings.bfloat16_on_cpu)
     return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))
+
+
+def _untrained(settings: Settings, fit: Weights, tokenizer: Any) -> PairClassifier:
+    """Build the network that a fit's weights belong in."""
+    classes = fit.get(backbone.ENTAILMENT_CLASSES)
+    return PairClassifier(settings, backbone.build_network(fit), tokenizer, classes)
 
 
 def search_space(trial: "Trial") -> None:

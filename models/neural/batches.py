@@ -1,5 +1,6 @@
 """Batches of pairs of similar length, gathered on the device."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -32,21 +33,43 @@ class Batch(NamedTuple):
     swapped: Tensor  # [batch] true where `a` is the pair's second question
     table: WordTable
     by_word: bool  # project each distinct word once, which pays on large sets
+    longest_pair: int  # the most tokens that one pair's two questions have together
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a `Batcher`'s pairs. Their widths stay on the host, so no sizing waits for a GPU."""
+
+    rows: Tensor
+    widths: Array  # [3, pair]: of the shorter question, of the longer, and of both without padding
+
+    def __len__(self) -> int:
+        return self.widths.shape[1]
+
+    def __getitem__(self, part: slice) -> "Selection":
+        return Selection(self.rows[part], self.widths[:, part])
 
 
 class Batcher:
-    """Holds all pairs on the device, so that no batch needs a copy from the host."""
+    """Holds all pairs on the device, so that no batch needs a copy from the host.
 
-    def __init__(self, pairs: TokenisedPairs, max_tokens: int, device: str) -> None:
+    A `joined` pair is read as one text, so only its total length pads a batch.
+    """
+
+    def __init__(
+        self, pairs: TokenisedPairs, max_tokens: int, device: str, joined: bool = False
+    ) -> None:
         def on_device(array: Array) -> Tensor:
             return torch.tensor(array, device=device)
 
         lengths = np.diff(pairs.offsets).clip(max=max_tokens)
         swapped = lengths[pairs.first] > lengths[pairs.second]
         sides = np.where(swapped, [pairs.second, pairs.first], [pairs.first, pairs.second])
-        # A few fixed shapes let a GPU reuse its kernels and memory blocks.
-        step = 1 if device == "cpu" else 8
-        self._widths = (-(-lengths[sides].clip(min=1) // step) * step).clip(max=max_tokens)
+        # A few fixed shapes let a GPU reuse a word model's kernels and memory blocks.
+        step = 1 if device == "cpu" or joined else 8
+        widths = (-(-lengths[sides].clip(min=1) // step) * step).clip(max=max_tokens)
+        self._widths = np.vstack([widths, lengths[sides].sum(axis=0)])
+        self._joined = joined
         self.device = device
         # A GPU would have to stop to count the distinct words.
         self.by_word = device == "cpu" and len(pairs) >= PAIRS_THAT_REPEAT_WORDS
@@ -66,33 +89,34 @@ class Batcher:
     def __len__(self) -> int:
         return len(self._swapped)
 
-    def plan(
-        self, batch_size: int, rng: np.random.Generator | None = None, by_total: bool = False
-    ) -> list[tuple[Tensor, Array]]:
-        """Split the pairs into batches: each one's rows and two widths.
+    def shortest_first(self) -> Selection:
+        """Return all pairs, in the order in which they are scored."""
+        return self._select(np.lexsort(self._widths if self._joined else self._widths[:2]))
 
-        `rng` shuffles them. Without it, `by_total` sorts them by the two questions' total length.
-        """
-        widths = self._widths
-        if rng is None:
-            order = np.lexsort([*widths, widths.sum(axis=0)] if by_total else widths)
-        else:
-            # Length predicts the label, so blur it: batches of one exact length are biased.
-            blurred = np.log(widths + 4) + rng.normal(0, 0.04, widths.shape)
-            order = np.lexsort((blurred[0], (blurred[1] / 0.1).round()))
-        starts = np.arange(0, len(order), batch_size)
-        if not len(starts):
-            return []
-        batch_widths = np.maximum.reduceat(widths[:, order], starts, axis=1).T
-        rows = torch.tensor(order, device=self.device).split(batch_size)
-        batches = list(zip(rows, batch_widths, strict=True))
-        return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]
+    def shuffled(self, batch_size: int, rng: np.random.Generator) -> list[Selection]:
+        """Return one epoch's batches."""
+        # Length predicts the label, so blur it: batches of one exact length are biased.
+        blurred = np.log(self._widths[:2] + 4) + rng.normal(0, 0.04, (2, len(self)))
+        pairs = self._select(np.lexsort((blurred[0], (blurred[1] / 0.1).round())))
+        starts = rng.permutation(range(0, len(pairs), batch_size))
+        return [pairs[start : start + batch_size] for start in starts]
 
-    def gather(self, rows: Tensor, widths: Array) -> Batch:
+    def padded_widths(self, pairs: Selection) -> Array:
+        """Return the tokens in each row of a pass over the first pair, the first two, and so on."""
+        a, b, together = np.maximum.accumulate(pairs.widths, axis=1)
+        return np.asarray(together if self._joined else a + b)
+
+    def gather(self, pairs: Selection) -> Batch:
+        rows = pairs.rows
+        *widths, longest_pair = pairs.widths.max(axis=1).tolist()
+
         def side(index: int) -> Side:
-            steps = torch.arange(int(widths[index]), device=self.device)
+            steps = torch.arange(widths[index], device=self.device)
             mask = steps < self._lengths[index, rows, None]
             places = (self._starts[index, rows, None] + steps).where(mask, -1)
             return Side(self._tokens[places].long(), mask)
 
-        return Batch(side(0), side(1), self._swapped[rows], self._table, self.by_word)
+        return Batch(side(0), side(1), self._swapped[rows], self._table, self.by_word, longest_pair)
+
+    def _select(self, rows: Array) -> Selection:
+        return Selection(torch.tensor(rows, device=self.device), self._widths[:, rows])

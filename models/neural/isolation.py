@@ -6,7 +6,7 @@ would disturb the host, so these contexts pass our own to each call, on this thr
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -66,6 +66,15 @@ class OwnDropout(TorchFunctionMode):
     def __init__(self, generator: torch.Generator) -> None:
         super().__init__()
         self.generator = generator
+        self._has_drawn = False
+        self._is_needed = True
+
+    @contextmanager
+    def if_needed(self) -> Iterator[None]:
+        """Wrap a forward pass. Intercepting every call is slow, so stop if one had no dropout."""
+        with self if self._is_needed else nullcontext():
+            yield
+        self._is_needed = self._has_drawn
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         chosen = self._dropout if func is torch.nn.functional.dropout else func
@@ -74,5 +83,6 @@ class OwnDropout(TorchFunctionMode):
     def _dropout(self, inputs: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
         if not (training and p):
             return inputs
+        self._has_drawn = True
         kept = torch.empty_like(inputs).bernoulli_(1 - p, generator=self.generator)
         return inputs * kept.div_(1 - p)

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from competition.models.interface import Array, ModelError
+from competition.models.neural.batches import Selection
 
 NO_LIMIT = 2**20  # tokens, which is more than any batch holds
 # Enough to keep a GPU busy with a pretrained network, and few enough for two workers to share it.
 PRETRAINED_TOKENS_ON_GPU = 8192
 
-Rows = TypeVar("Rows", torch.Tensor, Array)
 Result = TypeVar("Result")
 
 
@@ -23,14 +24,18 @@ class TokenBudget:
     def __init__(self, tokens: int) -> None:
         self.tokens = tokens
 
-    def split(self, rows: Rows, tokens_a_row: int) -> list[Rows]:
-        """Split a batch into passes of about equal size, each of at least one row."""
+    def split(self, rows: Selection, tokens_a_row: int) -> list[Selection]:
+        """Split a training batch into passes of about equal size, each of at least one row."""
         passes = max(math.ceil(len(rows) * tokens_a_row / self.tokens), 1)
         size = math.ceil(len(rows) / passes)
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
+    def rows_that_fit(self, widths: Array) -> int:
+        """Count the rows of one pass, at least one. Its first n rows pad to `widths[n - 1]`."""
+        return max(int((np.arange(1, len(widths) + 1) * widths <= self.tokens).sum()), 1)
+
     def retrying(self, work: Callable[[], Result]) -> Result:
-        """Call `work`, which uses `split`. If memory runs out, halve the budget and start again."""
+        """Call `work`, which keeps to the budget. If memory runs out, halve that and try again."""
         while self.tokens > 1:
             try:
                 return work()

@@ -8,8 +8,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from competition.models.interface import Array, StrictSettings
-from competition.models.neural.batches import Batcher
+from competition.models.interface import StrictSettings, TokenisedPairs
+from competition.models.neural.batches import Batcher, Selection
 from competition.models.neural.memory import NO_LIMIT, TokenBudget
 
 GPU_SCORING_PAIRS = 2048
@@ -34,7 +34,7 @@ class Network(nn.Module):
     gpu_scoring_tokens = 65_536
     gpu_training_tokens = NO_LIMIT
     cpu_training_tokens = NO_LIMIT
-    joins_questions = False  # it reads a pair as one text, so only their total length pads a batch
+    joins_questions = False  # it reads a pair as one text
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(logits, labels)
@@ -44,23 +44,29 @@ class Network(nn.Module):
 Builder = Callable[[Any, Tensor], Network]
 
 
-def logits_of(networks: Sequence[Network], batcher: Batcher) -> Tensor:
-    """Return [network, pair], for networks of one kind."""
+def logits_of(
+    networks: Sequence[Network], pairs: TokenisedPairs, max_tokens: int, device: str
+) -> Tensor:
+    """Return [network, pair], for networks of one kind. A pass pads to its own longest pair."""
     kind = networks[0]
-    if batcher.device == "cpu":
+    batcher = Batcher(pairs, max_tokens, device, kind.joins_questions)
+    if device == "cpu":
         is_cheap = batcher.by_word and not kind.joins_questions
-        batch_size = kind.cpu_scoring_pairs * (2 if is_cheap else 1)
+        most_pairs = kind.cpu_scoring_pairs * (2 if is_cheap else 1)
         budget = TokenBudget(NO_LIMIT)
     else:
-        batch_size = GPU_SCORING_PAIRS
+        most_pairs = GPU_SCORING_PAIRS
         budget = TokenBudget(kind.gpu_scoring_tokens)
-    logits = torch.empty(len(networks), len(batcher), dtype=torch.float32, device=batcher.device)
+    logits = torch.empty(len(networks), len(batcher), dtype=torch.float32, device=device)
 
-    def read(rows: Tensor, widths: Array) -> None:
-        for part in budget.split(rows, int(widths.sum())):
-            batch = batcher.gather(part, widths)
-            logits[:, part] = torch.stack([network(batch) for network in networks]).float()
+    def read_first(candidates: Selection) -> int:
+        """Read as many as one pass holds, and return their number."""
+        chosen = candidates[: budget.rows_that_fit(batcher.padded_widths(candidates))]
+        batch = batcher.gather(chosen)
+        logits[:, chosen.rows] = torch.stack([network(batch) for network in networks]).float()
+        return len(chosen)
 
-    for rows, widths in batcher.plan(batch_size, by_total=kind.joins_questions):
-        budget.retrying(partial(read, rows, widths))
+    waiting = batcher.shortest_first()
+    while len(waiting):
+        waiting = waiting[budget.retrying(partial(read_first, waiting[:most_pairs])) :]
     return logits

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from competition.models.interface import Array, Scorer, TokenisedPairs, Weights
 from competition.models.neural import hardware
-from competition.models.neural.batches import Batcher
 from competition.models.neural.isolation import building
 from competition.models.neural.memory import explain_memory
 from competition.models.neural.network import Builder, Network, TrainingSettings, logits_of
@@ -62,9 +61,8 @@ def scorer(
     @torch.no_grad()
     def score(pairs: TokenisedPairs) -> Array:
         with explain_memory():
-            batcher = Batcher(pairs, settings.max_tokens, device)
             (logits,) = hardware.with_half_precision(
-                lambda: [logits_of(networks, batcher)], device, in_half
+                lambda: [logits_of(networks, pairs, settings.max_tokens, device)], device, in_half
             )
             return logits.cpu().numpy()
 

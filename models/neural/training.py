@@ -19,7 +19,7 @@ from competition.models.interface import (
     TokenisedPairs,
 )
 from competition.models.neural import hardware
-from competition.models.neural.batches import Batcher
+from competition.models.neural.batches import Batcher, Selection
 from competition.models.neural.isolation import OwnDropout, building, seeded_generator
 from competition.models.neural.memory import TokenBudget, explain_memory
 from competition.models.neural.network import Builder, Network, TrainingSettings, logits_of
@@ -66,12 +66,17 @@ def _train(
     network.to(device).train()
     if device != "cpu":
         generator = seeded_generator(context.seed, device)
+    dropout = OwnDropout(generator)
 
     # Move the pairs to the device, and plan the batches of every epoch.
-    batcher = Batcher(pairs, settings.max_tokens, device)
+    batcher = Batcher(pairs, settings.max_tokens, device, network.joins_questions)
     targets = torch.tensor(labels, dtype=torch.float32, device=device)
     rng = np.random.default_rng(context.seed)
-    plan = [one for _ in range(settings.epochs) for one in batcher.plan(settings.batch_size, rng)]
+    plan = [
+        batch
+        for _ in range(settings.epochs)
+        for batch in batcher.shuffled(settings.batch_size, rng)
+    ]
     tokens = network.cpu_training_tokens if device == "cpu" else network.gpu_training_tokens
     budget = TokenBudget(tokens)
 
@@ -90,21 +95,22 @@ def _train(
     done = state.resume(checkpoint) if checkpoint else 0
     saved_at = time.monotonic()
 
-    def compute_gradients(rows: Tensor, widths: Array) -> Tensor:
+    def compute_gradients(batch: Selection) -> Tensor:
         """Return the batch's loss. Long texts take several passes, whose gradients add up."""
-        network.zero_grad()
+        for optimiser in optimisers:
+            optimiser.zero_grad()
         total = losses.new_zeros(())
-        for part in budget.split(rows, int(widths.sum())):
-            with torch.autocast(device, half, enabled=half is not None), OwnDropout(generator):
-                logits = network(batcher.gather(part, widths))
-            loss = network.loss(logits.float(), targets[part]) * (len(part) / len(rows))
+        for part in budget.split(batch, batcher.padded_widths(batch)[-1]):
+            with torch.autocast(device, half, enabled=half is not None), dropout.if_needed():
+                logits = network(batcher.gather(part))
+            loss = network.loss(logits.float(), targets[part.rows]) * (len(part) / len(batch))
             scaler.scale(loss).backward()
             total += loss.detach()
         return total
 
-    for step, (rows, widths) in enumerate(plan[done:], done + 1):
+    for step, batch in enumerate(plan[done:], done + 1):
         # Run the forward and backward passes.
-        losses[step - 1] = budget.retrying(partial(compute_gradients, rows, widths))
+        losses[step - 1] = budget.retrying(partial(compute_gradients, batch))
 
         # Update the weights, at this step's learning rate.
         rate = settings.learning_rate * _rate_fraction((step - 0.5) / len(plan))
@@ -142,7 +148,7 @@ def _train(
 def _log_loss(
     network: Network, pairs: TokenisedPairs, labels: Array, settings: TrainingSettings, device: str
 ) -> Tensor:
-    (logits,) = logits_of([network.eval()], Batcher(pairs, settings.max_tokens, device))
+    (logits,) = logits_of([network.eval()], pairs, settings.max_tokens, device)
     network.train()
     targets = torch.tensor(labels, dtype=torch.float32, device=device)
     return nn.functional.binary_cross_entropy_with_logits(logits, targets)

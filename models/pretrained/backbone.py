@@ -1,21 +1,20 @@
 """A Hugging Face network and its tokenizer, as plain arrays that a saved model can hold."""
 
-import copy
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from competition.models.interface import Array, ModelError, Weights
 from competition.models.neural.isolation import ZeroWeights, building
+from competition.models.pretrained.deberta import use_lean_layers
 
 ENTAILMENT_CLASSES = "entailment_classes"
 DESCRIPTION = ("config", "tokenizer", ENTAILMENT_CLASSES)  # the arrays that are no parameters
@@ -97,7 +96,7 @@ def build_network(backbone: Weights) -> Any:
         network = _network_class(transformers, backbone).from_config(
             _architecture(backbone), dtype=torch.float32, trust_remote_code=False
         )
-    skip_unused_work(network)
+    use_lean_layers(network)
     return network
 
 
@@ -114,9 +113,13 @@ def _architecture(backbone: Weights) -> Any:
 
 def load_network(backbone: Weights) -> Any:
     network = build_network(backbone)
-    for key, tensor in network.state_dict().items():
-        tensor.numpy()[...] = backbone[key]  # in place, so that no second copy is ever held
+    copy_weights(backbone, network)
     return network
+
+
+def copy_weights(weights: Weights, network: nn.Module) -> None:
+    for key, tensor in network.state_dict().items():
+        tensor.numpy()[...] = weights[key]  # in place, so that no second copy is ever held
 
 
 def load_tokenizer(backbone: Weights) -> Any:
@@ -215,35 +218,3 @@ def _library() -> Iterator[Any]:
             os.environ.pop("USE_HUB_KERNELS", None)
         else:
             os.environ["USE_HUB_KERNELS"] = kernels
-
-
-def skip_unused_work(network: Any) -> None:
-    """Make DeBERTa twice as fast on short texts, with the same results."""
-    _skip_unused_positions(network)
-    if type(network).__name__ == "DebertaV2ForSequenceClassification":
-        # The head reads only the first token, so the last layer can drop the rest after attending.
-        after_attention = network.deberta.encoder.layer[-1].attention.output
-        after_attention.register_forward_pre_hook(_first_token)
-
-
-def _first_token(layer: Any, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return tuple(states[:, :1] for states in inputs)
-
-
-def _skip_unused_positions(network: Any) -> None:
-    """In every layer, transformers projects all 512 relative positions and copies them for each
-    row. A batch of length L only ever looks up the middle 2L.
-    """
-    for layer in network.modules():
-        if hasattr(layer, "disentangled_attention_bias") and hasattr(layer, "pos_ebd_size"):
-            layer.disentangled_attention_bias = partial(_attention_bias, layer)
-
-
-def _attention_bias(
-    layer: Any, queries: Tensor, keys: Tensor, positions: Tensor, embeddings: Tensor, scale: int
-) -> Any:
-    middle = layer.pos_ebd_size
-    narrowed = copy.copy(layer)  # other threads may use the layer
-    span = narrowed.pos_ebd_size = min(keys.shape[-2], middle)
-    used = embeddings[middle - span : middle + span]
-    return type(layer).disentangled_attention_bias(narrowed, queries, keys, positions, used, scale)

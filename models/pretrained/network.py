@@ -49,7 +49,7 @@ class Running:
         budget = TokenBudget(NO_LIMIT if on_cpu else PRETRAINED_TOKENS_ON_GPU)
 
         def first_pass(batch: Array) -> tuple[Array, Tensor, Any]:
-            rows = budget.split(batch, lengths[batch].max())[0]
+            rows = batch[: budget.rows_that_fit(lengths[batch])]
             places, real = padded_places(offsets[rows], lengths[rows])
             padded = {name: flat[places] for name, flat in inputs.items()}
             tensors = {

@@ -1,5 +1,5 @@
 """A second device for CPU-only PyTorch: real values, CUDA's rules on mixing devices, and a count
-of the reads from it. It makes no autocast casts.
+of the reads from it. It casts nothing to 16 bits, by autocast or on request.
 
 Registering it is permanent, so this file runs as a process of its own. It trains every network
 there and on the CPU, and prints what it found as JSON.
@@ -88,6 +88,8 @@ def run(func, args, kwargs):
         require_one_device(func, (args[0], args[2:]))  # CUDA takes indices from the host
     elif here and func is not aten.copy_.default:
         require_one_device(func, (args, kwargs))
+    if func is aten._to_copy.default and args[0].dtype == torch.float32:
+        kwargs = {name: value for name, value in kwargs.items() if value is not torch.float16}
     leaves = target is not None and target.type != NAME
     if leaves or func in (aten._local_scalar_dense.default, aten.is_nonzero.default):
         note_read()

@@ -159,7 +159,7 @@ def test_working_word_by_word_gives_what_pytorchs_own_layers_do(name, flags, tra
     chosen = {"dropout": 0.0, "tune_vectors": True, "idf_weighted": True, "match_flags": flags}
     network = build[name](settings_for(name, None, **chosen), torch.tensor(VECTORS)).train(training)
     batcher = Batcher(PAIRS, 40, "cpu")
-    batch = batcher.gather(*batcher.plan(50)[1])
+    batch = batcher.gather(batcher.shortest_first()[50:100])
 
     def results(by_word):
         logits = network(batch._replace(by_word=by_word))
@@ -173,7 +173,7 @@ def test_a_vocabulary_taken_in_blocks_scores_as_a_whole_one(monkeypatch):
 
     def logits():
         batcher = Batcher(PAIRS, 40, "cpu")
-        return network(batcher.gather(*batcher.plan(50)[1])._replace(by_word=True))
+        return network(batcher.gather(batcher.shortest_first()[50:100])._replace(by_word=True))
 
     whole = logits()
     monkeypatch.setattr("competition.models.neural.embedding.BLOCK_WORDS", 3)
@@ -183,7 +183,7 @@ def test_a_vocabulary_taken_in_blocks_scores_as_a_whole_one(monkeypatch):
 def test_a_word_with_one_kind_of_vector_keeps_it():
     pairs, _ = encode([("rare", "rare")])
     batcher = Batcher(pairs, 5, "cpu")
-    batch = batcher.gather(*batcher.plan(1)[0])
+    batch = batcher.gather(batcher.shortest_first())
     embedding = WordEmbedding(gru.Settings(), torch.tensor([[0, 0, 0.6, -0.8]]))
     inputs = embedding(batch)[0][0, 0].detach()
     assert inputs[:2].all()
@@ -206,16 +206,17 @@ def test_augmentation_follows_the_paper():
 
 def test_each_pair_is_in_one_batch_with_little_padding():
     rows = np.tile(np.arange(len(PAIRS)), 20)
-    plan = Batcher(PAIRS.take(rows), 40, "cpu").plan(32, np.random.default_rng(0))
-    assert sorted(torch.cat([batch for batch, _ in plan]).tolist()) == list(range(len(rows)))
+    batcher = Batcher(PAIRS.take(rows), 40, "cpu")
+    plan = batcher.shuffled(32, np.random.default_rng(0))
+    assert sorted(torch.cat([batch.rows for batch in plan]).tolist()) == list(range(len(rows)))
     tokens = np.diff(PAIRS.offsets)[[PAIRS.first[rows], PAIRS.second[rows]]].sum()
-    assert tokens <= sum(len(batch) * widths.sum() for batch, widths in plan) < 1.3 * tokens
+    padded = sum(side.words.numel() for batch in plan for side in batcher.gather(batch)[:2])
+    assert tokens <= padded < 1.3 * tokens
 
 
 def test_pairs_that_are_read_as_one_text_are_batched_by_their_total_length():
-    plan = Batcher(PAIRS, 250, "cpu").plan(32, by_total=True)
-    rows = torch.cat([batch for batch, _ in plan]).numpy()
-    totals = np.diff(PAIRS.offsets).clip(1, 250)[[PAIRS.first, PAIRS.second]].sum(axis=0)
+    rows = Batcher(PAIRS, 250, "cpu", joined=True).shortest_first().rows.numpy()
+    totals = np.diff(PAIRS.offsets).clip(max=250)[[PAIRS.first, PAIRS.second]].sum(axis=0)
     assert sorted(rows) == list(range(len(PAIRS)))
     assert totals[rows].tolist() == sorted(totals)
 
@@ -269,13 +270,13 @@ def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
     texts = [("how a b ?", "what c"), ("d", "e f g h i")]
     pairs = transformer._in_word_pieces(encode(texts)[0], tokenizer, transformer.Settings())
     batcher = Batcher(pairs, 40, "cpu")
-    rows, widths = batcher.plan(2)[0]
-    batch = batcher.gather(rows, widths)
-    ids, mask, segments = transformer.PairClassifier(
-        transformer.Settings(), encoder, tokenizer
-    ).join(batch.a, batch.b)
-    for place, row in enumerate(rows):
-        expected, real = tokenizer.encode(*sorted(texts[row], key=len)), mask[place].bool()
+    both = batcher.shortest_first()
+    network = transformer.PairClassifier(transformer.Settings(), encoder, tokenizer)
+    ids, mask, segments = network.join(batcher.gather(both), b_first=torch.tensor([False, True]))
+    assert mask.all(dim=1).any(), "the longest pair has no padding"
+    for place, row in enumerate(both.rows):
+        expected = tokenizer.encode(*sorted(texts[row], key=len, reverse=place == 1))
+        real = mask[place].bool()
         assert ids[place][real].tolist() == expected.ids
         assert segments[place][real].tolist() == expected.type_ids
 

@@ -47,6 +47,23 @@ def test_a_cross_encoder_starts_from_its_entailment_head(tiny_entailment):
     assert score(encode([TEXTS[:2]])[0])[0, 0] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("backbone_name", ["tiny_entailment", "tiny_encoder"])
+def test_training_on_starts_from_the_earlier_fit_with_its_head(backbone_name, request):
+    folder = request.getfixturevalue(backbone_name)
+    settings, earlier = settings_and_weights(folder, learning_rate=1e-2, tune_vectors=False)
+    context = Context(
+        LEXICON.network_vectors,
+        1,
+        "cpu",
+        backbone=fetch_weights(folder, "pairs"),
+        earlier_fit=earlier,
+    )
+    idle = settings.model_copy(update={"learning_rate": 1e-12})
+    later = transformer.fit(idle, PAIRS, LABELS, context).weights
+    assert later.keys() == earlier.keys()
+    assert all(np.array_equal(later[key], earlier[key]) for key in earlier)
+
+
 def test_splitting_a_long_batch_trains_the_same_network(tiny_entailment, monkeypatch):
     def logits(tokens, rate=1e-2):
         monkeypatch.setattr(transformer.PairClassifier, "cpu_training_tokens", tokens)

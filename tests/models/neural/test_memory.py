@@ -22,6 +22,13 @@ def test_passes_hold_every_row_once_and_keep_to_the_budget(count, width, tokens)
     assert all((len(rows) - 1) * width < tokens for rows in passes)
 
 
+@given(st.lists(st.integers(1, 100), min_size=1), st.integers(1, 500))
+def test_a_pass_takes_all_the_rows_that_fit(widths, tokens):
+    widths = sorted(widths)
+    fitting = [count for count in range(len(widths) + 1) if count * widths[count - 1] <= tokens]
+    assert TokenBudget(tokens).rows_that_fit(np.array(widths)) == max(*fitting, 1)
+
+
 def limit_memory(monkeypatch, tokens):
     """Let a device run out of memory for more tokens, and return the sizes that it refuses."""
     forward = attention.DecomposableAttention.forward
