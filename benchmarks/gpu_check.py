@@ -41,7 +41,7 @@ def preset_settings(network: str) -> dict[str, Any]:
     chosen = dict[str, Any]()
     while name:
         name, chosen = presets[name].get("extends"), presets[name].get(network, {}) | chosen
-    return {key: value for key, value in chosen.items() if key not in ("folds", "average")}
+    return {key: value for key, value in chosen.items() if key not in ("folds", "average", "refit")}
 
 
 class Problem(NamedTuple):

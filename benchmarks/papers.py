@@ -62,7 +62,7 @@ def main() -> None:
         corpus = Corpus.of(test.question1, test.question2)
         vectors = lexicon.network_vectors if arguments.all_vectors else lexicon.arrays["vectors"]
         # One fit on all the training pairs. The fold held out is of easy pairs, and goes unused.
-        data = fold_data(training)
+        data = fold_data(training, inputs.recipe)
         data = replace(data, vectors=vectors, folds=data.trainable.astype(np.int8))
         fits = [
             FoldJob(

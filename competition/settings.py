@@ -33,12 +33,14 @@ class CrossEncoderSection(transformer.Settings):
 
     folds: int = Field(50, ge=2, le=50)  # the most fits, each of which may hold out several folds
     average: bool = False  # score new pairs with the mean of the fits' weights
+    refit: bool = False  # or with one fit, trained on with the pairs that it held out
 
     def network(self) -> transformer.Settings:
-        return transformer.Settings(**self.model_dump(exclude={"folds", "average"}))
+        return transformer.Settings(**self.model_dump(exclude={"folds", "average", "refit"}))
 
 
-FURTHER_CROSS_ENCODER = {"folds": 2, "average": True}  # its other settings start as `transformer`'s
+# Its other settings start as `transformer`'s.
+FURTHER_CROSS_ENCODER = {"folds": 2, "average": True, "refit": False}
 
 
 class Settings(StrictSettings):

@@ -1,14 +1,14 @@
 """Base models as sources. They learn from labels, so training asks them out of fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from competition.columns.descriptions import logit_feature
-from competition.columns.source import FIRST_LOOK, ColumnSource, SourceBatch, Trainer, filled
+from competition.columns.source import FIRST_LOOK, ColumnSource, SourceBatch, filled
 from competition.features.arrays import Array, Columns, Feature
 from competition.features.lexicon import Lexicon
 from competition.models.interface import Scorer, StrictSettings, Weights
@@ -18,7 +18,7 @@ from competition.models.registry import BASE_MODELS
 
 @dataclass(frozen=True)
 class FittedSource(ColumnSource):
-    """A base model, with one fit for each fold and seed."""
+    """A base model. A new pair gets the mean logit of its `fits`."""
 
     architecture: str  # its name in the table of base models
     settings: StrictSettings
@@ -85,9 +85,6 @@ class CrossEncoder(FittedSource):
     """A fine-tuned network. For the pairs that it does not read, the first look stands in."""
 
     backbone: Pretrained | None = None  # needed only until it is fitted
-    # Each seed gets at most this many fits, so a fit may hold out several folds.
-    most_fits: int = 2
-    is_averaged: bool = False  # fits tuned briefly from one checkpoint can be averaged into one
     cutoff = "gate"
 
     @property
@@ -97,18 +94,11 @@ class CrossEncoder(FittedSource):
     def columns(self, batch: SourceBatch, rows: Array) -> Columns:
         return self._with_gaps(self._logits(ALL_FITS, batch, rows).mean(axis=0), batch, rows)
 
-    def fit(self, batch: SourceBatch, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
-        fits, logits = trainer.cross_validate(self, rows)
-        if self.is_averaged:
-            first, *others = fits
-            learned = [
-                key for key in first if any((fit[key] != first[key]).any() for fit in others)
-            ]
-            fits = [first | {key: np.mean([fit[key] for fit in fits], axis=0) for key in learned}]
-        columns = self._with_gaps(logits, batch, rows)
+    def training_columns(self, out_of_fold: Array, batch: SourceBatch, rows: Array) -> Columns:
+        columns = self._with_gaps(out_of_fold[rows], batch, rows)
         if rows.all():  # there are no gaps for the stack to learn about
             del columns[f"{self.name}_change"]
-        return replace(self, fits=fits, backbone=None), columns
+        return columns
 
     def load(self, lexicon: Lexicon | None, device: str) -> None:
         self._scorer(ALL_FITS, lexicon, device)

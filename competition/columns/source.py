@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow as pa
 from competition.features.arrays import Array, Columns, Feature
 from competition.features.corpus import Corpus
 from competition.features.lexicon import Lexicon
-from competition.models.interface import TokenisedPairs, Weights
+from competition.models.interface import TokenisedPairs
 from competition.models.pretrained.network import Pretrained
 from competition.models.stacking.gate import Cutoff
 from competition.runtime.code_digests import code_digest
@@ -47,16 +47,6 @@ class SourceBatch:
         return model_pairs(self.corpus, self.lexicon)
 
 
-class Trainer(Protocol):
-    """What training does for a source. Both methods cache their work and spread it over cores."""
-
-    def read(self, source: "ColumnSource", rows: Array) -> Columns:
-        """Return the columns of a source that learns nothing from the labels."""
-
-    def cross_validate(self, source: Any, rows: Array) -> tuple[list[Weights], Array]:
-        """Return a cross-encoder's fits, and its out-of-fold logits for these rows."""
-
-
 @dataclass(frozen=True)
 class ColumnSource:
     """A source needs `name`, `FEATURES` and `columns`. The rest suits one that uses no labels.
@@ -85,12 +75,8 @@ class ColumnSource:
         """Return a first logit for every pair, if the gate should go by this source."""
         return None
 
-    def fit(self, batch: SourceBatch, rows: Array, trainer: Trainer) -> tuple[Self, Columns]:
-        """Return the source as it will score new pairs, and its columns for the training pairs."""
-        return self, trainer.read(self, rows)
-
     def jobs(self, batch: SourceBatch) -> Iterator[slice]:
-        """Split the training pairs into the runs that `Trainer.read` gives to its workers."""
+        """Split the training pairs into the runs that workers compute."""
         return (slice(start, start + PAIRS_A_JOB) for start in range(0, len(batch), PAIRS_A_JOB))
 
     def load(self, lexicon: Lexicon | None, device: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from competition.errors import InputError
+from competition.nested_settings import merged
 from competition.options import DEFAULT_CACHE, Options
 from competition.outputs.history import COMMAND, PastRun
 from competition.reading.vector_sources import is_path
@@ -58,7 +59,8 @@ def recorded_options(run: PastRun) -> Options:
         **recorded | located,
         preset=metrics["preset"],
         seed=metrics["seed"],
-        config=metrics["settings"],
+        # Up to version 0.6 there was no refit, and no setting to record.
+        config=merged({"transformer": {"refit": False}}, metrics["settings"]),
         expected_digests=metrics["inputs"],
     )
 

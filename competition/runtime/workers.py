@@ -17,7 +17,7 @@ import traceback
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import cycle, islice
@@ -253,11 +253,8 @@ def _job_code(function: JobFunction, read: ReadSource = imported_source) -> str:
 @contextmanager
 def sole_use_of_gpu() -> Iterator[None]:
     """In a job: wait until no other job trains in this worker's slot of the GPU's memory."""
-    if _gpu_lock is None:
-        yield
-        return
-    with _gpu_lock:
+    with _gpu_lock or nullcontext():
         try:
             yield
         finally:
-            torch.cuda.empty_cache()
+            torch.cuda.empty_cache()  # other processes need the memory next

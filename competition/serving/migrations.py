@@ -1,4 +1,4 @@
-"""Describes a model of formats 1 to 3 as formats 4 and 5 do. Its files and its scores stay."""
+"""Describes an older model in today's terms. Its files and its scores stay."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from competition.serving.manifest import Files
 
 Manifest = dict[str, Any]
 SEEN = "seen.safetensors"
+UNUSED_FIELDS = "most_fits", "is_averaged"  # up to 0.6, these told how a cross-encoder was trained
 STARTERS_FILES = "starter-encoder.safetensors", "entailment.safetensors"
 
 
@@ -17,7 +18,11 @@ def upgraded(old: Manifest, files: Files) -> tuple[Manifest, Files]:
     starter or hashes of its training pairs. Format 3 has no preparation or origin.
     """
     if old["format"] >= 4:
-        return old, files
+        sources = [
+            {name: value for name, value in source.items() if name not in UNUSED_FIELDS}
+            for source in old["sources"]
+        ]
+        return old | {"sources": sources}, files
     is_starter = old["inputs"] == [COSINE, *ENTAILMENT_INPUTS]
     known_words = None
     if is_starter:  # it has always kept other languages apart

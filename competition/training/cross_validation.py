@@ -1,16 +1,14 @@
-"""Gives every source its columns for the training pairs: out of fold if it learns from labels."""
+"""The out-of-fold loop: each training pair is predicted by fits that never saw its fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from competition.columns.base_models import CrossEncoder, FittedSource, WordModel
-from competition.columns.jobs import TrainingJob, needs_of, run_training_job
-from competition.columns.source import ColumnSource, SourceBatch
-from competition.columns.sources import note_first_looks
+from competition.columns.base_models import CrossEncoder, FittedSource
+from competition.columns.jobs import needs_of
 from competition.models.evaluation.metrics import log_loss
-from competition.models.interface import Array, Columns, Weights
+from competition.models.interface import Array, Weights
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
 from competition.training.dataset import Dataset
@@ -35,83 +33,59 @@ class CrossValidated:
     held_out_curves: list[Array] = field(default_factory=list)
 
 
-class FoldTrainer:
-    """The `Trainer` that a source's `fit` calls."""
+def cross_validate(
+    models: Sequence[FittedSource], data: FoldData, recipe: Recipe, compute: Compute
+) -> dict[str, CrossValidated]:
+    """Fit each model for each fold and seed, and predict each row with the fits that lack it.
 
-    def __init__(self, dataset: Dataset, recipe: Recipe, compute: Compute) -> None:
-        self.dataset = dataset
-        self.recipe = recipe
-        self.compute = compute
-        self.batch = SourceBatch(dataset.corpus, dataset.lexicon, compute.device)
-        self.results: dict[str, CrossValidated] = {}  # of each base model
-
-    def train_word_models(self, models: Sequence[WordModel]) -> list[WordModel]:
-        """Train them from one queue, so that no core waits for a model's last fold.
-
-        Their out-of-fold logits become the batch's first columns.
-        """
-        self._fit_folds(models, fold_data(self.dataset))
-        logits = {model.name: self.results[model.name].out_of_fold for model in models}
-        note_first_looks(self.batch, logits)
-        return [replace(model, fits=self.results[model.name].fits) for model in models]
-
-    def cross_validate(self, source: CrossEncoder, rows: Array) -> tuple[list[Weights], Array]:
-        self._cross_validate_slow_model(source, rows)
-        return self.results[source.name].fits, self.results[source.name].out_of_fold[rows]
-
-    def read(self, source: ColumnSource, rows: Array) -> Columns:
-        jobs = [TrainingJob.of(self.batch, source, rows, part) for part in source.jobs(self.batch)]
-        needs = needs_of([source], max(len(job.rows) for job in jobs))
-        shared = source, self.dataset.lexicon
-        parts = list(self.compute.map(source.name, run_training_job, shared, jobs, needs))
-        return {
-            name: np.concatenate([part[name] for part in parts], dtype=np.float32)
-            for name in parts[0]
-        }
-
-    def _fit_folds(self, models: Sequence[FittedSource], data: FoldData) -> None:
-        """Fit each model for each fold and seed, and predict each row with fits that lack it."""
-        jobs = fold_jobs(models, data, self.recipe)
-        for model in models:
-            self.results[model.name] = CrossValidated(np.zeros(len(data.folds), np.float32))
-        fits = self.compute.map("base models", fit_fold, data, jobs, data.needs)
-        for job, fit in zip(jobs, fits, strict=True):
-            result = self.results[job.name]
-            rows = data.held_out_rows(job.fold)
-            result.out_of_fold[rows] += fit["held_out_logits"] / self.recipe.settings.seeds
-            result.fits.append(_sharing_arrays(fit["weights"], result.fits))
-            if len(fit["training_curve"]):
-                result.training_curves.append(fit["training_curve"])
-            if len(fit["held_out_curve"]):
-                result.held_out_curves.append(fit["held_out_curve"])
-            if len(result.fits) % self.recipe.settings.seeds == 0:  # the fold has all its seeds
-                _report(f"{job.name}, fold {job.fold + 1}", result.out_of_fold, rows, data)
-
-    def _cross_validate_slow_model(self, model: CrossEncoder, rows: Array) -> None:
-        """Predict in separate jobs, so that a new gate retrains nothing and a stop loses little."""
-        # It reads word pieces, so its workers need no copy of the word vectors.
-        data = replace(fold_data(self.dataset, model), vectors=np.empty((0, 0), np.float32))
-        self._fit_folds([model], replace(data, predicted=False))
-        data = replace(data, predicted=rows)
-        result = self.results[model.name]
-        jobs = [
-            HeldOutJob(fold, part)
-            for fold in data.fold_numbers
-            for part in np.array_split(data.held_out_rows(fold), len(rows) // ROWS_A_JOB + 1)
-        ]
-        fold_count = len(data.fold_numbers)
-        shared = FoldModels(
-            model.architecture, model.settings, result.fits, fold_count, data.pairs, data.vectors
-        )
-        one_fold = replace(model, fits=result.fits[: self.recipe.settings.seeds], backbone=None)
-        needs = needs_of([one_fold], max(len(job.rows) for job in jobs))
-        predicted = self.compute.map("held-out pairs", predict_held_out, shared, jobs, needs)
-        for job, scored in zip(jobs, predicted, strict=True):
-            result.out_of_fold[job.rows] = scored["logits"]
-        _report(f"{model.name}, on its pairs", result.out_of_fold, np.flatnonzero(rows), data)
+    The models share one queue, so that no core waits for a model's last fold.
+    """
+    seeds = recipe.settings.seeds
+    results = {one.name: CrossValidated(np.zeros(len(data.folds), np.float32)) for one in models}
+    jobs = fold_jobs(models, data, recipe)
+    fits = compute.map("base models", fit_fold, data, jobs, data.needs)
+    for job, fit in zip(jobs, fits, strict=True):
+        result = results[job.name]
+        rows = data.held_out_rows(job.fold)
+        result.out_of_fold[rows] += fit["held_out_logits"] / seeds
+        result.fits.append(sharing_arrays(fit["weights"], result.fits))
+        if len(fit["training_curve"]):
+            result.training_curves.append(fit["training_curve"])
+        if len(fit["held_out_curve"]):
+            result.held_out_curves.append(fit["held_out_curve"])
+        if len(result.fits) % seeds == 0:  # the fold has all its seeds
+            _report(f"{job.name}, fold {job.fold + 1}", result.out_of_fold, rows, data)
+    return results
 
 
-def _sharing_arrays(weights: Weights, earlier_fits: list[Weights]) -> Weights:
+def cross_validate_gated(
+    model: CrossEncoder, rows: Array, data: FoldData, recipe: Recipe, compute: Compute
+) -> CrossValidated:
+    """Predict only the mask `rows`, which the gate chose.
+
+    That has jobs of its own, so that a new gate retrains nothing and a stop loses little.
+    """
+    result = cross_validate([model], replace(data, predicted=False), recipe, compute)[model.name]
+    data = replace(data, predicted=rows)
+    jobs = [
+        HeldOutJob(fold, part)
+        for fold in data.fold_numbers
+        for part in np.array_split(data.held_out_rows(fold), len(rows) // ROWS_A_JOB + 1)
+    ]
+    fold_count = len(data.fold_numbers)
+    shared = FoldModels(
+        model.architecture, model.settings, result.fits, fold_count, data.pairs, data.vectors
+    )
+    one_fold = replace(model, fits=result.fits[: recipe.settings.seeds], backbone=None)
+    needs = needs_of([one_fold], max(len(job.rows) for job in jobs))
+    predicted = compute.map("held-out pairs", predict_held_out, shared, jobs, needs)
+    for job, scored in zip(jobs, predicted, strict=True):
+        result.out_of_fold[job.rows] = scored["logits"]
+    _report(f"{model.name}, on its pairs", result.out_of_fold, np.flatnonzero(rows), data)
+    return result
+
+
+def sharing_arrays(weights: Weights, earlier_fits: list[Weights]) -> Weights:
     """Hold only once what is the same in every fit, such as a backbone's frozen layers."""
     if not earlier_fits:
         return weights
@@ -142,12 +116,12 @@ def fold_jobs(models: Sequence[FittedSource], data: FoldData, recipe: Recipe) ->
     ]
 
 
-def fold_data(dataset: Dataset, model: FittedSource | None = None) -> FoldData:
+def fold_data(dataset: Dataset, recipe: Recipe, model: FittedSource | None = None) -> FoldData:
     """A cross-encoder is fitted fewer times, and each fit holds out several of the folds."""
     fit_of_fold = np.arange(dataset.folds.max() + 1, dtype=dataset.folds.dtype)
     backbone = {}
     if isinstance(model, CrossEncoder) and model.backbone:
-        fit_of_fold %= model.most_fits
+        fit_of_fold %= recipe.settings.of_cross_encoders()[model.name].folds
         backbone = model.backbone.weights
     data = FoldData(
         pairs=dataset.pairs,

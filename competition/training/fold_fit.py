@@ -1,6 +1,6 @@
 """One base model's fit on one fold: the job that workers run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -82,15 +82,9 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
     rows = data.learned_rows(job.fold)
     held_out = np.flatnonzero(data.trainable[: len(data.folds)] & (data.folds == job.fold))
     watched = np.random.default_rng(job.seed).permutation(held_out)[:WATCHED_PAIRS]
-    context = Context(
-        vectors=data.vectors,
-        seed=job.seed,
-        device=task.device,
-        on_progress=task.on_progress,
-        checkpoint=task.checkpoint,
-        backbone=data.backbone,
+    context = replace(
+        _context(data, job, task),
         watched=(data.pairs.take(watched), data.labels[watched]) if len(watched) else None,
-        sole_use_of_device=sole_use_of_gpu,
     )
     fitted = model.fit(job.settings, data.pairs.take(rows), data.labels[rows], context)
     logits = np.empty(0, np.float32)
@@ -104,6 +98,33 @@ def fit_fold(data: FoldData, job: FoldJob, task: Task) -> FoldFit:
         training_curve=fitted.curve,
         held_out_curve=fitted.held_out_curve,
         held_out_logits=logits,
+    )
+
+
+class RefitData(NamedTuple):
+    data: FoldData
+    earlier_fits: dict[int, Weights]  # by the seed of the job that goes on from each
+
+
+def refit_fold(shared: RefitData, job: FoldJob, task: Task) -> dict[str, Weights]:
+    """Train this fold's fit on, with the pairs that it held out."""
+    data = shared.data
+    rows = np.setdiff1d(np.flatnonzero(data.trainable), data.learned_rows(job.fold))
+    context = replace(_context(data, job, task), earlier_fit=shared.earlier_fits[job.seed])
+    model = BASE_MODELS[job.architecture].module
+    fitted = model.fit(job.settings, data.pairs.take(rows), data.labels[rows], context)
+    return {"weights": fitted.weights}
+
+
+def _context(data: FoldData, job: FoldJob, task: Task) -> Context:
+    return Context(
+        vectors=data.vectors,
+        seed=job.seed,
+        device=task.device,
+        on_progress=task.on_progress,
+        checkpoint=task.checkpoint,
+        backbone=data.backbone,
+        sole_use_of_device=sole_use_of_gpu,
     )
 
 

@@ -129,8 +129,6 @@ def list_sources(
                 architecture="transformer",
                 settings=section.network(),
                 backbone=backbones[name],
-                most_fits=section.folds,
-                is_averaged=section.average,
             )
         )
     return sources

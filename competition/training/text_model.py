@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from competition.columns import starter
-from competition.columns.base_models import FittedSource
+from competition.columns.base_models import CrossEncoder, FittedSource
 from competition.columns.catalogue import without
-from competition.columns.source import ColumnSource
-from competition.columns.sources import Sources, rows_for
+from competition.columns.jobs import TrainingJob, needs_of, run_training_job
+from competition.columns.source import ColumnSource, SourceBatch
+from competition.columns.sources import Sources, note_first_looks, rows_for
 from competition.models.evaluation.metrics import cross_validated
-from competition.models.interface import Array
+from competition.models.interface import Array, Columns
 from competition.models.stacking.gate import Gate
 from competition.reading.pairs import PairTable
 from competition.reading.train_only import TrainOnly
@@ -18,7 +21,8 @@ from competition.serving.model_files import ModelParts
 from competition.serving.origin import Origin
 from competition.serving.search_profile import SearchProfile
 from competition.training.booster_fit import StackData
-from competition.training.cross_validation import CrossValidated, FoldTrainer
+from competition.training.cross_encoders import train_cross_encoder
+from competition.training.cross_validation import CrossValidated, cross_validate, fold_data
 from competition.training.dataset import Dataset, build_dataset
 from competition.training.recipe import Recipe
 from competition.training.stacks import TrainedStack, fit_stack
@@ -106,22 +110,28 @@ def fit_first_level(
     """Fit each column source, and collect its out-of-fold columns."""
     with compute.stage("corpus and vectors"):
         dataset = build_dataset(pairs, train_only, recipe, compute)
-    trainer = FoldTrainer(dataset, recipe, compute)
-    batch = trainer.batch
+    batch = SourceBatch(dataset.corpus, dataset.lexicon, compute.device)
 
     # The word models go first, as their logits tell the gate which pairs the other sources read.
     with compute.stage("word models"):
-        word_models = trainer.train_word_models(recipe.word_models)
-    by_name: dict[str, ColumnSource] = {model.name: model for model in word_models}
+        results = cross_validate(recipe.word_models, fold_data(dataset, recipe), recipe, compute)
+    note_first_looks(batch, {name: result.out_of_fold for name, result in results.items()})
+    by_name: dict[str, ColumnSource] = {
+        model.name: replace(model, fits=results[model.name].fits) for model in recipe.word_models
+    }
 
     # Then come the hand-crafted features, the encoder and the cross-encoders.
     gate = Gate(recipe.settings.shortcut, recipe.settings.gate)
     for source in recipe.other_sources:
         with compute.stage(source.name):
-            by_name[source.name], columns = source.fit(
-                batch, rows_for(source, batch, gate), trainer
-            )
-        batch.found.update(columns)
+            rows = rows_for(source, batch, gate)
+            if isinstance(source, CrossEncoder):
+                source, result = train_cross_encoder(source, rows, dataset, recipe, compute)
+                results[source.name] = result
+                batch.found.update(source.training_columns(result.out_of_fold, batch, rows))
+            else:
+                batch.found.update(_label_free_columns(source, batch, rows, compute))
+        by_name[source.name] = source
 
     fitted = [by_name[source.name] for source in recipe.sources]
     features = [one for source in fitted for one in source.features if one.name in batch.found]
@@ -133,4 +143,17 @@ def fit_first_level(
         dataset.labelled_count,
         start_from=starter.LOGIT if recipe.starter else None,
     )
-    return FirstLevel(dataset, trainer.results, Sources(fitted, gate, dataset.lexicon), data)
+    return FirstLevel(dataset, results, Sources(fitted, gate, dataset.lexicon), data)
+
+
+def _label_free_columns(
+    source: ColumnSource, batch: SourceBatch, rows: Array, compute: Compute
+) -> Columns:
+    """A source that learns nothing from the labels needs no folds."""
+    assert batch.lexicon
+    jobs = [TrainingJob.of(batch, source, rows, part) for part in source.jobs(batch)]
+    needs = needs_of([source], max(len(job.rows) for job in jobs))
+    parts = list(compute.map(source.name, run_training_job, (source, batch.lexicon), jobs, needs))
+    return {
+        name: np.concatenate([part[name] for part in parts], dtype=np.float32) for name in parts[0]
+    }

@@ -53,7 +53,7 @@ def base_model_target(name: str, inputs: RunInputs, compute: Compute) -> Target:
     with compute.stage("corpus and vectors"):
         dataset = build_dataset(inputs.train, inputs.train_only, recipe, compute)
     (model,) = (one for one in recipe.sources if isinstance(one, FittedSource) and one.name == name)
-    every_row = fold_data(dataset, model)
+    every_row = fold_data(dataset, recipe, model)
 
     if every_row.backbone:  # transformers are slow, so validate on at most 20,000 pairs
         lots = np.random.default_rng(recipe.seed).permutation(len(dataset.labels))

@@ -26,6 +26,7 @@ from competition.experiments.tuning.verdict import judge_study
 from competition.inputs import open_run
 from competition.models.registry import BASE_MODELS
 from competition.models.stacking.boosters import BOOSTERS
+from competition.nested_settings import merged
 from competition.options import Options
 from competition.outputs.leaks import leak_warnings
 from competition.outputs.outcome import input_leaks
@@ -34,6 +35,7 @@ from competition.runtime.log import inform
 from competition.settings import chosen_settings
 
 FAR_FEWER_ROWS = 0.5
+NO_REFIT = {"refit": False}
 
 
 def tune_model(
@@ -50,6 +52,10 @@ def tune_model(
     options = replace(options, models=model) if model in BASE_MODELS else options
     out = options.out
     config = chosen_settings(options.config, None)
+    # A refit only scores test pairs, and trials are judged on training pairs.
+    cross_encoders = dict.fromkeys(config.get("cross_encoders", ()), NO_REFIT)
+    without_refits = merged(config, {"transformer": NO_REFIT, "cross_encoders": cross_encoders})
+    options = replace(options, config=without_refits)
     require_writable(out)
     read_best(out)  # if it is spoiled, say so before the first trial
     with open_storage(url, out) as storage, open_run(options) as (inputs, compute):

@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 from scipy.special import logit
 
 from competition import Index, Model
+from competition.models.base import transformer
 from competition.models.base.transformer import PairClassifier
 from competition.models.pretrained.encoder import Encoder
 from competition.serving import bulk
@@ -110,6 +111,39 @@ def test_averaged_transformers_are_saved_as_their_mean(qqp, tmp_path, tiny_encod
     assert not np.allclose(one, other)
     assert mean == pytest.approx((one + other) / 2, abs=1e-3)
     assert oof_beside_mean == oof, "the mean has seen every label"
+
+
+@pytest.mark.slow
+def test_a_refit_goes_on_from_the_fit_that_saw_most_and_alone_scores_new_pairs(
+    qqp, tmp_path, tiny_encoder, monkeypatch
+):
+    calls, fit = [], transformer.fit
+
+    def recorded(settings, pairs, labels, context):
+        fitted = fit(settings, pairs, labels, context)
+        calls.append((set(zip(pairs.first, pairs.second, strict=True)), context, fitted.weights))
+        return fitted
+
+    def run(refit):
+        lines = [*costly(tiny_encoder, averaged=True), "seeds = 2", f"transformer.refit = {refit}"]
+        qqp(*run_options(tmp_path, config=config_with(tmp_path, *lines)))
+        return pd.read_parquet(tmp_path / "out/oof.parquet")[["transformer", "text_stack"]]
+
+    monkeypatch.setattr(transformer, "fit", recorded)
+    assert run("false").equals(run("true")), "the refit has seen every label"
+    assert len(calls) == 6, "two fits and a refit for each seed, and the fits were cached"
+    saved = map(load_file, sorted((tmp_path / "out/model").glob("transformer-*")))
+    # Of three folds, the second fit holds out one, and the first two.
+    for larger, refit, stored in zip(calls[2:4], calls[4:], saved, strict=True):
+        assert len(larger[0]) > len(calls[0][0])
+        assert refit[0] == calls[0][0]
+        assert (refit[1].earlier_fit["classify.weight"] == larger[2]["classify.weight"]).all()
+        assert (stored["classify.weight"] == refit[2]["classify.weight"]).all()
+        assert (stored["classify.weight"] != larger[2]["classify.weight"]).any()
+    in_run = pd.read_parquet(tmp_path / "out/test_predictions.parquet")["text_stack"].tolist()
+    assert Model.load(tmp_path / "out/model").predict(PAIRS) == pytest.approx(in_run, abs=1e-5)
+    run("true")
+    assert len(calls) == 6, "the refits were cached"
 
 
 @pytest.mark.slow
