@@ -12,6 +12,8 @@ from competition.inputs import RunInputs, open_run
 from competition.options import Options
 from competition.runtime.compute import Compute
 
+PREDICTIONS = Path(__file__).with_name("predictions")
+
 Row = list[object]  # of a table
 
 

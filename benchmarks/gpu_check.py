@@ -14,6 +14,7 @@ import pyarrow as pa
 import torch
 
 import competition
+from benchmarks.plain_loop import PlainLoop
 from competition.models.interface import Array, Context, TokenisedPairs
 from competition.models.pretrained.network import Pretrained
 from competition.models.registry import BASE_MODELS
@@ -26,7 +27,6 @@ MIN_ACCURACY = 0.9
 MAX_GAP = 0.05
 # What a 6 GB GPU has left beside three processes' CUDA contexts. Two workers score at once.
 TRAINING_GIB, SCORING_GIB = 4.4, 2.2
-SCORING_FITS = 2
 BACKBONE_TOKENS = 128_100  # DeBERTa-v3's, whose vectors are over half of its weights
 
 # Each network's fraction of the pairs. A cross-encoder is a hundred times slower than the others.
@@ -48,6 +48,11 @@ class Problem(NamedTuple):
     pairs: TokenisedPairs
     labels: Array
     vectors: Array
+
+    @property
+    def split(self) -> list[Array]:
+        """The rows to learn from, and those to score."""
+        return np.split(np.arange(len(self.pairs)), [len(self.pairs) * 4 // 5])
 
 
 def made_up_problem(count: int, dimensions: int = DIMENSIONS) -> Problem:
@@ -107,6 +112,13 @@ class Result(NamedTuple):
     training_gib: float
     scoring_gib: float
 
+    def row(self, title: str) -> str:
+        return (
+            f"| {title} | {self.training_rate:,.0f} | {self.scoring_rate:,.0f} "
+            f"| {self.training_gib:.2f}, {self.scoring_gib:.2f} "
+            f"| {self.accuracy:.3f} | {self.gap:.4f} |"
+        )
+
     @property
     def problems(self) -> list[str]:
         failed = {
@@ -127,31 +139,67 @@ def peak_gib(device: str) -> float:
     return peak
 
 
+class StepClock:
+    """Times a fit from its reports of progress, which leaves out building it and warming up."""
+
+    def __init__(self) -> None:
+        self._reports: list[tuple[float, float]] = []
+
+    def note(self, fraction_done: float) -> None:
+        self._reports.append((fraction_done, time.perf_counter()))
+
+    @property
+    def seconds(self) -> float:
+        """What all of the fit's steps take, at the pace of those after the first report."""
+        (first, started), *_, (last, ended) = self._reports
+        return (ended - started) / (last - first)
+
+
+def check_plain_loop(chosen: dict[str, Any], problem: Problem, device: str) -> Result:
+    """The baseline: transformers' own network and tokenizer, in the usual loop."""
+    pairs, labels, _ = problem
+    learned, held_out = problem.split
+    clock = StepClock()
+    peak_gib(device)
+    plain = PlainLoop(chosen["backbone"], device)
+    plain.train(
+        pairs.take(learned),
+        labels[learned],
+        chosen["batch_size"],
+        chosen["learning_rate"],
+        clock.note,
+    )
+    training_rate = len(learned) / clock.seconds
+    training_gib = peak_gib(device)
+    started = time.perf_counter()
+    logits = plain.score(pairs.take(held_out))
+    scoring_rate = len(held_out) / (time.perf_counter() - started)
+    accuracy = np.mean((logits > 0) == labels[held_out])
+    return Result(training_rate, scoring_rate, accuracy, math.nan, training_gib, peak_gib(device))
+
+
 def check(name: str, chosen: dict[str, Any], problem: Problem, device: str) -> Result:
     model = BASE_MODELS[name].module
     pairs, labels, vectors = problem
     settings = model.Settings(**chosen | {"epochs": 1})
     backbone = Pretrained.fetch(chosen["backbone"], "pairs").weights if "backbone" in chosen else {}
-    context = Context(vectors, 0, device, backbone=backbone)
-    learned, held_out = np.split(np.arange(len(pairs)), [len(pairs) * 4 // 5])
+    clock = StepClock()
+    context = Context(vectors, 0, device, on_progress=clock.note, backbone=backbone)
+    learned, held_out = problem.split
     peak_gib(device)
-    model.fit(settings, pairs.take(learned[:200]), labels[:200], context)  # warms the device up
-    started = time.perf_counter()
     weights = model.fit(settings, pairs.take(learned), labels[learned], context).weights
-    training_rate = len(learned) / (time.perf_counter() - started)
+    training_rate = len(learned) / clock.seconds
     training_gib = peak_gib(device)
 
-    # As in a run, a worker holds several fits, and each reads every pair.
-    score = model.load(settings, [weights] * SCORING_FITS, vectors, device)
+    score = model.load(settings, [weights], vectors, device)
     compared = pairs.take(held_out[:200])
     on_cpu = model.load(
         settings.model_copy(update={"mixed_precision": False}), [weights], vectors, "cpu"
     )(compared)
-    error_of_each_fit = np.linalg.norm(score(compared) - on_cpu, axis=1)
-    gap = float(error_of_each_fit.max() / np.linalg.norm(on_cpu))
+    gap = float(np.linalg.norm(score(compared) - on_cpu) / np.linalg.norm(on_cpu))
     started = time.perf_counter()
     logits = score(pairs.take(held_out))[0]
-    scoring_rate = SCORING_FITS * len(held_out) / (time.perf_counter() - started)
+    scoring_rate = len(held_out) / (time.perf_counter() - started)
     accuracy = np.mean((logits > 0) == labels[held_out])
     return Result(training_rate, scoring_rate, accuracy, gap, training_gib, peak_gib(device))
 
@@ -176,14 +224,12 @@ def main() -> None:
             chosen = preset_settings(name)
             if name == "transformer":
                 chosen |= {"backbone": save_backbone(Path(folder)), "most_pairs": 0}
-            result = check(name, chosen, made_up_problem(int(share * arguments.pairs)), device)
-            print(
-                f"| `{name}` | {result.training_rate:,.0f} | {result.scoring_rate:,.0f} "
-                f"| {result.training_gib:.2f}, {result.scoring_gib:.2f} "
-                f"| {result.accuracy:.3f} | {result.gap:.4f} |",
-                flush=True,
-            )
-            failed += [f"{name}: {problem}." for problem in result.problems]
+            problem = made_up_problem(int(share * arguments.pairs))
+            result = check(name, chosen, problem, device)
+            print(result.row(f"`{name}`"), flush=True)
+            failed += [f"{name}: {failure}." for failure in result.problems]
+            if name == "transformer":
+                print(check_plain_loop(chosen, problem, device).row("A plain `transformers` loop"))
     if failed:
         sys.exit("\n".join(failed))
 

@@ -146,6 +146,19 @@ def open_run(options: Options) -> Iterator[tuple[RunInputs, Compute]]:
             other_preset = "" if inputs.recipe.preset == "quick" else "--preset quick or "
             inform(f"For a shorter try, pass {other_preset}--rows {ROWS_WORTH_A_SAMPLE}.")
         yield inputs, compute.for_rows(max(train_rows, test_rows))
+    _recall_failed_downloads(inputs)
+
+
+def _recall_failed_downloads(inputs: RunInputs) -> None:
+    """The first warnings have long scrolled away."""
+    missing = inputs.recipe.not_downloaded
+    if inputs.recipe.vectors is None and inputs.options.vectors != TRAIN:
+        missing = ["GloVe's word vectors", *missing]
+    if missing:
+        warn(
+            f"This run went without {' and '.join(missing)}, which could not be downloaded, so it "
+            "scores worse than its preset can. Its first warnings give the cause."
+        )
 
 
 def _read_inputs(options: Options, compute: Compute) -> RunInputs:
@@ -172,9 +185,8 @@ def _read_inputs(options: Options, compute: Compute) -> RunInputs:
     is_sample = options.train is None and Path(options.data or "").resolve() == SAMPLE.resolve()
     has_gpu = "cuda" in (compute.device, compute.worker_device)
     facts = find_facts(data, whole, test, has_gpu, is_sample)
-    preset = options.preset or ("gpu" if has_gpu and not is_sample else "cpu")
     vectors = find_vectors(options.vectors, options.data)
-    recipe = settle_recipe(facts, preset, chosen, vectors, int(options.seed))
+    recipe = settle_recipe(facts, options.preset, chosen, vectors, int(options.seed))
 
     if isinstance(data, Grouped):
         from competition.groups.drawn_pairs import draw_pairs  # only groups need search

@@ -3,7 +3,7 @@
 They stand apart from the stages that hand them out, so that their cache keys hold little code.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,23 +18,28 @@ from competition.models.pretrained.network import Pretrained
 from competition.runtime.jobs import Task
 from competition.runtime.scheduling import Needs
 
-# A job's peak memory, by estimate. A network is held in float32, beside its stored 16-bit weights.
+# A job's peak memory, by estimate. Workers share the stored 16-bit weights. Each builds networks
+# from them in float32, and autocast adds a 16-bit copy.
 BYTES_A_PAIR = 5000
-COPIES_OF_WEIGHTS = 4
+COPIES_OF_WEIGHTS = 3
 
 
 def needs_of(sources: Sequence[ColumnSource], pairs: int) -> Needs:
     """Return what a job needs to compute these sources' columns for this many pairs."""
-    weights = sum(array_bytes(source.stored_fields()) for source in sources)
-    return Needs(BYTES_A_PAIR * pairs + COPIES_OF_WEIGHTS * weights, gpu=weights > 0)
+    # What is the same in several fits, such as a frozen table of token vectors, counts once.
+    arrays = {id(array): array for one in sources for array in _arrays_in(one.stored_fields())}
+    networks = COPIES_OF_WEIGHTS * sum(array.nbytes for array in arrays.values())
+    return Needs(BYTES_A_PAIR * pairs + networks, gpu=networks > 0, gpu_memory=networks)
 
 
-def array_bytes(value: object) -> int:
+def _arrays_in(value: object) -> Iterator[Array]:
     if isinstance(value, Pretrained):
-        return array_bytes(value.weights)
-    if isinstance(value, dict | list):
-        return sum(map(array_bytes, value.values() if isinstance(value, dict) else value))
-    return value.nbytes if isinstance(value, np.ndarray) else 0
+        value = value.weights
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _arrays_in(part)
 
 
 class TrainingJob(NamedTuple):

@@ -11,11 +11,11 @@ from typing import Any, TypeVar, cast
 from competition.runtime.cache import Cache, Checkpoint, cache_key
 from competition.runtime.cluster import connect
 from competition.runtime.code_digests import code_digest
-from competition.runtime.devices import booster_device, gpu_slots, local_device
+from competition.runtime.devices import booster_device, local_device, visible_gpus
 from competition.runtime.jobs import Task, ThisProcess, Work, Workers, do_work
 from competition.runtime.log import inform, progress
 from competition.runtime.machine import memory_for_workers
-from competition.runtime.scheduling import Needs, schedule
+from competition.runtime.scheduling import Needs, gpu_slots, schedule
 from competition.runtime.stopwatch import Stopwatch
 from competition.runtime.threads import thread_limit
 from competition.runtime.workers import Processes, return_freed_memory
@@ -99,10 +99,10 @@ class Compute:
         """Return where the waiting jobs run, and each job's threads."""
         if self.cluster or not self.starts_processes or jobs == 1:
             return self.cluster or ThisProcess(), None
-        slots = gpu_slots() if needs.gpu and self.device == "cuda" else ()
+        slots = gpu_slots(visible_gpus(), needs) if needs.gpu and self.device == "cuda" else ()
         if waiting:
             return_freed_memory()
-        chosen = schedule(jobs, needs, self.threads, memory_for_workers(), len(slots))
+        chosen = schedule(jobs, needs, self.threads, memory_for_workers(), slots)
         if waiting:
             inform(f"  {label}: {chosen._replace(workers=min(chosen.workers, waiting))}.")
         return Processes(chosen.workers, slots), chosen.threads

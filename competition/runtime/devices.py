@@ -12,10 +12,6 @@ import torch
 from competition.errors import InputError
 from competition.runtime.log import inform, warn
 
-# One fit leaves a large GPU waiting for Python most of the time, and four keep an H100 busy.
-# A slot has room for DeBERTa-v3-large, and a 40 GB GPU has two.
-SLOT_BYTES, MOST_SLOTS = 19 * 2**30, 4
-
 OTHER_BUILD = (
     "Install a build for this GPU from https://pytorch.org/get-started/locally/; a P100, V100 or "
     "GTX 10xx needs one for CUDA 12.6"
@@ -56,22 +52,12 @@ def booster_device(device: str) -> str:
     return "cpu"
 
 
-def gpu_slots() -> tuple[str, ...]:
-    """List each visible GPU once for each fit that may train on it at a time.
-
-    An entry is what `CUDA_VISIBLE_DEVICES` must be to show that GPU alone. Every GPU's first slot
-    comes before any second one, so that a few jobs are spread over all the GPUs.
-    """
+def visible_gpus() -> dict[str, int]:
+    """Return each GPU's bytes, by what `CUDA_VISIBLE_DEVICES` must be to show that GPU alone."""
     numbers = range(torch.cuda.device_count())
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",") if visible else [str(number) for number in numbers]
-    memory = [torch.cuda.get_device_properties(number).total_memory for number in numbers]
-    return tuple(
-        names[number]
-        for slot in range(MOST_SLOTS)
-        for number in numbers
-        if slot < max(memory[number] // SLOT_BYTES, 1)
-    )
+    return {names[one]: torch.cuda.get_device_properties(one).total_memory for one in numbers}
 
 
 def device_problem(device: str) -> str | None:

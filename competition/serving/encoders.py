@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 import pyarrow as pa
 
 from competition.cleaning.language import is_english
 from competition.errors import InputError
 from competition.models.interface import ModelError
+from competition.models.pretrained.hub import HubBusyError
 from competition.models.pretrained.network import Pretrained
 from competition.runtime.log import warn
 
@@ -17,6 +19,16 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _HAS_SEEN_QUORA = re.compile(
     r"(^|/)(all-|multi-qa-|paraphrase-|bge-)|glue|qqp|quora", re.IGNORECASE
 )
+
+
+def fetch_network(name: str, reads: Literal["sentences", "pairs"]) -> Pretrained:
+    """Raise `ModelError` if it cannot be had. A busy hub stops all work: a later try will do."""
+    try:
+        return Pretrained.fetch(name, reads)
+    except HubBusyError as error:
+        raise InputError(
+            f"{error}. Try again later, or set HF_TOKEN for a higher limit."
+        ) from error
 
 
 def choose_encoder(
@@ -33,7 +45,7 @@ def choose_encoder(
         if network and network.name == name:
             return network
     try:
-        return Pretrained.fetch(name, "sentences")
+        return fetch_network(name, "sentences")
     except ModelError as error:
         if setting != AUTO:
             raise InputError(f"The {role} {error}.") from error

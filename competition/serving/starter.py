@@ -11,11 +11,10 @@ from competition.columns.sources import Sources
 from competition.columns.starter import COSINE, INPUTS, Cosine, EntailmentOutputs
 from competition.errors import InputError
 from competition.models.interface import ModelError
-from competition.models.pretrained.network import Pretrained
 from competition.models.stacking.gate import Gate
 from competition.models.stacking.linear import Linear
 from competition.models.stacking.stack import Stack
-from competition.serving.encoders import MULTILINGUAL
+from competition.serving.encoders import MULTILINGUAL, fetch_network
 from competition.serving.model_files import ModelParts
 from competition.serving.origin import Origin, bundled_pairs, seen_hashes
 from competition.serving.search_profile import SearchProfile
@@ -23,15 +22,19 @@ from competition.serving.search_profile import SearchProfile
 COEFFICIENTS = Path(__file__).with_name("starter.json")
 
 
+class NoStarterError(InputError):
+    """Its networks cannot be had. Training goes on without them."""
+
+
 def starter_parts(**replaced: Any) -> ModelParts:
     """Fetch the two networks. `replaced` overrides parts of `starter.json`."""
     coefficients = json.loads(COEFFICIENTS.read_bytes()) | replaced
     names = coefficients["encoder"], coefficients["entailment"]
     try:
-        encoder = Pretrained.fetch(names[0], "sentences")
-        entailment = Pretrained.fetch(names[1], "pairs")
+        encoder = fetch_network(names[0], "sentences")
+        entailment = fetch_network(names[1], "pairs")
     except ModelError as error:
-        raise InputError(
+        raise NoStarterError(
             f"The starter model needs {names[0]} and {names[1]} from Hugging Face, 370 MB in all, "
             f"but {error}. Run this once with a network, or copy ~/.cache/huggingface from a "
             "machine that has."
@@ -62,7 +65,7 @@ def multilingual_parts() -> ModelParts:
     """
     coefficients = json.loads(COEFFICIENTS.read_bytes())["multilingual"]
     try:
-        encoder = Pretrained.fetch(MULTILINGUAL, "sentences")
+        encoder = fetch_network(MULTILINGUAL, "sentences")
     except ModelError as error:
         raise InputError(
             f"The starter reads only English. For other languages, {error}. Run this once with a "

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Literal
 
 from competition.models.pretrained.network import Pretrained
+from competition.serving.encoders import fetch_network
 from competition.serving.model_files import ModelParts
 from competition.serving.starter import starter_parts
 
@@ -14,7 +15,7 @@ class Downloads:
 
     @cached_property
     def starter(self) -> ModelParts:
-        """Raises `InputError` if its networks cannot be had."""
+        """Raises `NoStarterError` if its networks cannot be had."""
         parts = starter_parts()
         if encoder := parts.search_profile.retriever:
             self._networks[encoder.name, "sentences"] = encoder
@@ -23,5 +24,5 @@ class Downloads:
     def network(self, name: str, reads: Literal["sentences", "pairs"]) -> Pretrained:
         """Raises `ModelError` if it cannot be had."""
         if (name, reads) not in self._networks:
-            self._networks[name, reads] = Pretrained.fetch(name, reads)
+            self._networks[name, reads] = fetch_network(name, reads)
         return self._networks[name, reads]

@@ -44,8 +44,8 @@ class FoldData:
 
     @property
     def needs(self) -> Needs:
-        backbone = sum(array.nbytes for array in self.backbone.values())
-        return Needs(max(BYTES_A_ROW * len(self.labels), COPIES_OF_A_BACKBONE * backbone))
+        network = COPIES_OF_A_BACKBONE * sum(array.nbytes for array in self.backbone.values())
+        return Needs(max(BYTES_A_ROW * len(self.labels), network), gpu_memory=network)
 
     def learned_rows(self, fold: int) -> Array:
         allowed = self.folds != fold

@@ -42,6 +42,7 @@ class Recipe:
     sources: Sequence[ColumnSource]  # not yet fitted
     word_encoder: Pretrained | None  # provides token vectors for the networks
     retriever: Pretrained | None
+    not_downloaded: list[str]  # the parts of the preset that the run goes on without
 
     @property
     def word_models(self) -> list[WordModel]:
@@ -60,12 +61,18 @@ class Recipe:
 
 
 def settle_recipe(
-    facts: Facts, preset: str, chosen: SettingsDict, vectors: InputFile | None, seed: int
+    facts: Facts,
+    named_preset: str | None,
+    chosen: SettingsDict,
+    vectors: InputFile | None,
+    seed: int,
 ) -> Recipe:
     """Start from the preset, apply the rules, and lay the user's `chosen` settings over that."""
+    preset = named_preset or ("gpu" if facts.has_card and not facts.is_bundled_sample else "cpu")
     if preset not in PRESETS:
         raise InputError(f"Unknown preset {preset!r}. Choose among {', '.join(PRESETS)}.")
-    draft = Draft(flattened(build_settings(PRESETS[preset]).model_dump()), flattened(chosen))
+    usual = flattened(build_settings(PRESETS[preset]).model_dump())
+    draft = Draft(usual, flattened(chosen), named_preset)
     for name in [name for name, value in draft.chosen.items() if value == AUTO]:
         draft.usual[name] = draft.chosen.pop(name)  # the user leaves these to the rules
     applied_rules = apply_rules(facts, draft)
@@ -103,6 +110,7 @@ def settle_recipe(
         sources=list_sources(settings, encoder, starter, backbones),
         word_encoder=encoder if settings.token_vector_dimensions else None,
         retriever=fetch("retriever", settings.retriever.backbone, "sentences"),
+        not_downloaded=draft.not_downloaded,
     )
 
 

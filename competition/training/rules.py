@@ -13,6 +13,7 @@ from competition.models.interface import ModelError
 from competition.nested_settings import SettingsDict
 from competition.runtime.log import inform, warn
 from competition.serving.encoders import AUTO, NONE, default_name, going_on_without
+from competition.serving.starter import NoStarterError
 from competition.training.downloads import Downloads
 from competition.training.facts import Facts
 from competition.training.sizes import sized
@@ -23,6 +24,7 @@ FEW_QUESTIONS = 40_000  # a CPU can encode this many
 LONG_TEST_FILE = 100_000  # pairs, for which pretrained networks would take hours
 PAIRS_TO_TUNE_BESIDE_STARTER = 2000
 MANY_GROUPED_QUESTIONS = 2000
+TRANSFORMER_PRESETS = ("overnight", "gpu")  # these are chosen for their transformer
 
 
 class Adjustment(NamedTuple):
@@ -38,7 +40,9 @@ class Draft:
 
     usual: SettingsDict
     chosen: SettingsDict
+    named_preset: str | None  # if the user named one
     downloads: Downloads = field(default_factory=Downloads)
+    not_downloaded: list[str] = field(default_factory=list)  # what the run goes on without
 
     def __getitem__(self, name: str) -> Any:
         return self.chosen[name] if name in self.chosen else self.usual[name]
@@ -102,7 +106,8 @@ def starter(facts: Facts, settings: Draft) -> Adjustment | None:
         return Adjustment(left_out, f"{reason} {to_keep_it}", warn)
     try:
         settings.downloads.starter  # noqa: B018
-    except InputError as error:
+    except NoStarterError as error:
+        settings.not_downloaded.append("the starter")
         reason = f"Going on without the starter, so scores will be poorer. {error}"
         return Adjustment(left_out, reason, warn)
     return Adjustment({"starter": True}, "Starting from the starter model.", inform)
@@ -120,7 +125,7 @@ def small_set_with_starter(facts: Facts, settings: Draft) -> Adjustment | None:
 
 
 def transformer(facts: Facts, settings: Draft) -> Adjustment | None:
-    """A preset goes on without its transformer. A user's own list of models does not."""
+    """A preset may go on without its transformer, unless the user has plainly asked for one."""
     if "models" in settings.chosen or "transformer" not in settings["models"]:
         return None
     left_out = {"models": [name for name in settings["models"] if name != "transformer"]}
@@ -131,6 +136,15 @@ def transformer(facts: Facts, settings: Draft) -> Adjustment | None:
     try:
         settings.downloads.network(settings["transformer.backbone"], "pairs")
     except ModelError as error:
+        if (
+            settings.named_preset in TRANSFORMER_PRESETS
+            or "transformer.backbone" in settings.chosen
+        ):
+            raise InputError(
+                f"transformer: {error}. To go on without it, pass --models "
+                f"{','.join(left_out['models'])}."
+            ) from error
+        settings.not_downloaded.append("transformer")
         return Adjustment(left_out, f"Going on without transformer: {error}", warn)
     return None
 
@@ -229,6 +243,7 @@ def _default_encoder(role: str, setting: str, facts: Facts, settings: Draft) -> 
     try:
         settings.downloads.network(name, "sentences")
     except ModelError as error:
+        settings.not_downloaded.append(f"the {role}")
         return Adjustment({setting: NONE}, going_on_without(role, error), warn)
     language = "English" if facts.is_english else "other languages"
     return Adjustment({setting: name}, f"It is the default for {language}.")

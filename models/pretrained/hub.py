@@ -1,8 +1,11 @@
 """Finds a pretrained model's files: in a folder, in the Hugging Face cache, or on the hub."""
 
+import logging
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +13,8 @@ from typing import Any, TypeVar
 from competition.models.interface import ModelError
 
 TIMEOUT_SECONDS = 10
+BUSY_STATUSES = (429, 500, 502, 503, 504)
+MOST_WAITING_SECONDS = 300  # in all, for one model
 MODULES = "modules.json"  # sentence-transformers' list of the steps that make a vector
 # Settings, vocabularies and weights, at the top or in a numbered step's folder. Never code.
 WANTED = re.compile(r"(\d+_\w+/)?([\w.-]+\.(json|txt|model)|model[\w-]*\.safetensors)")
@@ -26,6 +31,10 @@ REVISIONS = {
 }
 
 Loaded = TypeVar("Loaded")
+
+
+class HubBusyError(Exception):
+    """The hub answers, but asks us to come back later. Unlike being offline, that will pass."""
 
 
 def load_by_name(name: str, load: Callable[[Path], Loaded], needs_modules: bool = False) -> Loaded:
@@ -47,7 +56,9 @@ def load_by_name(name: str, load: Callable[[Path], Loaded], needs_modules: bool 
                 return load(Path(config).parent)
             except (OSError, ValueError, ModelError) as error:
                 incomplete = f"its cached copy fails: {_first_line(error)}; "
-        return load(_download(name))
+        return load(_download_patiently(name))
+    except HubBusyError:
+        raise
     except GatedRepoError as error:
         raise ModelError(
             f"{name!r} is gated: accept its terms on its Hugging Face page, and log in with "
@@ -57,11 +68,51 @@ def load_by_name(name: str, load: Callable[[Path], Loaded], needs_modules: bool 
         raise ModelError(f"{name!r} cannot be loaded ({incomplete}{_first_line(error)})") from error
 
 
+def _download_patiently(name: str) -> Path:
+    """Wait for a busy hub as long as it asks, or else twice as long each time."""
+    waited = 0.0
+    while True:
+        try:
+            return _download(name)
+        except Exception as error:
+            response = _busy_response(error)
+            if response is None:
+                raise
+            seconds = max(_seconds_asked(response.headers.get("Retry-After", "")) or waited, 1)
+            said = f"Hugging Face is busy (HTTP {response.status_code})"
+            if waited + seconds > MOST_WAITING_SECONDS:
+                raise HubBusyError(
+                    f"{said}, and {name!r} would take over {MOST_WAITING_SECONDS} s of waiting"
+                ) from error
+        logging.getLogger(__name__).info(f"{said}. Asking for {name} again in {seconds:.0f} s.")
+        time.sleep(seconds)
+        waited += seconds
+
+
+def _busy_response(error: BaseException | None) -> Any:
+    """For a file, the client raises an error of its cache, whose cause holds the hub's answer."""
+    while error:
+        response = getattr(error, "response", None)
+        if getattr(response, "status_code", None) in BUSY_STATUSES:
+            return response
+        error = error.__cause__
+    return None
+
+
+def _seconds_asked(retry_after: str) -> float | None:
+    """The header holds a number of seconds, or a date."""
+    with suppress(ValueError):
+        if retry_after.isdecimal():
+            return int(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return None
+
+
 def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download, model_info
     from huggingface_hub.errors import EntryNotFoundError
 
-    # This call has a time limit and no retries, so a hub that is down or silent costs little.
+    # This call has a time limit and no retries, so being offline costs little.
     files = model_info(name, timeout=TIMEOUT_SECONDS, **_pinned(name)).siblings or []
     listed = [file.rfilename for file in files]
     download = partial(hf_hub_download, name, **_pinned(name))

@@ -4,11 +4,13 @@ import os
 import shutil
 import time
 import warnings
+from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
 import torch
 
@@ -20,7 +22,9 @@ from competition.runtime import devices, workers
 from competition.runtime.cache import Checkpoint
 from competition.runtime.compute import Compute
 from competition.runtime.jobs import Work
+from competition.runtime.scheduling import gpu_slots
 from competition.runtime.workers import Processes, sole_use_of_gpu
+from competition.training.fold_fit import FoldData
 from tests.support import ROOT, SAMPLE, TINY, contents, read_csv, run_options
 
 settle = devices.local_device.__wrapped__
@@ -134,25 +138,33 @@ def show_gpus(monkeypatch, visible, gib):
     monkeypatch.setattr(torch.cuda, "get_device_properties", gpus.__getitem__)
 
 
+# DeBERTa-v3-base takes 368 MB in 16 bits, and 3.93 GiB to train.
+BASE = FoldData(None, None, [], None, None, backbone={"all": np.empty(368 * 10**6, np.uint8)})
+
+
 @pytest.mark.parametrize(
-    ("visible", "gib", "slots"),
+    ("visible", "gib", "for_word_models", "for_base"),
     [
-        ("", [5.7], "0"),
-        ("", [23.6], "0"),
-        ("", [79.2], "0000"),
-        ("", [139.8], "0000"),
-        ("3,5,9", [39.4, 14.6], "353"),  # there is no GPU 9
+        ("", [5.7], "0", "0"),
+        ("", [14.6], "000", "0"),
+        ("", [23.6], "0000", "00"),
+        ("", [139.8], "0000", "0000"),
+        ("3,5,9", [23.6, 7.7], "353533", "353"),  # there is no GPU 9
     ],
 )
-def test_only_a_large_gpu_trains_several_fits_at_a_time(visible, gib, slots, monkeypatch):
+def test_a_stage_gets_the_slots_that_its_fits_leave_room_for(
+    visible, gib, for_word_models, for_base, monkeypatch
+):
     show_gpus(monkeypatch, visible, gib)
-    assert devices.gpu_slots() == tuple(slots)
+    gpus = devices.visible_gpus()
+    assert gpu_slots(gpus, replace(BASE, backbone={}).needs) == tuple(for_word_models)
+    assert gpu_slots(gpus, BASE.needs) == tuple(for_base)
 
 
 @pytest.mark.slow
 def test_two_workers_share_each_gpu_and_train_on_it_in_turn(monkeypatch, tmp_path):
     show_gpus(monkeypatch, "3,5", [14.6, 14.6])
-    done = Processes(4, devices.gpu_slots()).map(
+    done = Processes(4, gpu_slots(devices.visible_gpus(), BASE.needs)).map(
         hold_gpu, tmp_path, map(Work, range(4)), lambda amount: None
     )
     held = sorted(result for _, result in done)
@@ -179,10 +191,15 @@ def test_a_run_resumes_inside_a_fit(qqp, finished, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_notebook_runs_from_kaggles_folder_to_a_submission(finished, tmp_path, monkeypatch):
+@pytest.mark.parametrize("run_type", ["Interactive", "Batch"])
+def test_the_notebook_runs_from_kaggles_folder_to_a_submission(
+    run_type, finished, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KAGGLE_KERNEL_RUN_TYPE", run_type)
     data, working = tmp_path / "input" / "quora-question-pairs", tmp_path / "working"
     shutil.copytree(SAMPLE, data)
     (data / "sample_submission.csv").write_text("test_id,is_duplicate\n")
+    shutil.copytree(finished / "cache", working / "cache")
     before = contents(data)
     notebook = nbformat.read(ROOT / "notebooks" / "kaggle.ipynb", as_version=4)
     assert len(notebook.cells) < 10
@@ -197,3 +214,4 @@ def test_the_notebook_runs_from_kaggles_folder_to_a_submission(finished, tmp_pat
     assert read_csv(working / "submission.csv") == read_csv(finished / "out" / "submission.csv")
     assert "run report" in notebook.cells[-1].outputs[0].data["text/html"]
     assert contents(data) == before
+    assert (working / "cache").exists() == (run_type == "Interactive")

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from competition.columns.base_models import CrossEncoder
+from competition.columns.jobs import COPIES_OF_WEIGHTS, needs_of
 from competition.runtime import compute, machine
 from competition.runtime.cache import Cache
 from competition.runtime.jobs import ThisProcess
@@ -17,21 +19,37 @@ PLENTY = 1000 * GIB
 
 
 @pytest.mark.parametrize(
-    ("jobs", "needs", "gpu_slots", "expected"),
+    ("jobs", "cores", "slots", "expected"),
     [
-        (15, Needs(), 0, (8, 1)),
-        (2, Needs(), 0, (2, 4)),
-        (15, Needs(), 1, (2, 4)),
-        (15, Needs(gpu=False), 1, (8, 1)),
+        (15, 8, "", (8, 1)),
+        (2, 8, "", (2, 4)),
+        (15, 8, "0", (2, 4)),
+        (15, 8, "0000", (8, 1)),
+        (15, 2, "000", (2, 1)),
+        (15, 2, "0101", (4, 1)),
     ],
 )
-def test_eight_cores_are_all_used(jobs, needs, gpu_slots, expected):
-    assert schedule(jobs, needs, 8, PLENTY, gpu_slots)[:2] == expected
+def test_all_cores_and_gpus_are_used(jobs, cores, slots, expected):
+    assert schedule(jobs, Needs(), cores, PLENTY, tuple(slots))[:2] == expected
 
 
-def test_a_gpus_workers_leave_room_for_cuda_in_the_hosts_memory():
-    assert schedule(15, Needs(GIB), 8, 6 * GIB).workers == 4
-    assert schedule(15, Needs(GIB), 8, 6 * GIB, gpu_slots=4).workers == 2
+def test_a_gpus_workers_leave_room_for_cuda_in_the_hosts_memory_and_share_the_cores():
+    assert schedule(15, Needs(GIB), 8, 6 * GIB)[:2] == (4, 1)
+    assert schedule(15, Needs(GIB), 8, 6 * GIB, tuple("0000"))[:2] == (2, 4)
+
+
+def test_colab_scores_the_test_pairs_with_two_workers():
+    def megabytes(count):
+        return np.empty(count * 10**6, np.uint8)
+
+    def needs(fit_count):
+        table = megabytes(197)  # DeBERTa-v3-base's token vectors
+        fits = [{"table": table, "layers": megabytes(172)} for _ in range(fit_count)]
+        return needs_of([CrossEncoder("transformer", "transformer", None, fits)], 25_000)
+
+    assert needs(2).memory - needs(1).memory == COPIES_OF_WEIGHTS * 172 * 10**6
+    # Three quarters of its 12.7 GiB, less 4 GiB for the main process.
+    assert schedule(94, needs(1), 2, int(5.5 * GIB), tuple("00")).workers == 2
 
 
 @given(st.integers(1, 200), st.integers(1, 64), st.integers(0, 4 * GIB), st.integers(0, 32 * GIB))

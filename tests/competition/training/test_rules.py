@@ -4,12 +4,16 @@ import json
 
 import pytest
 
+from competition import InputError
 from competition.nested_settings import flattened
+from competition.reading.vector_download import DownloadError
 from competition.serving.encoders import ENGLISH
 from competition.settings import PRESETS, build_settings
 from competition.training.sizes import WORK_SETTINGS
 from tests.support import (
+    config_with,
     recipe_for,
+    run_options,
     sized_settings,
 )
 
@@ -89,9 +93,31 @@ def test_bfloat16_starts_just_above_64000_pairs():
     assert [one.bfloat16_on_cpu for one in settings] == [False, True]
 
 
-@pytest.mark.parametrize("preset", ["cpu", "overnight", "gpu"])
-def test_every_preset_goes_on_offline(preset, caplog):
-    settled = recipe_for(preset, {"transformer_min_rows": 0})
+@pytest.mark.parametrize(
+    ("preset", "chosen"),
+    [("overnight", {}), ("gpu", {}), ("cpu", {"transformer": {"backbone": "someone/model"}})],
+)
+def test_a_transformer_that_was_asked_for_stops_the_run_offline(preset, chosen):
+    with pytest.raises(InputError, match=r"pass --models gru,attention,ngram\.$"):
+        recipe_for(preset, chosen | {"transformer_min_rows": 0})
+    assert recipe_for(preset, chosen | {"models": ["gru", "attention", "ngram"]}).preset == preset
+
+
+def test_a_run_ends_by_naming_what_it_could_not_download(qqp, tmp_path, monkeypatch):
+    def offline(name):
+        raise DownloadError("no network")
+
+    monkeypatch.setattr("competition.reading.vector_sources.download", offline)
+    config = config_with(tmp_path, "transformer_min_rows = 0")
+    said = qqp(*run_options(tmp_path, vectors=None, config=config)).err.splitlines()
+    assert "went without GloVe's word vectors and transformer," in "".join(said[-3:])
+    assert "went without" not in qqp(*run_options(tmp_path, models="ngram")).err
+
+
+@pytest.mark.parametrize(("preset", "has_card"), [("cpu", False), (None, False), (None, True)])
+def test_cpu_and_a_preset_that_was_not_named_go_on_offline(preset, has_card, caplog):
+    settled = recipe_for(preset, {"transformer_min_rows": 0}, has_card=has_card)
+    assert settled.not_downloaded == ["the starter", "transformer", "the encoder", "the retriever"]
     assert [one.name for one in settled.sources] == ["features", "gru", "attention", "ngram"]
     assert "Going on without the encoder" in caplog.text
 

@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -190,6 +191,21 @@ def test_the_gpu_check_fails_a_device_whose_confident_logits_are_a_tenth_off(mon
     result = gpu_check.check("gru", small, problem, "cpu")
     assert result.gap == pytest.approx(0.1, abs=1e-3)
     assert result.problems == ["its gap to the CPU is over 0.05"]
+
+
+def test_the_gpu_checks_clock_leaves_out_the_time_before_the_first_report(monkeypatch):
+    clock = gpu_check.StepClock()
+    for fraction_done, now in [(0.25, 100), (0.5, 102), (1, 106)]:
+        monkeypatch.setattr(gpu_check, "time", SimpleNamespace(perf_counter=lambda at=now: at))
+        clock.note(fraction_done)
+    assert clock.seconds == 8
+
+
+@pytest.mark.slow
+def test_the_gpu_checks_baseline_learns(backbone):
+    chosen = {"backbone": backbone, "batch_size": 16, "learning_rate": 2e-3}
+    problem = gpu_check.made_up_problem(6000, dimensions=8)
+    assert gpu_check.check_plain_loop(chosen, problem, "cpu").accuracy > 0.7  # chance is 0.5
 
 
 @pytest.mark.slow
