@@ -33,6 +33,7 @@ from competition.runtime.folders import read_committed
 from competition.runtime.log import inform, warn
 from competition.serving.origin import SAMPLE, is_seen, seen_hashes, training_digest
 from competition.settings import build_settings, chosen_settings
+from competition.training.added_rows import require_true_parents
 from competition.training.facts import find_facts
 from competition.training.folds import check_own_folds, require_enough_pairs
 from competition.training.recipe import Recipe, settle_recipe
@@ -66,11 +67,24 @@ class RunInputs:
     options: Options
     split_copies: int  # pairs whose copies lie in several of the user's own folds
 
+    @cached_property
+    def training_pairs(self) -> Array:
+        """The hashes of the training file's pairs, for `is_seen`."""
+        return seen_hashes(self.train, whole_questions=isinstance(self.train, DrawnPairs))
+
     @property
     def learned_pairs(self) -> Array:
-        """The hashes of all pairs that a model learns from, for `is_seen`."""
-        seen = seen_hashes(self.train, whole_questions=isinstance(self.train, DrawnPairs))
+        """Those, and the added pairs'."""
+        seen = self.training_pairs
         return np.union1d(seen, seen_hashes(self.train_only.pairs)) if self.train_only else seen
+
+    @cached_property
+    def added_test_pairs(self) -> int:
+        """How many test pairs are among the added pairs, and not in the training file."""
+        if not (self.test and self.train_only):
+            return 0
+        is_added = is_seen(self.test, seen_hashes(self.train_only.pairs))
+        return int((is_added & ~is_seen(self.test, self.training_pairs)).sum())
 
     @cached_property
     def digests(self) -> dict[str, Any]:
@@ -83,9 +97,10 @@ class RunInputs:
             for one in sources
             if isinstance(one, CrossEncoder) and one.backbone
         }
-        train_only = self.train_only and {
-            "rows": len(self.train_only.pairs),
-            "digest": digest(training_digest(self.train_only.pairs), self.train_only[1:]),
+        added = self.train_only
+        train_only = added and {
+            "rows": len(added.pairs),
+            "digest": digest(training_digest(added.pairs), [added.children, added.parents]),
         }
         return {
             "train": {"rows": len(train), "digest": training_digest(train)},
@@ -180,7 +195,9 @@ def _read_inputs(options: Options, compute: Compute) -> RunInputs:
     if tables := listed_tables(options.train_only):
         if isinstance(whole, Grouped) or isinstance(data, Grouped):
             raise InputError("--train-only needs a training file of labelled pairs, not of groups.")
-        train_only = read_train_only(tables, whole, data, reading)
+        train_only = read_train_only(tables, whole, reading)
+        require_true_parents(train_only, whole)
+        train_only = train_only.within_sample(whole, data)
 
     is_sample = options.train is None and Path(options.data or "").resolve() == SAMPLE.resolve()
     has_gpu = "cuda" in (compute.device, compute.worker_device)
@@ -202,10 +219,15 @@ def _read_inputs(options: Options, compute: Compute) -> RunInputs:
         extra = read_extra(options.extra, train, test, reading)
     require_known_names(recipe.settings.drop, list(extra.train), recipe.settings.cross_encoders)
     inputs = RunInputs(train, train_only, test, extra, recipe, is_sample, options, split_copies)
-    if test and (repeats := is_seen(test, inputs.learned_pairs).sum()):
+    if test and (repeats := is_seen(test, inputs.training_pairs).sum()):
         warn(
             f"{repeats:,} of the {len(test):,} test pairs are also training pairs. The models have "
             "seen their labels, so any test scores leave them out."
+        )
+    if inputs.added_test_pairs:
+        inform(
+            f"{inputs.added_test_pairs:,} test pairs are among the --train-only pairs. Any test "
+            "scores count them, so that runs on this training file are scored on the same rows."
         )
     return inputs
 

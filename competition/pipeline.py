@@ -2,6 +2,7 @@
 
 from competition.inputs import RunInputs, open_run
 from competition.kaggle import extra_checks
+from competition.kaggle.drift import find_drift
 from competition.kaggle.final_stack import join_columns
 from competition.kaggle.prior import check_prior, choose_correction
 from competition.kaggle.question_graph import build_graph
@@ -82,15 +83,12 @@ def make_submission(
     # Correct for the test set's rate of duplicates.
     correction = choose_correction(inputs.options.test_prior, inputs.train, test, graph)
 
-    # Look for leaks in the user's columns.
-    drift = extra_checks.find_drift(columns)
     return Submission(
         test,
         columns,
         stack,
         scores.logits | {"final_stack": logits},
         correction,
-        drift,
-        drifting=extra_checks.drifting_columns(inputs, columns, drift),
-        too_good=extra_checks.columns_too_good(inputs, columns, stack, text, compute),
+        drift=find_drift(columns),
+        in_sample=extra_checks.columns_in_sample(inputs, columns, text, compute),
     )

@@ -128,6 +128,12 @@ def compare(
         for one in table.reset_index().to_dict("records")
     ]
     print_table(["CV log loss", old, new, "change"], rows)
+    tested = table.reindex(columns=["old_test_loss", "new_test_loss"]).dropna(how="all")
+    if len(tested):
+        rows = [
+            [str(name), *(decimals(loss, 5) for loss in one)] for name, one in tested.iterrows()
+        ]
+        print_table(["test log loss", old, new], rows)
     rows = [
         [one["slice"], f"{one['pairs']:,}", _change(one["change"], one["error"])]
         for one in found["slices"]

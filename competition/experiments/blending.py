@@ -12,15 +12,12 @@ import pyarrow as pa
 from competition.errors import InputError
 from competition.experiments.own_members import Member, fault, read_members, remark
 from competition.experiments.yardstick import fold_difference
-from competition.kaggle.drift import TOO_GOOD, column_drift, likely_leaks
 from competition.models.evaluation.change import Change
 from competition.models.evaluation.members import Reference
 from competition.models.evaluation.metrics import log_loss, probability
-from competition.models.interface import Array
 from competition.models.stacking.blend import held_out_blend, mixing_weights
 from competition.options import DEFAULT_OUT
 from competition.outputs.history import SHIFTS, PastRun, find_run
-from competition.outputs.leaks import drift_warning, too_good_warning
 from competition.reading.extra import in_twos
 from competition.runtime.files import require_output_file, text_output
 from competition.serving.scores_file import write_scores
@@ -64,7 +61,7 @@ def blend(
         raise InputError("blend needs two runs, or one run and --extra.")
     _require_same_rows(runs)
 
-    # Read the members, and check the user's own against the first run.
+    # Read the members, and check the user's own against the runs.
     rows = runs[0].table(OF_TRAINING)
     labels = rows["is_duplicate"].to_numpy()
     test_ids = pa.array(runs[0].table(OF_TEST, ["test_id"])["test_id"])
@@ -77,7 +74,9 @@ def blend(
     ]
     reference = Reference(labels, *ours[0].logits)
     by_text = Reference(labels, *_member(runs[0], "text_stack").logits)
-    faults = [found for member in own if (found := fault(member, reference, by_text))]
+    best_run = min(ours, key=lambda run: log_loss(labels, run.logits[0]))
+    shift = np.mean(shifts)
+    faults = [found for one in own if (found := fault(one, best_run, labels, by_text, shift))]
     if faults and not trust_extra:
         raise InputError(f"{faults[0]} To blend it as it is, pass --trust-extra.")
 
@@ -96,7 +95,7 @@ def blend(
         {"weight": [*weights, np.nan], "log_loss": [*losses, log_loss(labels, blended)]},
         pd.Index([*(member.name for member in members), "blend"], name="member"),
     )
-    doubts = _doubts_about_runs(runs) + (faults or _likely_leaks(ours, own, labels))
+    doubts = _doubts_about_runs(runs) + faults
     best = int(np.argmin(losses))
     change = Change.between(logits[:, best], blended, labels)
     verdict = f"The blend is {change.verdict} {members[best].name}: {change}."
@@ -104,7 +103,7 @@ def blend(
         verdict = "No verdict, as the blend's loss cannot be trusted."
     elif weights.max() > ALL_THE_WEIGHT:
         verdict = f"{members[weights.argmax()].name} takes all the weight, so it is the blend."
-    notes = doubts + [found for one in own if (found := remark(one, reference, np.mean(shifts)))]
+    notes = doubts + [found for one in own if (found := remark(one, reference, shift))]
     if shifts.any():
         notes.append(f"As in {runs[0].name}: {runs[0].metrics['prior']['reason']}")
     table.attrs = {"verdict": verdict, "notes": notes}
@@ -142,21 +141,3 @@ def _doubts_about_runs(runs: list[PastRun]) -> list[str]:
         if difference := fold_difference(runs[0], run):
             doubts.append(f"The weights are biased, as {difference}")
     return doubts
-
-
-def _likely_leaks(ours: list[Member], own: list[Member], labels: Array) -> list[str]:
-    """Only a member that beats the runs can mislead. A weak one drifts by averaging its folds."""
-    losses = {member.name: log_loss(labels, member.logits[0]) for member in ours + own}
-    best = min(losses[member.name] for member in ours)
-    if too_good := [member.name for member in own if losses[member.name] < TOO_GOOD * best]:
-        return [too_good_warning(too_good, "the blend")]
-    run = ours[0]
-    better = [member for member in own if losses[member.name] < best]
-    drift = column_drift(
-        [member.name for member in (run, *better)],
-        {member.name: member.out_of_fold for member in (run, *better)},
-        {member.name: member.test for member in (run, *better)},
-    )
-    sizes = len(run.out_of_fold), len(run.test)
-    drifting = likely_leaks(drift, [member.name for member in better], drift[run.name], sizes)
-    return [drift_warning(drifting, "the blend")] if drifting else []

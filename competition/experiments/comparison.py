@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy.special import logit
 
@@ -18,7 +19,6 @@ from competition.models.evaluation.change import Change
 from competition.models.evaluation.fold_checks import are_same_folds
 from competition.models.evaluation.metrics import probability, row_losses
 from competition.models.interface import Array
-from competition.nested_settings import flattened, with_current_names
 from competition.options import DEFAULT_OUT
 from competition.outputs.history import PastRun, all_runs, find_run
 
@@ -41,9 +41,10 @@ def compare(
         out: The runs' folder, in which names are looked up.
 
     Returns:
-        A row for each model, with its change in cross-validated loss. The table's `attrs` hold the
-        `verdict`, any `notes`, the settings that differ, and the slices and pairs that changed
-        most. There is no verdict if a run is flagged, or if their folds or pairs differ.
+        A row for each model, with its change in cross-validated loss, and any test losses. The
+        table's `attrs` hold the `verdict`, any `notes`, the settings that differ, and the slices
+        and pairs that changed most. There is no verdict if a run is flagged, if their folds or
+        pairs differ, or if only their seeds do.
 
     Example:
         >>> compare("base", "lean").attrs["verdict"]
@@ -60,6 +61,9 @@ def compare(
 
     notes = [*before.leak_warnings, *after.leak_warnings]
     unfair = [one for check in (fold_difference, row_difference) if (one := check(before, after))]
+    changed = differences(before, after)
+    if changed.keys() - {"words and vectors"} == {"seed"}:
+        unfair.append("the runs differ only in their seed, so this is the size of the seed's luck.")
     is_fair = not (notes or unfair)
     verdict = f"By {model}, {after.name} is {changes[model].verdict} {before.name}."
     if not is_fair:
@@ -79,11 +83,16 @@ def compare(
         change.verdict.removesuffix(" than") if is_fair else "no verdict"
         for change in changes.values()
     ]
+    for column, run in (("old_test_loss", before), ("new_test_loss", after)):
+        if not np.isnan(run.test_loss(model)):
+            table[column] = [run.test_loss(name) for name in changes]
+            if added := run.metrics.get("added_test_pairs"):
+                notes.append(f"{added:,} test pairs are among {run.name}'s --train-only pairs.")
     table.attrs = {
         "runs": (before.name, after.name),
         "verdict": verdict,
         "notes": notes,
-        "differences": differences(before, after),
+        "differences": changed,
         "slices": [{"slice": name, "pairs": size} | one._asdict() for name, size, one in slices],
         "pairs": pairs.to_dict("records"),
     }
@@ -189,9 +198,7 @@ def _described(run: PastRun) -> dict[str, object]:
     metrics = run.metrics
     # Before `fold_seed` existed, the seed made the folds.
     described = (
-        {"fold_seed": metrics["seed"]}
-        | with_current_names(flattened(metrics["settings"]))
-        | {key: metrics.get(key) for key in DESCRIBED}
+        {"fold_seed": metrics["seed"]} | run.settings | {key: metrics.get(key) for key in DESCRIBED}
     )
     extra = metrics["inputs"]["extra"]
     train_only = metrics["inputs"].get("train_only")

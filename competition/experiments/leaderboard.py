@@ -68,7 +68,6 @@ def _ranked(group: list[PastRun]) -> list[dict[str, Any]]:
     rows = []
     for rank, run in enumerate(ranked, 1):
         difference, error = _paired_difference(ranked[0], run)
-        tested = run.metrics["models"][run.best_stack].get("test", {})
         rows.append(
             {
                 "rank": None if leaks[run.name] else rank,
@@ -76,8 +75,7 @@ def _ranked(group: list[PastRun]) -> list[dict[str, Any]]:
                 "log_loss": loss(run),
                 "difference": difference,
                 "error": error,
-                # Without an AUC, an earlier release scored labels of one class.
-                "test_log_loss": np.nan if tested.get("auc") is None else tested["log_loss"],
+                "test_log_loss": run.test_loss(run.best_stack),
                 "test_pairs": run.metrics.get("scored_test_pairs"),
                 "changed": _changes(group[0], run),
                 "minutes": sum(one["seconds"] for one in run.metrics["stages"].values()) / 60,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from competition.errors import InputError
-from competition.models.evaluation.members import PLAIN, Reference
+from competition.models.evaluation.members import PLAIN, Reference, fitted_in_sample
 from competition.models.evaluation.metrics import CLIP
 from competition.models.interface import Array, Columns
 from competition.reading.extra import columns_by_id
@@ -72,25 +72,30 @@ def _require_probabilities(columns: Columns, source: object) -> None:
             )
 
 
-def fault(member: Member, reference: Reference, by_text: Reference) -> str | None:
-    """Name the file that would spoil a blend, if the evidence is plain.
+def fault(
+    member: Member, run: Member, labels: Array, by_text: Reference, shift: float
+) -> str | None:
+    """Say why a member would spoil a blend with this run, whose prior moves its logits by `shift`.
 
-    The final stack is sharper on the test pairs, whose graph has every fold's labels. Beside it an
-    honest member would seem to fall back, so that check uses the text stack.
+    The run's last stack is sharper on the test pairs, whose graph has every fold's labels. So its
+    text stack shows better whether two files belong together.
     """
     trained_file, test_file = member.files
-    out_of_sample = "Predict each row with a model that never saw it"
-    # A fault of scale would also look like one of the later kinds, so those go first.
-    checks = [
-        (reference.rounded, test_file, "Save the probabilities"),
-        (reference.divided, test_file, "Take the plain mean of the folds' probabilities"),
-        (reference.in_sample, trained_file, out_of_sample),
-        (reference.lost_relation, test_file, "Check that its values belong to their ids"),
-        (by_text.pulled_by_labels, trained_file, out_of_sample),
-    ]
-    for check, file, remedy in checks:
-        if evidence := check(member.out_of_fold, member.test):
-            return f"{file} {evidence}. {remedy}."
+    if fitted_in_sample({member.name: member.out_of_fold}, labels, run.logits[0]):
+        return (
+            f"{trained_file} more than halves the loss of {run.name}, so it was most likely "
+            "predicted in sample. Predict each row with a model that never saw it."
+        )
+    found = by_text.divergence(member.out_of_fold, member.test)
+    # A member that is only shifted to the test prior gets a remark.
+    unshifted = by_text.divergence(member.out_of_fold, expit(member.logits[1] - shift))
+    if found.has_risen and unshifted.has_risen:
+        return (
+            f"{trained_file} and {test_file} do not belong together: their divergence from our "
+            f"model is {found.trained:.3f} on the training pairs and {found.tested:.3f} on the "
+            "test pairs. Usually one of them is in the wrong order, only partly filled, rounded, "
+            "rescaled, ranked or for the other class."
+        )
     return None
 
 

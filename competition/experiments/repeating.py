@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from competition.errors import InputError
-from competition.nested_settings import merged
 from competition.options import DEFAULT_CACHE, Options
 from competition.outputs.history import COMMAND, PastRun
 from competition.reading.vector_sources import is_path
@@ -59,8 +58,7 @@ def recorded_options(run: PastRun) -> Options:
         **recorded | located,
         preset=metrics["preset"],
         seed=metrics["seed"],
-        # Up to version 0.6 there was no refit, and no setting to record.
-        config=merged({"transformer": {"refit": False}}, metrics["settings"]),
+        config=run.settings,
         expected_digests=metrics["inputs"],
     )
 

@@ -12,6 +12,7 @@ from scipy.special import logit
 
 from competition.errors import InputError
 from competition.models.interface import Array
+from competition.nested_settings import SettingsDict, flattened, with_current_names
 from competition.outputs.leaks import Leaks, leak_warnings
 from competition.outputs.repair import repair_if_idle
 from competition.runtime.folders import commit_stamp, read_committed
@@ -42,6 +43,17 @@ class PastRun:
     @property
     def best_stack(self) -> str:
         return str(list(self.metrics["stacks"])[-1])
+
+    @property
+    def settings(self) -> SettingsDict:
+        """Under today's dotted names. Up to version 0.6 there was no refit to record."""
+        recorded = with_current_names(flattened(self.metrics["settings"]))
+        return {"transformer.refit": False} | recorded
+
+    def test_loss(self, model: str) -> float:
+        """Without an AUC, an earlier release scored labels of one class."""
+        tested = self.metrics["models"][model].get("test", {})
+        return np.nan if tested.get("auc") is None else tested["log_loss"]
 
     @property
     def lacks(self) -> list[str]:

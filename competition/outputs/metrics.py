@@ -66,11 +66,11 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
             "reason": correction.reason,
         },
         "shifts": outcome.submission.drift if outcome.submission else {},
-        "likely_leaks": list(dict.fromkeys([*leaks.drifting, *leaks.too_good])),
-        "too_good": leaks.too_good,
+        "likely_leaks": leaks.in_sample,
         "parted_copies": leaks.split_copies,
         "pseudo_labelled": leaks.pseudo_labelled,
         "scored_test_pairs": len(outcome.scored_test_rows),
+        "added_test_pairs": outcome.inputs.added_test_pairs,
         "data_options": _data_options(outcome.inputs.options, has_vectors=bool(recipe.vectors)),
         "changed_settings": recipe.changed_settings,
         "stages": {

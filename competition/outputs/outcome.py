@@ -41,8 +41,7 @@ class Submission:
     logits: dict[str, Array]  # each model's, before the correction
     correction: Correction
     drift: dict[str, float]  # how far each input differs between training and test pairs
-    drifting: list[str]  # the user's columns that look like leaks, by their drift
-    too_good: list[str]  # and by their gain
+    in_sample: list[str]  # the user's columns that seem to have seen the training labels
 
     @property
     def probabilities(self) -> Array:
@@ -53,11 +52,14 @@ def input_leaks(inputs: RunInputs) -> Leaks:
     """Return those that are known before any training."""
     recipe = inputs.recipe
     pseudo_labelled = 0.0
-    if inputs.train_only and inputs.test:
-        pairs = inputs.train_only.pairs
+    if (added := inputs.train_only) and inputs.test:
         # A copy of a training pair is kept from the fit that holds that out, wherever else it is.
-        is_test_pair = is_seen(pairs, seen_hashes(inputs.test))
-        pseudo_labelled = float(np.mean(is_test_pair & ~is_seen(pairs, seen_hashes(inputs.train))))
+        is_test_pair = is_seen(added.pairs, seen_hashes(inputs.test))
+        is_test_pair &= ~is_seen(added.pairs, inputs.training_pairs)
+        # A row that names its parents has its label from them, whatever else it is.
+        for _, rows in added.by_file():
+            if len(rows := rows[~added.names_a_parent[rows]]):
+                pseudo_labelled = max(pseudo_labelled, float(is_test_pair[rows].mean()))
     starter_on_quora = recipe.facts.is_quoras and bool(recipe.starter)
     return Leaks(len(inputs.train), inputs.split_copies, starter_on_quora, pseudo_labelled)
 
@@ -137,18 +139,16 @@ class Outcome:
     @cached_property
     def leaks(self) -> Leaks:
         found = input_leaks(self.inputs)
-        if made := self.submission:
-            return found._replace(drifting=made.drifting, too_good=made.too_good)
-        return found
+        return found._replace(in_sample=self.submission.in_sample) if self.submission else found
 
     @cached_property
     def scored_test_rows(self) -> Array:
-        """The labelled test pairs that no model has learned from, if they have both labels."""
+        """The labelled test pairs that are not in the training file, if they have both labels."""
         test = self.inputs.test
         if test is None or (test.labels == UNLABELLED).all():
             return np.empty(0, int)
         rows = np.flatnonzero(
-            (test.labels != UNLABELLED) & ~is_seen(test, self.inputs.learned_pairs)
+            (test.labels != UNLABELLED) & ~is_seen(test, self.inputs.training_pairs)
         )
         labels = np.unique(test.labels[rows])
         if len(labels) == 2:

@@ -24,9 +24,7 @@ _SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan", "null": "nan", 
 class Extra(NamedTuple):
     train: Columns
     test: Columns  # the same names, in the same order
-    # For each column that came with a `fold` column, as in another run's `oof.parquet`: the name
-    # that it had there, and those folds.
-    from_runs: dict[str, tuple[str, Array]] = {}
+    folds: list[Array] = []  # of each file with a `fold` column, as another run's `oof.parquet` has
     test_sources: dict[str, str] = {}  # the file that each test column came from
 
 
@@ -46,7 +44,7 @@ def read_extra(
     given: Sequence[Any] | None, train: PairTable, test: PairTable, reading: Reading
 ) -> Extra:
     """Read each training and test file of `--extra`. A name that is taken gets a number."""
-    extra = Extra({}, {}, {}, {})
+    extra = Extra({}, {}, [], {})
     for number, tables in enumerate(in_twos(given), 1):
         sources = [table_source(table, reading) for table in tables]
         trained, tested, folds = _read_two(sources, train, test, reading)
@@ -57,8 +55,8 @@ def read_extra(
             extra.train[name] = trained[given_name]
             extra.test[name] = tested[given_name]
             extra.test_sources[name] = str(sources[1])
-            if folds is not None:
-                extra.from_runs[name] = given_name, folds
+        if folds is not None:
+            extra.folds.append(folds)
     return extra
 
 

@@ -1,6 +1,6 @@
 """`--train-only`: pairs that the base models learn from, and that are never validated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,15 +31,35 @@ BETWEEN_IDS = r"""[\s,;|\[\]()'"]+"""  # which also reads a list as Python or JS
 
 class TrainOnly(NamedTuple):
     pairs: PairTable
-    # Pair `children[i]` was made from the training row `parents[i]`.
+    # Pair `children[i]` names the training row `parents[i]`.
     children: Array
     parents: Array
+    files: Array  # each pair's place in `file_names`
+    file_names: list[str]
 
     def take(self, rows: Array) -> "TrainOnly":
         """`rows` must be sorted."""
         kept = np.isin(self.children, rows)
         children = np.searchsorted(rows, self.children[kept])
-        return TrainOnly(self.pairs.take(rows), children, self.parents[kept])
+        pairs = self.pairs.take(rows)
+        return TrainOnly(pairs, children, self.parents[kept], self.files[rows], self.file_names)
+
+    @property
+    def names_a_parent(self) -> Array:
+        return np.isin(np.arange(len(self.pairs)), self.children)
+
+    def by_file(self) -> Iterator[tuple[str, Array]]:
+        """Yield each file's name and rows."""
+        for file in np.unique(self.files):
+            yield self.file_names[file], np.flatnonzero(self.files == file)
+
+    def within_sample(self, whole: PairTable, sample: PairTable) -> "TrainOnly":
+        """Point to the parents in the sample that `--rows` drew, and skip rows with one outside."""
+        parents = pc.index_in(whole.ids.take(self.parents), sample.ids).fill_null(-1).to_numpy()
+        skipped = np.unique(self.children[parents < 0])
+        if len(skipped):
+            inform(f"--train-only: skipped {len(skipped):,} pair(s) whose parents --rows left out.")
+        return self._replace(parents=parents).take(np.setdiff1d(range(len(self.pairs)), skipped))
 
 
 def listed_tables(given: Any) -> list[Any]:
@@ -54,22 +74,19 @@ def listed_tables(given: Any) -> list[Any]:
     return list(given) if is_list and not holds_records else [given]
 
 
-def read_train_only(
-    tables: Sequence[Any], whole: PairTable, train: PairTable, reading: Reading
-) -> TrainOnly | None:
-    """`train` is the `whole` training file, or the sample of it that `--rows` drew."""
+def read_train_only(tables: Sequence[Any], train: PairTable, reading: Reading) -> TrainOnly:
     named = reading.columns if reading.header else {}  # these files always have a header
     columns = {role: name for role, name in named.items() if role in LABELLED}
     layout = Layout(LABELLED, (), Reading(reading.encoding, columns), may_lack=(), keep_others=True)
     parts: list[PairTable] = []
-    children, parents = [], []
+    children, parents, names, sizes = [], [], [], []
     for table in tables:
         source = table_source(table, layout.reading)
         count = sum(map(len, parts))
         for block in read_table(source, layout):
-            rows, ids = _parent_ids(block, source, whole.ids)
+            rows, ids = _parent_ids(block, source, train.ids)
             children.append(rows + sum(map(len, parts)))
-            parents.append(pc.index_in(ids, train.ids).fill_null(-1).to_numpy())
+            parents.append(pc.index_in(ids, train.ids).to_numpy())
             questions = (clean_questions(block.columns[role]) for role in LABELLED[:2])
             labels = read_labels(block, source, reading.columns.get(DIFFERENT))
             parts.append(
@@ -77,17 +94,17 @@ def read_train_only(
                     pa.array(block.lines).cast(TEXT), next(questions), next(questions), labels
                 )
             )
-        if count == sum(map(len, parts)):
+        names.append(str(source))
+        sizes.append(sum(map(len, parts)) - count)
+        if not sizes[-1]:
             raise InputError(f"{source}: the table has no rows of pairs.")
-    found = TrainOnly(joined_pairs(parts), np.concatenate(children), np.concatenate(parents))
+    pairs = joined_pairs(parts)
+    files = np.repeat(range(len(names)), sizes)
+    found = TrainOnly(pairs, np.concatenate(children), np.concatenate(parents), files, names)
 
-    is_kept = found.pairs.labels != UNLABELLED
-    if not is_kept.all():
-        warn(f"--train-only: skipped {(~is_kept).sum():,} pair(s) with no label.")
-    if len(unsampled := np.unique(found.children[found.parents < 0])):
-        inform(f"--train-only: skipped {len(unsampled):,} pair(s) whose parents --rows left out.")
-        is_kept[unsampled] = False
-    return found.take(np.flatnonzero(is_kept)) if is_kept.any() else None
+    if unlabelled := (pairs.labels == UNLABELLED).sum():
+        warn(f"--train-only: skipped {unlabelled:,} pair(s) with no label.")
+    return found.take(np.flatnonzero(pairs.labels != UNLABELLED))
 
 
 def _parent_ids(block: Block, source: InputFile | Frame, known: pa.Array) -> tuple[Array, pa.Array]:

@@ -11,6 +11,7 @@ from competition.models.evaluation.metrics import log_loss
 from competition.models.interface import Array, Weights
 from competition.runtime.compute import Compute
 from competition.runtime.log import inform
+from competition.training.added_rows import barred_by_fit
 from competition.training.dataset import Dataset
 from competition.training.fold_fit import (
     FoldData,
@@ -138,7 +139,5 @@ def fold_data(dataset: Dataset, recipe: Recipe, model: FittedSource | None = Non
         pairs=added.pairs,
         labels=np.append(data.labels, added.labels),
         trainable=np.append(data.trainable, np.ones(len(added.labels), bool)),
-        barred=np.array(
-            [added.barred[fit_of_fold == fit].any(axis=0) for fit in data.fold_numbers]
-        ),
+        barred=barred_by_fit(added.barred, len(data.fold_numbers)),
     )

@@ -16,7 +16,8 @@ from competition.reading.groups import DrawnPairs
 from competition.reading.pairs import PairTable
 from competition.reading.train_only import TrainOnly
 from competition.runtime.compute import Compute
-from competition.training.folds import barred_rows, training_folds
+from competition.training.added_rows import barred_rows, require_usable_rows
+from competition.training.folds import training_folds
 from competition.training.lexicon import learn_lexicon
 from competition.training.recipe import Recipe
 
@@ -69,6 +70,7 @@ def build_dataset(
             pa.concat_arrays([corpus.texts.take(corpus.second), more.question2]),
         )
         barred = barred_rows(train_only, train, folds, recipe)
+        require_usable_rows(barred, recipe)
         added = TrainOnlyRows(model_pairs(every, lexicon), more.labels, barred)
     return Dataset(
         corpus=corpus,

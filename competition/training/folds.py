@@ -5,11 +5,10 @@ import pyarrow as pa
 
 from competition.cleaning.sentences import canonical
 from competition.errors import InputError
-from competition.features.arrays import Array, combine_hashes, hash_strings
+from competition.features.arrays import Array, hash_strings
 from competition.models.evaluation.fold_checks import count_split
 from competition.models.evaluation.folds import assign_folds, pair_keys
 from competition.reading.pairs import PairTable
-from competition.reading.train_only import TrainOnly
 from competition.runtime.log import inform, warn
 from competition.training.recipe import Recipe
 
@@ -27,28 +26,9 @@ def training_folds(train: PairTable, recipe: Recipe) -> Array:
             sides = [recipe.preparation.cleaned(side) for side in sides]
         count = recipe.settings.folds
         seed = recipe.settings.fold_seed
-        folds = assign_folds(_question_keys(*sides), train.labels, by_question, count, seed)
+        folds = assign_folds(question_keys(*sides), train.labels, by_question, count, seed)
     _require_usable(folds, train.labels, recipe.settings.folds)
     return folds
-
-
-def barred_rows(train_only: TrainOnly, train: PairTable, folds: Array, recipe: Recipe) -> Array:
-    """Return [fold, train-only pair]: would the pair give away a label of that fold?
-
-    It would if the fold holds one of its parents or a copy of it. Where each fold has questions of
-    its own, one shared question is enough.
-    """
-    own, others = (
-        _question_keys(*map(recipe.preparation.cleaned, (table.question1, table.question2)))
-        for table in (train_only.pairs, train)
-    )
-    if train.folds is not None or recipe.settings.fold_grouping != "questions":
-        own, others = (combine_hashes(*np.sort(keys, axis=0))[None] for keys in (own, others))
-    barred = np.array(
-        [np.isin(own, others[:, folds == fold]).any(axis=0) for fold in range(folds.max() + 1)]
-    )
-    barred[folds[train_only.parents], train_only.children] = True
-    return barred
 
 
 def check_own_folds(train: PairTable, source: object) -> int:
@@ -61,7 +41,7 @@ def check_own_folds(train: PairTable, source: object) -> int:
             f"{source}: the fold column has {count:,} different value(s), and must have from 2 to "
             f"{MOST_FOLDS}."
         )
-    pairs = pair_keys(_question_keys(train.question1, train.question2))
+    pairs = pair_keys(question_keys(train.question1, train.question2))
     if split := count_split(pairs, train.folds):
         warn(
             f"Your folds put copies of {split:,} pair(s) in different folds, so a model learns the "
@@ -89,7 +69,7 @@ def require_enough_pairs(train: PairTable, folds: int, source: object) -> None:
         )
 
 
-def _question_keys(question1: pa.Array, question2: pa.Array) -> Array:
+def question_keys(question1: pa.Array, question2: pa.Array) -> Array:
     """The models hardly see case, spacing and closing punctuation, so those do not count."""
     return np.array([hash_strings(canonical(side)) for side in (question1, question2)])
 

@@ -1,45 +1,74 @@
-"""Checks predictions from elsewhere against a model of our own, with no test labels.
-
-Test pairs may have another rate of duplicates, which changes every statistic. So that rate is
-estimated first, and the training rows are weighted to it. Each check returns its evidence in
-words, or None.
-"""
+"""Checks predictions from elsewhere against a model of our own, with no test labels."""
 
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit, logit, rel_entr
 
-from competition.models.evaluation.metrics import CLIP, log_loss, probability
-from competition.models.interface import Array
+from competition.models.evaluation.metrics import log_loss
+from competition.models.interface import Array, Columns
 
 MOST_ROWS = 100_000  # of each side; more would change no answer
 PLAIN = 3.5  # standard errors
-BY_CHANCE = 1e-4  # evidence is plain if it is less likely than this in an honest file
 CLEARLY_FOLLOWS, UNRELATED = 0.3, 0.05  # correlations of a column's ranks with our probabilities
-DIVIDED = 1.7  # the least factor between two scales; two folds would give 2
-FAR_BETTER, FAR_LESS_CONFIDENT = 0.6, 2.0
 NOTICEABLE_SHIFT = 0.2
-KNOWS_MORE = 0.05  # the fraction of our model's squared error that a column explains
-PLAIN_AT_EACH_END = 2.33  # standard errors; at both ends, that is as unlikely as BY_CHANCE
-SAME_MEAN = 0.1  # standard deviations of the column
+SUREST = 1e-3  # probabilities are clipped here, so that a few rows cannot decide a mean
+# On Quora's pairs, honest members' divergence rose by up to 1.25 times, and harmful ones' by 1.5.
+MOST_RISE = 1.4
+DRAWS, MOST_ROWS_DRAWN = 2000, 1000
+TOO_GOOD = 0.5  # of our model's loss
+SMALL_BOOSTER = {
+    "objective": "binary",
+    "num_iterations": 20,
+    "learning_rate": 0.25,
+    "num_leaves": 6,
+    "min_data_in_leaf": 5,
+    "min_data_in_bin": 1,
+    "verbose": -1,
+}
 
 
-class _Ends(NamedTuple):
-    """How a column moves from the training rows to those test rows that our model scores alike.
+def fitted_in_sample(columns: Columns, labels: Array, out_of_fold: Array) -> list[str]:
+    """If these training columns halve our model's loss, name them. Honest ones hardly ever do.
 
-    Each array has the rows that our model calls different, and then those that it calls duplicates.
+    Trees read them, so their scale does not matter, and ranks hide nothing.
     """
+    import lightgbm
 
-    inwards: Array  # the mean's move towards the middle, in the column's standard deviations
-    errors: Array
-    explained: float  # the fraction of our model's squared error on the training rows
+    labels, logits = _some(labels), _some(out_of_fold)
+    halves = np.array_split(np.random.default_rng(0).permutation(len(labels)), 2)
+
+    def halve_the_loss(names: list[str]) -> bool:
+        inputs = np.column_stack([logits, *(_some(columns[name]) for name in names)])
+        held_out = np.empty(len(labels))
+        for learned, judged in (halves, halves[::-1]):
+            trees = lightgbm.train(
+                SMALL_BOOSTER, lightgbm.Dataset(inputs[learned], labels[learned])
+            )
+            held_out[judged] = trees.predict(inputs[judged], raw_score=True)
+        return log_loss(labels, held_out) < TOO_GOOD * log_loss(labels, logits)
+
+    if not (columns and halve_the_loss(list(columns))):
+        return []
+    return [name for name in columns if halve_the_loss([name])] or list(columns)
+
+
+class Divergence(NamedTuple):
+    """The mean Kullback-Leibler divergence of a member's probability from ours, on each side."""
+
+    trained: float
+    tested: float
+    has_risen: bool
 
 
 class Reference:
-    """Our model's logits: out of fold for the training rows, and for the test rows."""
+    """Our model's logits: out of fold for the training rows, and for the test rows.
+
+    Test pairs may have another rate of duplicates, which changes every statistic. So that rate is
+    estimated first, and the training rows are weighted to it.
+    """
 
     def __init__(self, labels: Array, out_of_fold: Array, test: Array) -> None:
         self.labels = _some(labels)
@@ -72,75 +101,30 @@ class Reference:
             f"not on the test pairs ({after:.2f})"
         )
 
-    def keeps_its_means(self, trained: Array, tested: Array) -> bool:
-        """Averaging the folds' models narrows a column's spread, and leaves these as they were."""
-        ends = self._ends(trained, tested)
-        return bool(ends and (np.abs(ends.inwards) < SAME_MEAN).all())
+    def divergence(self, trained: Array, tested: Array) -> Divergence:
+        """Two files of one model's probabilities disagree with ours about equally."""
 
-    def pulled_by_labels(self, trained: Array, tested: Array) -> str | None:
-        """Does it know more than our model, and fall back at both ends on the test rows?
+        def by_row(member: Array, ours: Array) -> Array:
+            p, q = (one.clip(SUREST, 1 - SUREST) for one in (_some(member), expit(ours)))
+            return np.asarray(rel_entr(p, q) + rel_entr(1 - p, 1 - q))
 
-        A fit pulls each training row towards its own label. Another rate of duplicates, or a shift
-        to another prior, would move both ends the same way.
+        before, after = by_row(trained, self.out_of_fold), by_row(tested, self.test)
+        usual = np.average(before, weights=self.weights)
+        has_risen = after.mean() > MOST_RISE * usual and not self._is_chance(before, after)
+        return Divergence(usual, after.mean(), has_risen)
+
+    def _is_chance(self, before: Array, after: Array) -> bool:
+        """Does a test file that is drawn from the training rows ever have so high a mean?
+
+        Most rows diverge little and a few a lot, so a standard error would mislead on a short file.
         """
-        ends = self._ends(trained, tested)
-        if not ends or ends.explained < KNOWS_MORE:
-            return None
-        if (ends.inwards > PLAIN_AT_EACH_END * ends.errors).all():
-            return (
-                "leans towards the training labels, and its test predictions fall back on both "
-                "sides, so it was made in sample"
-            )
-        return None
-
-    # The other checks take probabilities.
-
-    def rounded(self, trained: Array, tested: Array) -> str | None:
-        were_classes = np.isin(trained, (0, 1)).mean()
-        if np.isin(tested, (0, 1)).all() and were_classes < 0.9 and len(tested) >= 5:
-            return "holds only 0 and 1, and so classes in place of probabilities"
-        return None
-
-    def divided(self, trained: Array, tested: Array) -> str | None:
-        """Where our model says duplicate, are the probabilities on a far smaller scale?"""
-        likely = self.out_of_fold > 0
-        before, weights = _some(trained)[likely], self.weights[likely]
-        after = _some(tested)[self.test > 0]
-        highest = tested.max()
-        if highest > 0.5 or not (len(before) and len(after)):
-            return None
-        as_low = np.average(before <= highest, weights=weights)
-        usual = np.quantile(before, 0.9, weights=weights, method="inverted_cdf")
-        if as_low ** len(after) < BY_CHANCE and usual > DIVIDED * highest:
-            return (
-                f"never exceeds {highest:.2f}, where the out-of-fold file reaches "
-                f"{trained.max():.2f}, as if it had been divided by the number of folds"
-            )
-        return None
-
-    def in_sample(self, trained: Array, tested: Array) -> str | None:
-        """Is it far better than our model on the training rows, and then far less confident?"""
-        trained, tested = _some(trained), _some(tested)
-        calibrated, before, after = self._calibrated(trained, tested)
-        loss = log_loss(self.labels, logit(calibrated.clip(CLIP, 1 - CLIP)))
-        if loss > FAR_BETTER * log_loss(self.labels, self.out_of_fold):
-            return None
-        # Harder test pairs would make our own model less confident too.
-        _, own_before, own_after = self._calibrated(
-            *map(probability, (self.out_of_fold, self.test))
-        )
-        allowed = FAR_LESS_CONFIDENT * max(own_after.mean() / max(own_before.mean(), CLIP), 1)
-        noise = (after.var() / len(after) + allowed**2 * before.var() / len(before)) ** 0.5
-        if after.mean() - allowed * before.mean() > PLAIN * noise:
-            return (
-                "separates the training labels far better than its test predictions could, so it "
-                "was made in sample"
-            )
-        return None
+        shape = DRAWS, min(len(after), MOST_ROWS_DRAWN)
+        drawn = np.random.default_rng(0).choice(before, shape, p=self.weights / self.weights.sum())
+        return bool(drawn.mean(axis=1).max() >= after.mean())
 
     def already_shifted(self, trained: Array, tested: Array, shift: float) -> bool:
         """Do its test logits lie about this far from where our model would expect them?"""
-        before, after = (logit(_some(one).clip(1e-3, 1 - 1e-3)) for one in (trained, tested))
+        before, after = (logit(_some(one).clip(SUREST, 1 - SUREST)) for one in (trained, tested))
         line = np.polyfit(self.out_of_fold, before, 1, w=self.weights**0.5)
         offsets = after - np.polyval(line, self.test)
         offset = offsets.mean() * np.sign(shift)
@@ -154,33 +138,6 @@ class Reference:
     def follows_on_test(self, tested: Array) -> bool:
         found = _correlation(_ranks(_some(tested)), expit(self.test))
         return found > max(CLEARLY_FOLLOWS, PLAIN * len(self.test) ** -0.5)
-
-    def _ends(self, trained: Array, tested: Array) -> _Ends | None:
-        """Return None for a column that is constant or has gaps, or if an end has no rows."""
-        from sklearn.isotonic import IsotonicRegression
-
-        trained, tested = (_some(one).astype(np.float64) for one in (trained, tested))
-        ends = [(side * self.out_of_fold > 0, side * self.test > 0) for side in (-1, 1)]
-        is_usable = np.isfinite(trained).all() and np.isfinite(tested).all() and np.ptp(trained)
-        if not (is_usable and all(rows.any() for end in ends for rows in end)):
-            return None
-        scale = np.copysign(trained.std(), _correlation(trained, self.out_of_fold))
-        expected = IsotonicRegression(out_of_bounds="clip")
-        expected.fit(self.out_of_fold, trained / scale, sample_weight=self.weights)
-        before = trained / scale - expected.predict(self.out_of_fold)
-        after = tested / scale - expected.predict(self.test)
-        moves = np.array([after[test].mean() for _, test in ends])
-        errors = [before[own].std() * (1 / own.sum() + 1 / test.sum()) ** 0.5 for own, test in ends]
-        explained = _correlation(before, self.labels - expit(self.out_of_fold)) ** 2
-        return _Ends(moves * [1, -1], np.array(errors), explained)
-
-    def _calibrated(self, trained: Array, tested: Array) -> tuple[Array, Array, Array]:
-        """Return the calibrated training values, and each side's uncertainty p * (1 - p)."""
-        from sklearn.isotonic import IsotonicRegression
-
-        curve = IsotonicRegression(out_of_bounds="clip").fit(trained, self.labels)
-        before, after = curve.predict(trained), curve.predict(tested)
-        return before, before * (1 - before), after * (1 - after)
 
 
 def _some(values: Array) -> Array:

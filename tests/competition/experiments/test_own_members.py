@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy.special import expit, logit
-from scipy.stats import ks_2samp
+from scipy.stats import rankdata
 
 from competition.experiments.own_members import Member, fault, remark
-from competition.models.evaluation.members import Reference
+from competition.models.evaluation.members import Reference, fitted_in_sample
 
 RATE, ROWS = 0.37, 3000
 
@@ -26,6 +26,11 @@ def simulate(seed, test_rows=1000, test_rate=RATE, skill=2.0, test_noise=1.0):
     return reference, Member("mine", trained, tested, ("oof.csv", "test.csv")), rng
 
 
+def fault_of(member, reference, shift=0.0):
+    run = Member("base", expit(reference.out_of_fold), expit(reference.test))
+    return fault(member, run, reference.labels, reference, shift)
+
+
 @pytest.mark.parametrize(
     "how",
     [
@@ -34,7 +39,7 @@ def simulate(seed, test_rows=1000, test_rate=RATE, skill=2.0, test_noise=1.0):
         {"test_noise": 0.9},  # a refit on all rows
         {"skill": 0.4},
         {"skill": 0.4, "test_noise": 0.45},
-        {"skill": 3.5},
+        {"skill": 2.1},
         {"test_rows": 15},
         {"test_rate": 0.17},
         {"test_rate": 0.02},
@@ -45,54 +50,68 @@ def simulate(seed, test_rows=1000, test_rate=RATE, skill=2.0, test_noise=1.0):
 def test_honest_members_pass(how):
     for seed in range(10):
         reference, member, _ = simulate(seed, **how)
-        assert fault(member, reference, reference) is None
+        assert fault_of(member, reference) is None
         assert remark(member, reference, shift=-1.0) is None
+
+
+def like_ours(seed, test_rate):
+    """A member that reads the same texts as our model, and so makes many of the same mistakes."""
+    reference, member, rng = simulate(seed, test_rate=test_rate)
+    ours = reference.out_of_fold, reference.test
+    trained, tested = (expit(0.7 * a + 0.3 * b) for a, b in zip(ours, member.logits, strict=True))
+    return reference, member._replace(out_of_fold=trained, test=tested), rng
 
 
 @pytest.mark.parametrize("test_rate", [RATE, 0.17])
 @pytest.mark.parametrize(
-    ("spoil", "said"),
+    "spoil",
     [
-        (lambda values, rng: rng.permutation(values), "not on the test pairs"),
-        (lambda values, rng: 1 - values, "not on the test pairs"),
-        (lambda values, rng: values.round(), "only 0 and 1"),
-        (lambda values, rng: values / 5, "divided"),
-        (lambda values, rng: values / 2, "divided"),
+        pytest.param(lambda values, rng: rng.permutation(values), id="shuffled"),
+        pytest.param(lambda values, rng: np.append(values[:750], np.zeros(250)), id="part zeros"),
+        pytest.param(lambda values, rng: values.round(), id="rounded"),
+        pytest.param(lambda values, rng: 1 - values, id="the other class"),
+        pytest.param(lambda values, rng: values / 5, id="divided by five"),
+        pytest.param(lambda values, rng: values / 2, id="divided by two"),
+        pytest.param(lambda values, rng: expit(values), id="a sigmoid twice"),
+        pytest.param(lambda values, rng: rankdata(values) / len(values), id="ranks"),
     ],
 )
-def test_a_broken_test_file_is_named(spoil, said, test_rate):
-    reference, member, rng = simulate(0, test_rate=test_rate)
-    found = fault(member._replace(test=spoil(member.test, rng)), reference, reference)
-    assert found.startswith("test.csv")
-    assert said in found
+def test_files_that_do_not_belong_together_are_both_named(spoil, test_rate):
+    reference, member, rng = like_ours(0, test_rate)
+    assert fault_of(member, reference) is None
+    found = fault_of(member._replace(test=spoil(member.test, rng)), reference)
+    assert found.startswith("oof.csv and test.csv do not belong together")
 
 
-def test_a_file_that_was_made_in_sample_is_named():
+def test_the_divergence_of_a_worked_example():
+    ours = logit([0.2, 0.8])  # the rate is a half on both sides, so the rows weigh the same
+    found = Reference(np.array([0, 1]), ours, ours).divergence(expit(ours), np.array([0.5, 0.5]))
+    assert found[:2] == pytest.approx([0, 0.5 * np.log(0.5 / 0.2) + 0.5 * np.log(0.5 / 0.8)])
+
+
+@pytest.mark.parametrize("transform", [np.asarray, lambda values: rankdata(values) / len(values)])
+@pytest.mark.parametrize("own_label", [0.63, 0.4])  # as in a forest, and in an overfitted booster
+def test_a_file_that_was_made_in_sample_is_named(own_label, transform):
     reference, member, _ = simulate(0)
-    as_a_forest = 0.63 * reference.labels + 0.37 * member.out_of_fold
-    found = fault(member._replace(out_of_fold=as_a_forest), reference, reference)
-    assert found.startswith("oof.csv")
-    assert "in sample" in found
+    fitted = own_label * reference.labels + (1 - own_label) * member.out_of_fold
+    member = member._replace(out_of_fold=transform(fitted), test=transform(member.test))
+    assert fault_of(member, reference).startswith("oof.csv more than halves the loss of base")
 
 
-def test_a_mild_fit_in_sample_is_named_too():
-    reference, member, _ = simulate(0, test_rows=3000, skill=1.0)
-    as_a_regression = 0.25 * reference.labels + 0.75 * member.out_of_fold
-    assert "in sample" in fault(member._replace(out_of_fold=as_a_regression), reference, reference)
-    assert not reference.keeps_its_means(as_a_regression, member.test)
-    assert reference.pulled_by_labels(-100 * as_a_regression, -100 * member.test)
-
-
-def test_a_mean_of_noisy_folds_drifts_and_keeps_its_means():
-    reference, member, _ = simulate(0, test_rows=3000, skill=1.0, test_noise=0.45)
-    assert ks_2samp(*member.logits).statistic > 0.1
-    assert reference.keeps_its_means(*member.logits)
+def test_columns_are_named_if_they_leak_alone_or_only_together():
+    reference, _, rng = simulate(0)
+    labels, logits = reference.labels, reference.out_of_fold
+    honest = {"noise": rng.random(ROWS), "ours": logits, "one value": np.ones(ROWS)}
+    assert not fitted_in_sample(honest | {"missing": np.full(ROWS, np.nan)}, labels, logits)
+    assert fitted_in_sample(honest | {"leak": -100.0 * labels}, labels, logits) == ["leak"]
+    thirds = {str(k): np.where(np.arange(ROWS) % 3 == k, labels, np.nan) for k in range(3)}
+    assert fitted_in_sample(thirds, labels, logits) == list(thirds)
 
 
 def test_a_useless_or_shifted_member_is_explained():
     reference, member, _ = simulate(0, test_rate=0.17)
     shifted = member._replace(test=expit(logit(member.test) - 1))
-    assert fault(shifted, reference, reference) is None
+    assert fault_of(shifted, reference, shift=-1.0) is None
     assert "shifted twice" in remark(shifted, reference, shift=-1.0)
     assert remark(shifted, reference, shift=0.0) is None
     backwards = member._replace(out_of_fold=1 - member.out_of_fold, test=1 - member.test)

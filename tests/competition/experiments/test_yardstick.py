@@ -67,7 +67,7 @@ def test_an_in_sample_column_is_flagged_even_with_no_drift(beside_base):
     table, board = beside_base("ranked", extra=extra)
     assert table.attrs["verdict"].startswith("No verdict")
     assert board["rank"].isna().tolist() == [False, True]
-    assert "more than halves" in board["likely_leak"]["ranked"]
+    assert "Likely leak in mine" in board["likely_leak"]["ranked"]
 
 
 def test_train_only_rows_compare_row_by_row_unless_they_are_pseudo_labelled(beside_base):
@@ -76,9 +76,35 @@ def test_train_only_rows_compare_row_by_row_unless_they_are_pseudo_labelled(besi
     assert "--train-only" in table.attrs["differences"]
     assert (board["group"].nunique(), board["rank"].notna().all()) == (1, True)
 
-    table, board = beside_base("pseudo", train_only=[with_a_word_dropped(), pseudo_labelled()])
+    outside = pd.DataFrame({"question1": [f"x{n}" for n in range(6000)], "question2": "y"})
+    outside = outside.assign(is_duplicate=0, parent="")
+    table, board = beside_base("pseudo", train_only=[outside, pseudo_labelled()])
     assert table.attrs["verdict"].startswith("No verdict")
     assert "optimistic" in board["likely_leak"]["pseudo"]
+
+
+def test_rows_that_name_their_parents_are_no_pseudo_labels_and_keep_the_test_rows(qqp, beside_base):
+    test = TEST.assign(is_duplicate=TEST.index % 2)
+    # As in a transitive closure: each is made from two training pairs, and is a test pair too.
+    closure = pd.DataFrame(
+        {"question1": TRAIN["question1"][:9], "question2": TRAIN["question2"][1:10].array}
+    )
+    closure = closure.assign(is_duplicate=1, parent=[f"{row};{row + 1}" for row in range(9)])
+    test = pd.concat([test, closure.assign(test_id=closure.index + 100)])
+    beside_base("labelled", test=test)
+    beside_base("closure", test=test, train_only=closure)
+    board = runs(out=beside_base.out).set_index("name").loc[["labelled", "closure"]]
+    assert board["rank"].notna().all()
+    assert board["test_pairs"].tolist() == [59, 59]
+    said = qqp("compare", "labelled", "closure", "--out", beside_base.out).out
+    assert all(f"{loss:.5f}" in said for loss in board["test_log_loss"])
+    assert "9 test pairs are among closure's" in said
+
+
+def test_another_seed_gets_no_verdict(beside_base):
+    assert "the size of the seed's luck" in beside_base("seed", seed=1)[0].attrs["verdict"]
+    table, _ = beside_base("seed_and_more", seed=1, config=CONFIG | {"drop": ["fuzzy"]})
+    assert table.attrs["verdict"].startswith("By final_stack")
 
 
 @pytest.mark.parametrize(("count", "has_verdict"), [(5, True), (50, False)])

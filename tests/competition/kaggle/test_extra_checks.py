@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from competition.outputs.history import PastRun
 from tests.support import (
     SAMPLE,
     read_csv,
@@ -25,7 +26,7 @@ def test_a_spoiled_test_file_stops_a_run_and_a_blend_unless_it_is_trusted(qqp, r
         command += ["--extra", rerun / "oof.csv"]
         refusal = qqp(*command, rerun / "spoiled.csv", status=2).err
         assert "spoiled.csv" in refusal
-        assert "oof.csv" not in refusal
+        assert ("oof.csv" in refusal) == (command is blending)
         assert (rerun / "blend.csv").exists() == (command is not blending)
         qqp(*command, rerun / "sound.csv")
         qqp(*command, rerun / "spoiled.csv", "--trust-extra")
@@ -65,11 +66,15 @@ def test_a_leaky_column_is_named_and_an_honest_one_is_not(qqp, rerun):
     )
 
 
-def test_another_runs_base_models_are_not_called_leaks(qqp, rerun):
-    oof = pd.read_parquet(rerun / "out/oof.parquet")
-    spread = oof[["id", "fold"]].assign(gru=oof["gru"], mine=oof["gru"])
-    narrow = TEST[["test_id"]].assign(gru=oof["gru"].max(), mine=oof["gru"].max())
-    spread.to_csv(rerun / "a.csv")
-    narrow.to_csv(rerun / "b.csv")
-    qqp(*run_options(rerun), "--trust-extra", "--extra", rerun / "a.csv", rerun / "b.csv")
-    assert metrics_of(rerun)["likely_leaks"] == ["mine"]
+def test_an_honest_feature_that_drifts_is_not_called_a_leak(qqp, rerun):
+    TRAIN[["id"]].assign(mine=TRAIN["question1"].str.len()).to_csv(rerun / "a.csv")
+    TEST[["test_id"]].assign(mine=TEST["question1"].str.len() + 100).to_csv(rerun / "b.csv")
+    qqp(*run_options(rerun), "--extra", rerun / "a.csv", rerun / "b.csv")
+    assert metrics_of(rerun)["shifts"]["mine"] > 0.9
+    assert not metrics_of(rerun)["likely_leaks"]
+
+
+def test_a_run_that_was_flagged_for_its_drift_stays_flagged(finished):
+    recorded = metrics_of(finished) | {"likely_leaks": ["mine"], "too_good": []}
+    (warning,) = PastRun(finished, recorded, "old").leak_warnings
+    assert warning.startswith("Likely leak in mine")

@@ -12,10 +12,17 @@ from competition.reading.layout import Reading
 from competition.reading.memory import Frame
 from competition.reading.pairs import read_pairs
 from competition.reading.train_only import read_train_only
+from competition.training.added_rows import require_true_parents
 from tests.support import SAMPLE, run_options
 
 TRAIN, TEST = (pd.read_csv(SAMPLE / f"{name}.csv") for name in ("train", "test"))
 QUICK = {"preset": "quick", "vectors": "train", "models": ["ngram"]}
+
+
+def sharing_a_question(*rows):
+    """The ids of the other pairs that hold one of these rows' questions."""
+    sides = TRAIN[["question1", "question2"]]
+    return set(TRAIN["id"][sides.isin(set(sides.loc[list(rows)].stack())).any(axis=1)]) - {*rows}
 
 
 def added(*rows):
@@ -46,6 +53,8 @@ def test_a_fit_never_learns_from_a_child_or_a_copy_of_a_held_out_pair(
         ("two parents", "x", 0, "1; 3"),
         (second.upper(), first, 1, ""),
         ("outside", "x", 0, None),
+        ("names no parent", TRAIN["question2"][3].lower(), 1, ""),
+        ("names too few", TRAIN["question1"][2], 0, "1"),
     )
     learned = []
     fit = model.fit
@@ -58,9 +67,11 @@ def test_a_fit_never_learns_from_a_child_or_a_copy_of_a_held_out_pair(
     monkeypatch.setattr(model, "fit", recording)
     config = {"transformer": {"backbone": tiny_encoder, "folds": 2, "epochs": 1}}
     options = QUICK | {"models": [model.__name__.rpartition(".")[2]], "config": config}
-    run(TRAIN.assign(split=folds), columns="fold=split", train_only=more, **options)
-    by_fold = [[0, 1, 1, 1], [1, 0, 1, 1], [1, 1, 0, 1], [1, 0, 1, 1]]
-    assert learned == (by_fold if model is ngram else [[0, 1, 0, 1], [1, 0, 1, 1]])
+    train = TRAIN.assign(split=folds)[~TRAIN["id"].isin(sharing_a_question(2, 3))]
+    run(train, columns="fold=split", train_only=more, **options)
+    by_fold = [[0, 1, 1, 1, 1, 1], [1, 0, 1, 1, 1, 0], [1, 1, 0, 1, 1, 0], [1, 0, 1, 1, 0, 1]]
+    in_two_fits = [[0, 1, 0, 1, 1, 0], [1, 0, 1, 1, 0, 0]]
+    assert learned == (by_fold if model is ngram else in_two_fits)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
@@ -71,11 +82,53 @@ def test_parents_are_read_as_pandas_saves_them(tmp_path, suffix, parents, expect
     save = {"csv": table.to_csv, "parquet": table.to_parquet}
     save.get(suffix, lambda path: table.to_json(path, orient="records", lines=True))(path)
     train = read_pairs(Frame(TRAIN), Reading(), "train")
-    found = read_train_only([path], train, train, Reading())
+    found = read_train_only([path], train, Reading())
     assert (len(found.pairs), found.parents.tolist()) == (2, expected)
     assert set(found.children) == {0}
-    sampled = read_train_only([path], train, train.take(np.arange(3)), Reading())
+    sampled = found.within_sample(train, train.take(np.arange(3)))
     assert sampled.pairs.question1.to_pylist() == ["c"]
+
+
+def a_word_dropped(table, *sides):
+    return table.assign(**{side: table[side].str.split(n=1).str[1] for side in sides})
+
+
+@pytest.mark.slow
+def test_rows_with_empty_parents_teach_no_more_than_with_their_true_ones(caplog):
+    caplog.set_level("INFO", "competition")
+    train = TRAIN.drop_duplicates("question2")
+    train = train[~train["question2"].isin(train["question1"])]
+    options = QUICK | {"config": {"fold_grouping": "rows"}}
+    more = a_word_dropped(train, "question1")
+    named, empty = (
+        run(train, train_only=more.assign(parent=parent), **options).out_of_fold["ngram"]
+        for parent in (train["id"], "")
+    )
+    assert named.equals(empty)
+    assert f"ngram can learn from {len(train) * 2 / 3:.0f} of the {len(train)} added" in caplog.text
+
+
+def test_parents_that_the_texts_contradict_stop_the_run_and_translated_rows_pass():
+    train = read_pairs(Frame(TRAIN), Reading(), "train")
+
+    def check(*tables):
+        require_true_parents(read_train_only(tables, train, Reading()), train)
+
+    shuffled = TRAIN.sample(frac=1, random_state=0).reset_index(drop=True)
+    sound = a_word_dropped(shuffled, "question1").assign(parent=shuffled["id"])
+    translated = sound.assign(question1=sound["question1"].str[::-1], question2="?noitseuq")
+    check(sound, translated, sound.assign(parent=""), TEST.assign(is_duplicate=0, parent=""))
+    for wrong in (
+        sound.assign(parent=sound.index),
+        a_word_dropped(sound, "question2").assign(parent=""),
+    ):
+        with pytest.raises(InputError, match=rf"Line 1 matches the id {shuffled['id'][0]}\."):
+            check(translated, translated, wrong)
+
+
+def test_rows_that_no_fit_can_use_stop_the_run():
+    with pytest.raises(InputError, match="no fit of a base model can learn"):
+        run(TRAIN, train_only=added(("a", "b", 1, ";".join(map(str, range(30))))), **QUICK)
 
 
 def test_a_missing_or_unknown_parent_is_refused():
