@@ -43,7 +43,7 @@ def tokens_a_pair(pairs: TokenisedPairs) -> tuple[float, float]:
     settings = GPU.transformer.network()
     weights = Pretrained.fetch(settings.backbone, "pairs").weights
     tokenizer = backbone.load_tokenizer(weights)
-    pieces = transformer._in_word_pieces(pairs, tokenizer, settings)
+    pieces = transformer.in_word_pieces(pairs, tokenizer, settings)
     special = tokenizer.num_special_tokens_to_add(is_pair=True)
     real = np.diff(pieces.offsets)[[pieces.first, pieces.second]].sum(axis=0).mean() + special
 

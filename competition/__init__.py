@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from competition.experiments.comparison import compare
     from competition.experiments.leaderboard import runs
     from competition.search.index import Index
+    from competition.serving.evaluation import evaluate
     from competition.serving.model import Model
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "blend",
     "compare",
     "dedupe",
+    "evaluate",
     "pair_features",
     "run",
     "runs",
@@ -44,6 +46,7 @@ _HOMES = {
     "Index": "search.index",
     "Model": "serving.model",
     "dedupe": "deduplication.dedupe",
+    "evaluate": "serving.evaluation",
     "train": "api",
     "run": "api",
     "tune": "api",

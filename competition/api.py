@@ -93,7 +93,8 @@ class RunResult:
         self.submission = None
         if made := outcome.submission:
             ids = typed_ids(made.test.ids).to_pandas()
-            self.submission = pd.DataFrame({"test_id": ids, "is_duplicate": made.probabilities})
+            self.submission = pd.DataFrame({"id": ids, "probability": made.probabilities})
+            self.submission.columns = pd.Index(outcome.inputs.submission_header)
 
     def __repr__(self) -> str:
         return f"{self._outcome.score_table.round(4)}\n{self._outcome.judgement.verdict}"

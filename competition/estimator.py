@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from competition.api import Config, File, train
 from competition.errors import InputError
 from competition.features.arrays import Array
-from competition.reading.pairs import NO, YES
+from competition.reading.labels import NO, YES
 from competition.runtime.log import warn
 from competition.serving.model import Device
 

@@ -24,6 +24,7 @@ from competition.reading.layout import Reading, parse_columns
 from competition.reading.memory import Frame
 from competition.reading.pairs import PairTable, read_pairs
 from competition.reading.questions import table_source
+from competition.reading.sample_submission import USUAL_HEADER, submission_header
 from competition.reading.train_only import TrainOnly, listed_tables, read_train_only
 from competition.reading.vector_sources import TRAIN, find_vectors, vectors_in
 from competition.runtime.compute import Compute, open_compute
@@ -66,6 +67,7 @@ class RunInputs:
     is_sample: bool
     options: Options
     split_copies: int  # pairs whose copies lie in several of the user's own folds
+    submission_header: tuple[str, str]
 
     @cached_property
     def training_pairs(self) -> Array:
@@ -215,10 +217,16 @@ def _read_inputs(options: Options, compute: Compute) -> RunInputs:
         if holds_only_ids(train):
             warn(f"{train_file}: {IDS_ONLY}")
     extra = Extra({}, {})
+    header = USUAL_HEADER
     if test:
         extra = read_extra(options.extra, train, test, reading)
+        header = options.submission_header or submission_header(
+            test_file, options.data, test.ids, options.encoding
+        )
     require_known_names(recipe.settings.drop, list(extra.train), recipe.settings.cross_encoders)
-    inputs = RunInputs(train, train_only, test, extra, recipe, is_sample, options, split_copies)
+    inputs = RunInputs(
+        train, train_only, test, extra, recipe, is_sample, options, split_copies, header
+    )
     if test and (repeats := is_seen(test, inputs.training_pairs).sum()):
         warn(
             f"{repeats:,} of the {len(test):,} test pairs are also training pairs. The models have "

@@ -34,3 +34,4 @@ class Options:
     name: str | None = None
     rows: int | None = None
     expected_digests: Mapping[str, Any] | None = None  # of the inputs, if a run is repeated
+    submission_header: tuple[str, str] | None = None  # likewise

@@ -9,7 +9,6 @@ from competition.kaggle.question_graph import build_graph
 from competition.kaggle.score_test import score_test_pairs
 from competition.options import Options
 from competition.outputs.audit import contradictions, warn_of_contradictions
-from competition.outputs.leaks import leak_warnings
 from competition.outputs.outcome import Outcome, Submission
 from competition.outputs.room import claim_folder, require_room
 from competition.outputs.writing import write_outputs
@@ -52,10 +51,8 @@ def run_stages(inputs: RunInputs, compute: Compute) -> Outcome:
 
     # Say if the scores should not be trusted.
     outcome = Outcome(inputs, text, search_profile, submission, contradicting)
-    for warning in leak_warnings(outcome.leaks, "this run"):
+    for warning in outcome.warnings:
         warn(warning)
-    if not outcome.judgement.beats_all:
-        warn(outcome.judgement.verdict)
     return outcome
 
 

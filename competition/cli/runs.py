@@ -68,7 +68,7 @@ def importance(
         [
             _printable(one["family"]),
             *_measures(one),
-            f"{one['permuted']:+.4f}",
+            _permuted(one),
             _bar(one, "permuted", families),
             one.get("meaning", ""),
         ]
@@ -77,7 +77,10 @@ def importance(
     print_table(
         ["family", "gain", "|SHAP|", "permuted", "", "meaning"], rows, f"Families in {name}"
     )
-    print("permuted: the rise in log loss when a family's columns are shuffled.\n")
+    print("permuted: the rise in log loss when a family's columns are shuffled.")
+    if "is_clear" in families:  # earlier releases kept no errors
+        print("±: its standard error over the folds. ~: it cannot be told from zero.")
+    print()
     if features is None:
         print("This run is from an earlier release, which kept no importances of single features.")
         return
@@ -86,6 +89,13 @@ def importance(
         for one in features.nlargest(top, by).to_dict("records")
     ]
     print_table(["feature", "gain", "|SHAP|", "", "meaning"], rows, f"Features in {name}")
+
+
+def _permuted(family: Any) -> str:
+    if "is_clear" not in family:
+        return f"{family['permuted']:+.4f}"
+    mark = "" if family["is_clear"] else " ~"
+    return f"{family['permuted']:+.4f} ± {family['permuted_error']:.4f}{mark}"
 
 
 def _measures(row: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """The commands that score pairs with a saved model: `predict` and `evaluate`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,6 @@ from typer import Argument, Option
 
 from competition.cli.options import (
     Columns,
-    CsvOutput,
     Device,
     Encoding,
     ModelFolder,
@@ -24,12 +24,11 @@ from competition.options import DEFAULT_OUT, Options
 from competition.runtime.log import inform
 
 if TYPE_CHECKING:
-    from competition.features.arrays import Array
+    from competition.models.evaluation.thresholds import Threshold
+    from competition.serving.evaluation import Evaluation
     from competition.serving.model import Explanation
 
 PUSHES_SHOWN = 5
-THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-DECIMALS = 4
 
 Prior = Annotated[
     float | None,
@@ -41,7 +40,14 @@ def predict(
     pairs: Annotated[Path | None, Argument(help="A file of pairs.")] = None,
     pair: Annotated[tuple[str, str] | None, Option(metavar="Q1 Q2", help="One pair.")] = None,
     model: ModelFolder = None,
-    output: CsvOutput = None,
+    output: Annotated[
+        Path | None,
+        Option(help="The .csv or .parquet file to write.", show_default="standard output"),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(min=0, max=1, help="Add a decision: 1 from this probability up, else 0."),
+    ] = None,
     explain: Annotated[bool, Option("--explain", help="With --pair, show why.")] = False,
     prior: Prior = None,
     columns: Columns = None,
@@ -54,7 +60,7 @@ def predict(
     """Score new pairs with a saved model."""
     if bool(pairs) == bool(pair) or (output and not pairs) or (explain and not pair):
         raise InputError(
-            "Use either: predict PAIRS [--output FILE.csv], or: predict --pair Q1 Q2 [--explain]."
+            "Use either: predict PAIRS [--output FILE], or: predict --pair Q1 Q2 [--explain]."
         )
     with trimmed_imports():
         from competition.models.evaluation.metrics import probability
@@ -63,23 +69,29 @@ def predict(
         from competition.runtime.files import require_output_file, text_output
         from competition.serving.bulk import scored_blocks
         from competition.serving.choice import choose_model
-        from competition.serving.scores_file import write_scores
+        from competition.serving.scores_file import write_parquet_scores, write_scores
 
+    is_parquet = output and output.suffix.lower() == ".parquet"
     if output:
-        require_output_file(output, ".csv", pairs)
+        require_output_file(output, (".csv", ".parquet"), pairs)
     with prepared(threads, encoding, columns, no_header) as reading:
         loaded = choose_model(model_named(model, out), device, lazy=True)
         shift = loaded.shift_to(prior)
         if pair:
-            print(f"{loaded.predict([pair], prior=prior)[0]:.6f}")
+            (chance,) = loaded.predict([pair], prior=prior)
+            print(
+                f"{chance:.6f}" if threshold is None else f"{chance:.6f},{int(chance >= threshold)}"
+            )
             if explain:
-                _print_explanation(loaded.explain(*pair))
+                _print_explanation(loaded.explain(*pair, prior=prior))
         elif pairs:
-            blocks = stream_pairs(InputFile(pairs), reading)
-            with scored_blocks(loaded, blocks) as scored, text_output(output) as file:
-                write_scores(
-                    file, ((block.ids, probability(logits + shift)) for block, logits in scored)
-                )
+            with scored_blocks(loaded, stream_pairs(InputFile(pairs), reading)) as scored:
+                scores = ((ids, probability(logits + shift)) for ids, logits in scored.blocks)
+                if output and is_parquet:
+                    write_parquet_scores(output, scores, scored.id_type, threshold)
+                else:
+                    with text_output(output) as file:
+                        write_scores(file, scores, threshold=threshold)
     if output:
         inform(f"Wrote the predictions to {output}.")
 
@@ -108,6 +120,7 @@ def evaluate(
     ] = None,
     threshold: Annotated[float | None, Option(min=0, max=1, help="Measure this threshold.")] = None,
     prior: Prior = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     columns: Columns = None,
     no_header: NoHeader = False,
     encoding: Encoding = Options.encoding,
@@ -116,69 +129,55 @@ def evaluate(
     out: RunsFolder = DEFAULT_OUT,
 ) -> None:
     """Measure a saved model: log loss, AUC, and precision and recall by threshold."""
-
     from competition.reading.input_files import InputFile
-    from competition.serving.bulk import labelled_logits
     from competition.serving.choice import choose_model
+    from competition.serving.evaluation import evaluate_source
 
     with prepared(threads, encoding, columns, no_header) as reading:
         loaded = choose_model(model_named(model, out), device)
-        shift = loaded.shift_to(prior)
-        labels, logits = labelled_logits(loaded, InputFile(pairs), reading)
-    _print_measures(labels, logits + shift, prior)
-    _print_thresholds(labels, logits + shift, prior, threshold, precision)
+        result = evaluate_source(InputFile(pairs), reading, loaded, precision, threshold, prior)
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2))
+    else:
+        _print_measures(result)
+        _print_thresholds(result, precision)
 
 
-def _print_measures(labels: "Array", logits: "Array", prior: float | None) -> None:
-    from competition.models.evaluation import thresholds
-    from competition.models.evaluation.metrics import RARE, measure, row_losses
+def _print_measures(result: "Evaluation") -> None:
+    from competition.models.evaluation.metrics import RARE
 
-    print(f"{len(labels):,} pairs, {labels.mean():.1%} duplicates. In brackets: 95% intervals.")
-    print(f"Log loss {thresholds.mean_of(row_losses(labels, logits))}")
-    print(f"AUC      {thresholds.auc(labels, logits)}")
-    if labels.mean() < RARE:
-        print(f"Average precision {measure(labels, logits)['average_precision']:.4f}")
-    if prior is not None:
-        print(f"Each precision below is for pairs with {prior:.1%} duplicates, as --prior says.")
+    rate = result.duplicates / result.pairs
+    print(f"{result.pairs:,} pairs, {rate:.1%} duplicates. In brackets: 95% intervals.")
+    if result.prior is not None:
+        print(f"The log loss and each precision are at the {result.prior:.1%} of --prior.")
+    print(f"Log loss {result.log_loss}")
+    print(f"AUC      {result.auc}")
+    if (result.prior or rate) < RARE:
+        print(f"Average precision {result.average_precision:.4f}")
 
 
-def _print_thresholds(
-    labels: "Array",
-    logits: "Array",
-    prior: float | None,
-    threshold: float | None,
-    precision: float | None,
-) -> None:
-    from competition.models.evaluation import thresholds
-    from competition.models.evaluation.metrics import probability
-
-    probabilities = probability(logits)
-    measured = [thresholds.at_threshold(labels, probabilities, one, prior) for one in THRESHOLDS]
+def _print_thresholds(result: "Evaluation", precision: float | None) -> None:
     rows = [
         [f"{one.value:.2f}", str(one.precision), str(one.recall), f"{one.called:,}"]
-        for one in measured
+        for one in result.thresholds
     ]
     print_table(["threshold", "precision", "recall", "called"], rows)
-
-    def print_one(one: thresholds.Threshold, shown: str) -> None:
-        print(
-            f"Threshold {shown} reaches a precision of {one.precision}, at a recall of "
-            f"{one.recall}. It calls {one.called:,} pairs, of which {one.right:,} are duplicates."
-        )
-
-    if threshold is not None:
-        print_one(
-            thresholds.at_threshold(labels, probabilities, threshold, prior), f"{threshold:g}"
-        )
-    if precision is None:
+    if result.at_threshold:
+        _print_threshold(result.at_threshold)
+    if not result.for_precision:
         return
-    found = thresholds.threshold_for(precision, labels, probabilities, DECIMALS, prior)
-    if isinstance(found, thresholds.Threshold):
-        print_one(found, f"{found.value:.{DECIMALS}f}")
-    elif found == thresholds.TOO_FEW:
+    if result.for_precision.shortfall == "too few pairs":
         print(
             f"No threshold can promise a precision of {precision:g}, as there are too few pairs. "
-            "Label more, or ask for less."
+            "Label more, or ask for less. This is the best:"
         )
-    else:
-        print(f"No threshold reaches a precision of {precision:g}.")
+    elif result.for_precision.shortfall:
+        print(f"The model does not reach a precision of {precision:g}. This is its best:")
+    _print_threshold(result.for_precision.threshold)
+
+
+def _print_threshold(one: "Threshold") -> None:
+    print(
+        f"Threshold {one.value:g} reaches a precision of {one.precision}, at a recall of "
+        f"{one.recall}. It calls {one.called:,} pairs, of which {one.right:,} are duplicates."
+    )

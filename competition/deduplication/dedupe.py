@@ -14,14 +14,13 @@ from scipy.special import logit
 from competition.deduplication.against import Against
 from competition.deduplication.entries import Entries, row_partitions
 from competition.deduplication.groups_page import require_page_room, write_groups_page
-from competition.deduplication.ignoring import Ignored, suggest_ignoring
-from competition.deduplication.near_misses import log_counts
+from competition.deduplication.ignoring import Ignored, credit_ignoring, suggest_ignoring
+from competition.deduplication.near_misses import explained, log_counts
 from competition.deduplication.one_list import OneList
 from competition.deduplication.review import Review
 from competition.deduplication.titles import require_equal_titles
 from competition.deduplication.verdicts import Verdicts, spread_over_rows
 from competition.errors import InputError
-from competition.features.arrays import Array
 from competition.reading.block import TEXT
 from competition.reading.input_files import InputFile
 from competition.reading.layout import ColumnNames, Reading, parse_columns
@@ -136,17 +135,19 @@ def dedupe(
 
     result = spread_over_rows(collection, entries, verdicts, against is not None, old_ids)
     log_counts(result["apart_by"], is_reviewed=review is not None)
-    if work and not ignore:
+    if work and ignore:
+        ignored.log_examples(entries.questions)
+        credit_ignoring(result, work.scores.model)
+    elif work:
         suggest_ignoring(result, work.scores.model)
     if report is not None:
 
-        def model_says(first: list[str], second: list[str]) -> Array:
+        def explain(first: list[str], second: list[str]) -> pd.DataFrame:
             assert work  # an empty list has no near miss
-            return work.scores.of_texts(
-                *(work.read(pa.array(side, TEXT)) for side in (first, second))
-            )
+            rows = (work.scores.rows_of(work.read(pa.array(one, TEXT))) for one in (first, second))
+            return explained(work.scores, work.judge, *rows)
 
-        write_groups_page(Path(report), result, model_says, is_against=against is not None)
+        write_groups_page(Path(report), result, explain, is_against=against is not None)
     has_index = isinstance(questions, pd.DataFrame | pd.Series)
     return result.set_axis(questions.index) if has_index else result
 

@@ -9,13 +9,12 @@ import pandas as pd
 
 from competition.deduplication.near_misses import CAUSES
 from competition.errors import InputError
-from competition.features.arrays import Array
 from competition.runtime.files import require_output_file, text_output
 from competition.runtime.pages import render_page
 
 OUR_TITLE = b"<title>Groups of duplicate questions</title>"  # as every release has written it
 
-PairScorer = Callable[[list[str], list[str]], Array]  # gives the probabilities of pairs of texts
+Explainer = Callable[[list[str], list[str]], pd.DataFrame]  # `explained`, for pairs of texts
 
 
 def require_page_room(path: Path) -> None:
@@ -29,9 +28,7 @@ def require_page_room(path: Path) -> None:
                 )
 
 
-def write_groups_page(
-    path: Path, rows: pd.DataFrame, model_says: PairScorer, is_against: bool
-) -> None:
+def write_groups_page(path: Path, rows: pd.DataFrame, explain: Explainer, is_against: bool) -> None:
     """List the groups that lose a row, from the largest down, and then the near misses."""
     has_ids = "id" in rows
     rows = rows.assign(shown_id=rows["id"] if has_ids else range(1, len(rows) + 1))
@@ -44,7 +41,7 @@ def write_groups_page(
     page = render_page(
         Path(__file__).with_name("groups.html.jinja"),
         groups=groups,
-        near_misses=_near_misses(rows, model_says, is_against),
+        near_misses=_near_misses(rows, explain, is_against),
         causes=CAUSES,
         id_heading="Id" if has_ids else "Row",
         rows=len(rows),
@@ -58,15 +55,20 @@ def write_groups_page(
         file.write(page)
 
 
-def _near_misses(rows: pd.DataFrame, model_says: PairScorer, is_against: bool) -> list[Any]:
+def _near_misses(rows: pd.DataFrame, explain: Explainer, is_against: bool) -> list[Any]:
     """List each pair once, with the likeliest duplicates first."""
     near = rows[rows["similar"] != ""]
     if near.empty:
         return []
     if not is_against:
-        ids = rows.drop_duplicates("question").set_index("question")["shown_id"]
-        near = near.assign(similar_id=near["similar"].map(ids))
+        others = rows.drop_duplicates("question").set_index("question")
+        near = near.assign(
+            similar_id=near["similar"].map(others["shown_id"]),
+            similar_group=near["similar"].map(others["group"]),
+            similar_size=near["similar"].map(others["group_size"]),
+        )
         texts = np.sort(near[["question", "similar"]].to_numpy(object), axis=1)
         near = near[~pd.DataFrame(texts).duplicated().to_numpy()]
-    near = near.assign(probability=model_says(near["question"].tolist(), near["similar"].tolist()))
+    found = explain(near["question"].tolist(), near["similar"].tolist())
+    near = near.assign(**{str(name): values.to_numpy() for name, values in found.items()})
     return near.sort_values("probability", ascending=False, kind="stable").to_dict("records")

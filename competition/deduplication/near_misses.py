@@ -6,8 +6,11 @@ import pyarrow.compute as pc
 from rapidfuzz import process
 from rapidfuzz.distance import OSA, Indel
 
+from competition.deduplication.judge import Judge
+from competition.deduplication.links import ScoredLinks
 from competition.deduplication.pair_scores import PairScores
 from competition.features.arrays import Array
+from competition.models.evaluation.metrics import probability
 from competition.runtime.log import inform
 
 NEAR = 0.7  # closeness
@@ -51,6 +54,29 @@ def causes(scores: PairScores, first: Array, second: Array, is_answered: Array) 
     found[scores.partitions[first] != scores.partitions[second]] = "same"
     found[is_answered] = "answer"
     return found
+
+
+def explained(scores: PairScores, judge: Judge, first: Array, second: Array) -> pd.DataFrame:
+    """Return each pair's `probability` and `merge_score`, and what stopped it if no rule did.
+
+    A pair needs both figures to reach the threshold. Then its two groups need that on average.
+    """
+    logits = scores.shown(first, second)
+    links = ScoredLinks(
+        first, second, logits, scores.closeness(first, second), np.zeros(len(first), bool)
+    )
+    merge_logits = links.scores(judge.weights)
+    stopped_by = np.select(
+        [
+            logits < judge.threshold_logit,
+            merge_logits < judge.threshold_logit,
+            ~judge.merges(links),
+        ],
+        ["probability", "merge_score", "learned"],
+        "grouping",
+    )
+    figures = {"probability": probability(logits), "merge_score": probability(merge_logits)}
+    return pd.DataFrame(figures | {"stopped_by": stopped_by})
 
 
 def log_counts(apart_by: pd.Series, is_reviewed: bool) -> None:

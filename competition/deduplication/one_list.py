@@ -76,6 +76,7 @@ class OneList:
             ends = self.node_of[listed.first], self.node_of[listed.second]
             judge = judge.taught_by(judged_pairs(self.scores, *ends), listed.labels)
         judge.announce(len(listed.labels))
+        self.judge = judge
         self.grouping = Grouping(self.scores, links, judge)
 
     def verdicts(self) -> Verdicts:
@@ -107,7 +108,7 @@ class OneList:
         kept = self._kept
         links = self.grouping.links
         sizes = np.bincount(kept, self.entries.row_counts, len(kept))
-        scores = self.grouping.judge.scores(links)
+        scores = self.judge.scores(links)
         joins = possible_joins(kept[self.leaders], sizes, links, scores, self.scores.dense)
         is_dropped_by_model = (kept == self._split) & (kept != np.arange(len(kept)))
         members = self.leaders[is_dropped_by_model[self.leaders]]
@@ -122,7 +123,7 @@ class OneList:
     def _merged_by(self, kept: Array, split: Array) -> Array:
         keys = copy_keys(self.cleaned)
         merged_by = np.select([keys == keys[kept], kept == split], ["copy", "model"], "answer")
-        if not self.grouping.judge.regression:
+        if not self.judge.regression:
             return merged_by
         # A merge is `learned` if the model would not have made it without the answers.
         rows = np.flatnonzero(merged_by == "model")

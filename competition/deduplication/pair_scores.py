@@ -8,7 +8,6 @@ from competition.cleaning.details import find_details
 from competition.cleaning.preparation import APART_LOGIT, RULES
 from competition.deduplication.linkage import row_dots
 from competition.features.arrays import Array, Columns, combine_hashes, hash_strings, is_among
-from competition.models.evaluation.metrics import probability
 from competition.reading.block import BLOCK_ROWS
 from competition.runtime.cache import Cache, cache_key
 from competition.runtime.code_digests import code_digest
@@ -68,10 +67,8 @@ class PairScores:
         places = self._look_up(first, second, read_apart=True)
         return self._scored["logits"][places]
 
-    def of_texts(self, first: pa.Array, second: pa.Array) -> Array:
-        """Return `predict`'s probabilities for pairs of these `texts`."""
-        rows = (pc.index_in(side, self.texts).to_numpy() for side in (first, second))
-        return probability(self.shown(next(rows), next(rows)))
+    def rows_of(self, texts: pa.Array) -> Array:
+        return np.asarray(pc.index_in(texts, self.texts).to_numpy())
 
     def rough(self, first: Array, second: Array) -> tuple[Array, Array]:
         """Like `exact`, but without the model's slow sources, to choose which pairs those read."""

@@ -16,8 +16,9 @@ from competition.features.tokens import flags
 from competition.reading.block import Block
 from competition.reading.delimited import find_header
 from competition.reading.input_files import InputFile
+from competition.reading.labels import UNLABELLED, read_labels
 from competition.reading.layout import HEADER_SEARCH_ROWS, OTHER, Layout, Reading
-from competition.reading.pairs import UNLABELLED, clean_questions, read_labels
+from competition.reading.pairs import clean_questions
 from competition.reading.tables import read_table
 from competition.runtime.files import as_spreadsheet_text, atomic_write, require_output_file
 from competition.runtime.folders import locked
@@ -100,11 +101,13 @@ def _append(path: Path, encoding: str, pairs: pd.DataFrame) -> None:
     if not text.endswith(("\n", "\r")):
         text += ending
     text += added.getvalue()
-    try:
-        content = text.encode(encoding)
-    except UnicodeError:
-        inform(f"{encoding} cannot hold the new questions, so {path} is now in UTF-8.")
-        content = text.encode("utf-8-sig")  # the mark tells Excel
+    # Without a byte-order mark, Excel would read UTF-8 as cp1252, and save other questions.
+    content = text.removeprefix("\ufeff").encode("utf-8-sig")
+    if encoding != "utf-8":
+        try:
+            content = text.encode(encoding)
+        except UnicodeError:
+            inform(f"{encoding} cannot hold the new questions, so {path} is now in UTF-8.")
     with atomic_write(path) as draft:
         draft.write_bytes(content)
 

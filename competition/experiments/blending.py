@@ -87,7 +87,8 @@ def blend(
     blended = held_out_blend(logits, labels, rows["fold"].to_numpy())
     if output is not None:
         with text_output(Path(output)) as file:
-            write_scores(file, [(test_ids, probability(test_logits @ weights + shifts))])
+            mixed = probability(test_logits @ weights + shifts)
+            write_scores(file, [(test_ids, mixed)], runs[0].submission_header)
 
     # Judge the blend, unless something has misled its weights.
     losses = [log_loss(labels, column) for column in logits.T]

@@ -60,6 +60,7 @@ def recorded_options(run: PastRun) -> Options:
         seed=metrics["seed"],
         config=run.settings,
         expected_digests=metrics["inputs"],
+        submission_header=run.submission_header,
     )
 
 

@@ -50,6 +50,12 @@ class PastRun:
         recorded = with_current_names(flattened(self.metrics["settings"]))
         return {"transformer.refit": False} | recorded
 
+    @property
+    def submission_header(self) -> tuple[str, str]:
+        """Up to version 0.6 it was always Kaggle's for Quora."""
+        first, second = self.metrics.get("submission_header", ("test_id", "is_duplicate"))
+        return first, second
+
     def test_loss(self, model: str) -> float:
         """Without an AUC, an earlier release scored labels of one class."""
         tested = self.metrics["models"][model].get("test", {})

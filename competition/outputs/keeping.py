@@ -23,6 +23,7 @@ COPIED = (
     "test_predictions.parquet",
     "metrics.json",
     "importance.csv",
+    "shap.parquet",
     "report.html",
 )
 REPEAT = """\

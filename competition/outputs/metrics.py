@@ -52,7 +52,7 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
                 "booster_log_losses": result.booster_losses,
                 "families": [
                     one | {"meaning": describe(one["family"])}
-                    for one in result.families.to_dict("records")
+                    for one in result.importance.families.to_dict("records")
                 ],
                 "meanings": {one.name: one.meaning for one in result.data.features},
             }
@@ -71,6 +71,7 @@ def run_metrics(outcome: Outcome, compute: Compute) -> dict[str, Any]:
         "pseudo_labelled": leaks.pseudo_labelled,
         "scored_test_pairs": len(outcome.scored_test_rows),
         "added_test_pairs": outcome.inputs.added_test_pairs,
+        "submission_header": outcome.inputs.submission_header,
         "data_options": _data_options(outcome.inputs.options, has_vectors=bool(recipe.vectors)),
         "changed_settings": recipe.changed_settings,
         "stages": {

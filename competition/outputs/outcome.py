@@ -19,14 +19,16 @@ from competition.models.evaluation.metrics import (
 from competition.models.interface import Array
 from competition.models.stacking.prior import log_loss_at_rate
 from competition.outputs.baselines import Judgement, judged
-from competition.outputs.leaks import Leaks
-from competition.reading.pairs import UNLABELLED, PairTable
+from competition.outputs.leaks import Leaks, leak_warnings
+from competition.reading.labels import UNLABELLED
+from competition.reading.pairs import PairTable
 from competition.runtime.log import warn
 from competition.serving.model import Model
 from competition.serving.model_files import Scores
 from competition.serving.origin import Origin, is_seen, seen_hashes, training_digest
 from competition.serving.scores_file import typed_ids
 from competition.serving.search_profile import SearchProfile
+from competition.training.network_checks import learned_nothing_warning
 from competition.training.stacks import TrainedStack
 from competition.training.text_model import TextModel
 
@@ -101,8 +103,43 @@ class Outcome:
 
     @property
     def importance(self) -> pd.DataFrame:
-        tables = [result.features.assign(stack=name) for name, result in self.stacks.items()]
-        return pd.concat(tables, ignore_index=True)[["stack", "feature", "family", "gain", "shap"]]
+        """The content of `importance.csv`: each feature's figures, and then its family's."""
+        of_family = {
+            "permuted": "family_permuted",
+            "permuted_error": "family_error",
+            "is_clear": "family_is_clear",
+        }
+        tables = [
+            result.importance.features.assign(stack=name).merge(
+                result.importance.families[["family", *of_family]], how="left"
+            )
+            for name, result in self.stacks.items()
+        ]
+        table = pd.concat(tables, ignore_index=True)
+        return table[["stack", "feature", "family", "gain", "shap", *of_family]].rename(
+            columns=of_family
+        )
+
+    @property
+    def shap_table(self) -> pa.Table:
+        """The content of `shap.parquet`: a row for each stack, explained pair and feature."""
+        ids = typed_ids(self.inputs.train.ids)
+        tables = []
+        for name, stack in self.stacks.items():
+            *_, values, effects, base = stack.importance
+            pairs, features = np.indices(values.shape).reshape(2, -1)
+            rows = values.index.to_numpy()[pairs]
+            columns = {
+                "stack": pa.repeat(name, len(rows)),
+                "id": ids.take(rows),
+                "fold": self.text.folds[rows],
+                "base": base[pairs],
+                "feature": pa.array(stack.data.names).take(features),
+                "value": values.to_numpy().ravel(),
+                "effect": effects.to_numpy().ravel(),
+            }
+            tables.append(pa.table(columns))
+        return pa.concat_tables(tables)
 
     @property
     def out_of_fold_table(self) -> pd.DataFrame:
@@ -140,6 +177,17 @@ class Outcome:
     def leaks(self) -> Leaks:
         found = input_leaks(self.inputs)
         return found._replace(in_sample=self.submission.in_sample) if self.submission else found
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why the scores should not be trusted, or are poorer than they could be."""
+        found = leak_warnings(self.leaks, "this run")
+        found += [
+            learned_nothing_warning(name, self.inputs.recipe)
+            for name, result in self.text.first_level.base_models.items()
+            if result.is_constant and result.training_curves  # only a network has those
+        ]
+        return found if self.judgement.beats_all else [*found, self.judgement.verdict]
 
     @cached_property
     def scored_test_rows(self) -> Array:

@@ -17,7 +17,7 @@ from competition.runtime.folders import Written, files_in, require_free, sole_wr
 from competition.serving.manifest import parsed_json, replaceable_files, within
 
 OF_EVERY_RUN = ["metrics.json", "oof.parquet", "importance.csv", "report.html"]
-MISTAKES = "mistakes.csv"
+MISTAKES, SHAP = "mistakes.csv", "shap.parquet"  # version 0.1 wrote neither
 OF_A_SUBMISSION = ["submission.csv", "test_predictions.parquet"]
 # This stands in a run's folder until all its outputs are in place.
 UNFINISHED = ".qqp-unfinished"
@@ -37,7 +37,7 @@ def require_room(inputs: RunInputs) -> None:
     if (out / "history").is_dir():
         require_writable(out / "history")
     kept = f"history/{name or uuid.uuid4()}/metrics.json"
-    names = [MISTAKES, *OF_EVERY_RUN, "runs.csv", kept]
+    names = [MISTAKES, SHAP, *OF_EVERY_RUN, "runs.csv", kept]
     if inputs.test is not None:
         names += OF_A_SUBMISSION
     require_free(out, names, replaceable_outputs(inputs))
@@ -81,7 +81,7 @@ def replaceable_outputs(inputs: RunInputs) -> Written:
     if ours:
         names = [*OF_EVERY_RUN, *OF_A_SUBMISSION]
         files = metrics.get("files", dict.fromkeys(names))  # version 0.1 kept no digests
-        written |= {name: files[name] for name in [MISTAKES, *names] if name in files} | {
+        written |= {name: files[name] for name in [MISTAKES, SHAP, *names] if name in files} | {
             "metrics.json": None
         }
     return written

@@ -15,7 +15,7 @@ from competition.outputs.keeping import copy_model, keep_run
 from competition.outputs.metrics import run_metrics
 from competition.outputs.outcome import Outcome
 from competition.outputs.report.page import render_report
-from competition.outputs.room import MISTAKES, UNFINISHED, replaceable_outputs
+from competition.outputs.room import MISTAKES, SHAP, UNFINISHED, replaceable_outputs
 from competition.outputs.run_log import extend_log
 from competition.runtime.compute import Compute
 from competition.runtime.files import (
@@ -89,13 +89,15 @@ def _write_tables(outcome: Outcome, folder: Path) -> None:
     importance = outcome.importance.round(6)
     importance["feature"] = importance["feature"].map(as_spreadsheet_text)
     importance.to_csv(folder / "importance.csv", index=False, lineterminator="\n")
+    pq.write_table(outcome.shap_table, folder / SHAP)
     wrong = mistakes(outcome).round(6)
     for side in ("id", "question1", "question2", "contradicts"):
         wrong[side] = wrong[side].map(as_spreadsheet_text)
     wrong.to_csv(folder / MISTAKES, index=False, lineterminator="\n")
     if submission:
         with text_output(folder / "submission.csv") as file:
-            write_scores(file, [(submission.test.ids, submission.probabilities)])
+            scores = [(submission.test.ids, submission.probabilities)]
+            write_scores(file, scores, outcome.inputs.submission_header)
         ids = {"test_id": typed_ids(submission.test.ids)}
         chances = {name: probability(logits) for name, logits in submission.logits.items()}
         pq.write_table(pa.table(ids | chances), folder / "test_predictions.parquet")

@@ -16,7 +16,7 @@ _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe"
 
 class Directives(NamedTuple):
     lines: int = 0
-    separator: str | None = None
+    separator: str = ""  # empty if the file is not Anki's
     columns: str | None = None  # the names, with the separator between them
     special_columns: tuple[str, ...] = ()  # positions from 1 of the deck, the tags and the like
 
@@ -24,23 +24,21 @@ class Directives(NamedTuple):
 def read_directives(lines: Iterable[str], source: object) -> Directives:
     """As in Anki, the other leading lines that start with # are comments.
 
-    In a file with no directive, such lines may be questions, and they stay.
+    In a file with no `#separator:`, such lines may be questions, and they stay.
     """
     leading = list(takewhile(lambda line: line.startswith("#"), lines))
     found = [(one[1].lower(), one[2]) for one in map(_DIRECTIVE.match, leading) if one]
-    if not found:
+    values = dict(found)
+    if "separator" not in values:
         return Directives()
     if comments := len(leading) - len(found):
         warn(f"{source}: skipped {comments} comment line(s) among Anki's directives.")
-    values = dict(found)
-    separator = values.get("separator")
-    if separator is not None:
-        separator = _SEPARATORS.get(separator.strip().lower(), separator.strip() or separator)
-        if len(separator) != 1 or separator == '"':
-            raise InputError(
-                f"{source}: cannot read #separator:{separator}. Use one of "
-                f"{', '.join(_SEPARATORS)}."
-            )
+    separator = values["separator"]
+    separator = _SEPARATORS.get(separator.strip().lower(), separator.strip() or separator)
+    if len(separator) != 1 or separator == '"':
+        raise InputError(
+            f"{source}: cannot read #separator:{separator}. Use one of {', '.join(_SEPARATORS)}."
+        )
     special = tuple(value.strip() for name, value in found if name.endswith(" column"))
     return Directives(len(leading), separator, values.get("columns"), special)
 

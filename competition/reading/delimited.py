@@ -22,7 +22,6 @@ from competition.reading.anki import Directives, read_directives, with_blank_lin
 from competition.reading.block import BLOCK_ROWS, MAX_CELL_CHARACTERS, TEXT, Block, block_of_rows
 from competition.reading.input_files import InputFile
 from competition.reading.layout import HEADER_SEARCH_ROWS, NONE, Layout, Row
-from competition.reading.quizzes import refuse_quiz
 from competition.reading.text import read_lines
 from competition.runtime.log import warn
 
@@ -62,18 +61,13 @@ def read_delimited(source: InputFile, layout: Layout) -> Iterator[Block]:
     top = list(islice(lines(0), HEADER_SEARCH_ROWS))
     if not any(map(str.strip, lines(0))):
         raise InputError(f"{source}: the file is empty.")
-    has_cards = directives.lines and "\t" in "".join(top)
-    if directives.separator or directives.columns or has_cards:
+    if directives.separator:
         header, layout = _directed(top, directives, layout)
     else:
         header = (find_header if layout.reading.header else _no_header)(top, source, layout)
         if len(layout.required) == 1 and source.suffix in (".txt", ""):
             header = _as_list(top, header, source, layout) or header
-            if layout.required == ("question",) and header.separator == WHOLE_LINE:
-                refuse_quiz(lines(0), source)
         elif layout.required == ("question",) and not layout.is_header(header.names):
-            if layout.reading.header:  # in a table, a cell may hold a question with its options
-                refuse_quiz(lines(0), source)
             _require_even_rows(top, header, source)
     is_list = header.separator == WHOLE_LINE
     places = (
@@ -112,7 +106,7 @@ def read_delimited(source: InputFile, layout: Layout) -> Iterator[Block]:
 def _directed(top: list[str], directives: Directives, layout: Layout) -> tuple[Header, Layout]:
     """Follow Anki's `#separator` and `#columns`. By default the first field is the question."""
     reading = layout.reading
-    mark = directives.separator or max("\t" + SEPARATORS, key=(directives.columns or "").count)
+    mark = directives.separator
     first_row: Row = []
     with suppress(csv.Error):
         first_row = next(filter(any, _reader(top, mark, strict=False)), [])

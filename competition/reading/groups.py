@@ -13,10 +13,12 @@ from competition.features.arrays import Array
 from competition.features.tokens import flags
 from competition.reading.input_files import InputFile
 from competition.reading.label_check import require_right_way_round
+from competition.reading.labels import UNLABELLED
 from competition.reading.layout import DIFFERENT, Layout, Reading
 from competition.reading.memory import Frame
-from competition.reading.pairs import UNLABELLED, PairTable, clean_questions, read_pairs
+from competition.reading.pairs import PairTable, clean_questions, read_pairs
 from competition.reading.tables import read_table
+from competition.reading.unused_columns import UnusedColumns
 from competition.runtime.log import inform, warn
 
 NO_GROUP = r"^(|-1(\.0)?|nan|null|n/a)$"  # clustering tools give their outliers -1
@@ -82,9 +84,14 @@ def both_filled(pairs: PairTable) -> Array:
 
 
 def _read_groups(source: InputFile | Frame, reading: Reading) -> Grouped:
-    blocks = list(read_table(source, Layout(("question", "group"), (), reading, sheet="train")))
+    layout = Layout(("question", "group"), (), reading, sheet="train", peek_at_others=True)
+    blocks = list(read_table(source, layout))
     if not blocks:
         raise InputError(f"{source}: the file holds no questions.")
+    unused = UnusedColumns()
+    for block in blocks:
+        unused.note(block)
+    unused.report(source)
     questions, names = (
         clean_questions(pa.concat_arrays([block.columns[role] for block in blocks]))
         for role in ("question", "group")

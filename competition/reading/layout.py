@@ -1,15 +1,18 @@
 """Which row of a table is its header, and which column plays which part."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 from competition.errors import InputError
 from competition.runtime.log import warn
 
 HEADER_SEARCH_ROWS = 50
-# With `id=none`, the rows are numbered and no id column is read.
+MOST_PEEKED_AT = 30  # columns
+# With `id=none`, the rows are numbered. With `label=none`, every `positive` is a duplicate.
 NONE = "none"
 OTHER = "+"  # marks a column that plays no part, before its own name
 JOINED = "&"  # marks a further column of a part, as in `question&1`
@@ -40,7 +43,16 @@ def plain(name: str) -> str:
 
 
 def is_title(name: str) -> bool:
-    return bool(re.fullmatch("(title|subject)[12ab]?", plain(name)))
+    return not {"title", "subject", "summary"}.isdisjoint(_words(name)) and not is_id(name)
+
+
+def is_id(name: str) -> bool:
+    """Such as `qid1`, `#1 ID` and `pairId`, or the row numbers that pandas saves."""
+    return not {"id", "ids", "qid", "idx", "index", "unnamed"}.isdisjoint(_words(name))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def parse_columns(option: ColumnNames) -> dict[str, str]:
@@ -96,6 +108,8 @@ class Layout:
     sheet: str = ""
     keep_others: bool = False
     keep_renamed: bool = False  # a part's column also comes back under its own, other name
+    # The first few others come back only to be looked at, so lists and the like may be left out.
+    peek_at_others: bool = False
 
     def fit(self, row: Row) -> int:
         """Count the parts, such as `question1` or `label`, that this row names as a header."""
@@ -132,7 +146,6 @@ class Layout:
     def locate(self, header: Row, source: object, is_a_row: bool = False) -> dict[str, int]:
         """Return each part's column. `is_a_row` says that the header could be a row of data."""
         header = header if self.reading.header else [str(n + 1) for n in range(len(header))]
-        named = self.reading.columns
         places = dict[str, int]()
         refusal = partial(self._refusal, header=header, source=source, is_a_row=is_a_row)
         for role in self.required + self.optional:
@@ -141,15 +154,19 @@ class Layout:
                 places |= {f"{role}{JOINED}{n}": place for n, place in enumerate(parts[1:], 1)}
                 continue
             candidates = self._candidates(role, header)
-            if role == "label" and candidates == [places.get("question2")] and role not in named:
+            if (
+                role == "label"
+                and candidates == [places.get("question2")]
+                and not self._named(role)
+            ):
                 places |= _contrastive_columns(header)
                 continue
             if len(candidates) > 1:
                 raise refusal(f"several columns could be {role}", role)
             if candidates and candidates[0] in places.values():
                 raise refusal(f"one column cannot also be {role}", role)
-            wanted = named.get(role, "is_duplicate" if role == "label" else role)
-            missed = named.get(role, NONE) != NONE and plain(wanted) not in map(plain, header)
+            wanted = self._named(role) or ("is_duplicate" if role == "label" else role)
+            missed = self._named(role) and plain(wanted) not in map(plain, header)
             needed = role in self.required or (missed and role not in (self.may_lack or ()))
             if needed and not candidates:
                 raise refusal(f"no {wanted} column", role)
@@ -159,11 +176,17 @@ class Layout:
             if candidates:
                 places[role] = candidates[0]
         self._report_unused_title(header, places, source)
+        if self.peek_at_others:
+            return places | dict(islice(_other_columns(header, places, []).items(), MOST_PEEKED_AT))
         if not self.keep_others:
             return places
         renamed = [role for role, place in places.items() if plain(header[place]) != role]
         also_kept = renamed if self.keep_renamed and self.reading.header else []
         return places | _other_columns(header, places, also_kept)
+
+    def _named(self, role: str) -> str | None:
+        name = self.reading.columns.get(role, NONE)
+        return None if name == NONE else name
 
     def _joined_columns(self, role: str, header: Row) -> list[int]:
         """Return the columns of a name such as `title+text`, if it is one and all are there."""
@@ -183,9 +206,10 @@ class Layout:
             return
         for place, name in enumerate(header):
             if is_title(name) and place not in places.values():
+                joined = f"{role}={name.strip()}+{header[places[role]].strip()}"
                 warn(
                     f"{source}: the column {name!r} is not compared. To include it, use --columns "
-                    f"{role}={name.strip()}+{header[places[role]].strip()}."
+                    f"{shlex.quote(joined)}."
                 )
                 return
 
@@ -209,6 +233,8 @@ class Layout:
         named = self.reading.columns
         if role == "id" and named.get(role) == NONE:
             return []
+        if role == "label" and named.get(role) == NONE:
+            return [place for place, name in enumerate(names) if name == "positive"]
         if parts := self._joined_columns(role, header):
             return parts[:1]
         if role in named:

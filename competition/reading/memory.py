@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from competition.errors import InputError
 from competition.reading.block import TEXT, Block, cell_text, column_text
-from competition.reading.layout import Layout
+from competition.reading.layout import OTHER, Layout
 from competition.reading.nested import NestedText
 from competition.reading.records import holds_nested_pairs, record_blocks
 
@@ -34,6 +34,7 @@ class Frame:
         columns = {
             role: _texts(column, role.startswith("question"), self)
             for role, column in self.columns(layout).items()
+            if role[0] != OTHER or not layout.peek_at_others or _may_hold_numbers(column)
         }
         yield Block(columns, np.arange(1, len(self.table) + 1))
 
@@ -81,6 +82,11 @@ def as_frame(given: Any, layout: Layout) -> Frame | Iterator[Any]:
             names = [str(name) for name in record] if isinstance(record, Mapping) else []
             layout.locate(names, f"Record {number}")
     return Frame(pd.DataFrame(records, dtype=object))
+
+
+def _may_hold_numbers(column: pd.Series) -> bool:
+    kinds = "integer", "floating", "mixed-integer-float", "decimal", "boolean", "string"
+    return pd.api.types.infer_dtype(column.astype(object)) in kinds
 
 
 def _texts(column: pd.Series, is_question: bool, source: Frame) -> pa.Array:

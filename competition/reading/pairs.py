@@ -15,16 +15,13 @@ from competition.features.arrays import Array, combine_hashes, hash_strings, loo
 from competition.features.tokens import flags
 from competition.reading.block import BLOCK_ROWS, Block
 from competition.reading.input_files import InputFile
+from competition.reading.labels import MINUS_ONE, UNLABELLED, is_label, read_labels
 from competition.reading.layout import DIFFERENT, Layout, Reading
 from competition.reading.memory import Frame
 from competition.reading.tables import read_table
+from competition.reading.unused_columns import UnusedColumns
 from competition.runtime.log import warn
 
-YES = r"^(1([.,]0*)?(e\+0+)?|true|yes|duplicate|accept)$"
-NO = r"^(0([.,]0*)?(e\+0+)?|false|no|no[nt][ _-]?duplicate|reject)$"
-BLANK = r"^(|\?|skip|ignore)$"  # an unsure reviewer says ? or skip, and Prodigy says ignore
-MINUS_ONE = r"^-1([.,]0*)?$"  # GLUE's unlabelled rows say this, and so do some sets' negatives
-UNLABELLED = -1
 # Normalising sorts each run of marks in quadratic time, so runs are cut as Unicode's annex 15 says.
 _MARK = r"[[\p{M}\uff9e\uff9f]--\u034f]"
 _MANY_MARKS = regex.compile(f"{_MARK}{{30}}(?={_MARK})", regex.VERSION1)
@@ -93,7 +90,9 @@ def stream_pairs(
     different = reading.columns.get(DIFFERENT)
     reading = reading.without(DIFFERENT) if training else reading.without(DIFFERENT).without("fold")
     layout = {
-        "train": Layout((*questions, "label"), ("id", "fold"), reading, sheet="train"),
+        "train": Layout(
+            (*questions, "label"), ("id", "fold"), reading, sheet="train", peek_at_others=True
+        ),
         "labelled": Layout((*questions, "label"), ("id",), reading, sheet="test"),
         "test": Layout(questions, ("label", "id"), reading, may_lack=("label", "id"), sheet="test"),
         "new": Layout(questions, ("id",), reading, may_lack=(), sheet="test"),
@@ -103,6 +102,8 @@ def stream_pairs(
     repeats = 0
     labels_met: set[int] = set()
     has_minus_one = False
+    unused = UnusedColumns()
+    has_labels_or_negatives = False
     for block in read_table(source, layout, allow_fragments=not training):
         numbers = pa.array(np.arange(count, count + len(block.lines))).cast(pa.large_string())
         pairs = PairTable(
@@ -115,9 +116,13 @@ def stream_pairs(
         )
         if role in ("train", "labelled") and pairs.has_label_column:
             labels_met.update(np.unique(pairs.labels).tolist())
-            has_minus_one |= bool(_is_label(block, MINUS_ONE).any())
+            has_minus_one |= bool(is_label(block, MINUS_ONE).any())
         if "id" in block.columns:
             pairs = pairs.take(seen.new_rows(pairs, block.lines, source))
+        unused.note(block)
+        has_labels_or_negatives |= any(
+            one.startswith(("label", "negative")) for one in block.columns
+        )
         repeats += len(block.lines) - len(pairs)
         if role in ("train", "labelled"):
             pairs = _with_negatives(pairs, block, count, source)
@@ -132,6 +137,9 @@ def stream_pairs(
             "different, add different=-1 to --columns, or change it to 0. If it means unlabelled, "
             "add different=0, or empty those cells."
         )
+    if not (has_labels_or_negatives or layout.names("label")):
+        unused.require_no_label(source)
+    unused.report(source)
     if repeats:
         warn(f"{source}: dropped {repeats:,} exact repeat(s) of a row.")
 
@@ -158,33 +166,6 @@ def clean_questions(questions: pa.Array) -> pa.Array:
     texts = map(partial(_MANY_MARKS.sub, "\\g<0>\u034f"), questions.filter(foreign).to_pylist())
     composed = map(partial(unicodedata.normalize, "NFC"), texts)
     return pc.replace_with_mask(questions, foreign, pa.array(composed, questions.type))
-
-
-def read_labels(block: Block, source: InputFile | Frame, different: str | None = None) -> Array:
-    """`different` is the label that the user has given to pairs that differ, if it is not 0."""
-    if "label" not in block.columns:
-        return np.full(len(block.lines), 1 if "positive" in block.columns else UNLABELLED, np.int8)
-    yes, no, unlabelled = (_is_label(block, pattern) for pattern in (YES, NO, BLANK))
-    if different == "1":
-        yes, no = no, yes
-    if different == "-1":
-        no = no | _is_label(block, MINUS_ONE)
-    else:
-        unlabelled = unlabelled | _is_label(block, MINUS_ONE)
-    is_unknown = ~(yes | no | unlabelled)
-    if is_unknown.any():
-        row = is_unknown.argmax()
-        value = block.columns["label"][row].as_py()[:40]
-        raise InputError(
-            f"{source}, line {block.lines[row]}: the label {value!r} is not 0 or 1. Use 0/1, "
-            "true/false, yes/no, duplicate/not duplicate or accept/reject."
-        )
-    return np.where(unlabelled, UNLABELLED, yes).astype(np.int8)
-
-
-def _is_label(block: Block, pattern: str) -> Array:
-    cells = pc.utf8_lower(pc.utf8_trim_whitespace(block.columns["label"]))
-    return flags(pc.match_substring_regex(cells, pattern))
 
 
 def _read_folds(block: Block, source: object) -> Array | None:

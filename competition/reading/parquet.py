@@ -40,6 +40,11 @@ def read_parquet(source: InputFile, layout: Layout) -> Iterator[Block]:
         chosen = {
             role: names[n] for role, n in layout.locate(list(map(str, names)), source).items()
         }
+        if layout.peek_at_others:
+            unfit = [one.name for one in file.schema_arrow if not _may_hold_numbers(one.type)]
+            chosen = {
+                key: one for key, one in chosen.items() if key[0] != OTHER or one not in unfit
+            }
         wanted = [name for name in chosen.values() if name in stored]
         _check_decoded_size(file, wanted, source)
         for batch in file.iter_batches(BLOCK_ROWS // 10, columns=wanted):
@@ -57,6 +62,12 @@ def read_parquet(source: InputFile, layout: Layout) -> Iterator[Block]:
             yield Block({role: one.filter(kept) for role, one in columns.items()}, rows[kept] + 1)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source}: not a Parquet file of plain columns ({error}).") from error
+
+
+def _may_hold_numbers(kind: pa.DataType) -> bool:
+    types = pa.types
+    kinds = types.is_primitive, types.is_decimal, types.is_string, types.is_large_string
+    return any(is_kind(kind.value_type if types.is_dictionary(kind) else kind) for is_kind in kinds)
 
 
 def _check_decoded_size(file: pq.ParquetFile, names: list[str], source: InputFile) -> None:

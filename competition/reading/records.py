@@ -273,6 +273,8 @@ def _is_one_record(
 def _text(
     value: Any, role: str, layout: Layout, nested_text: NestedText, source: object, line: int
 ) -> str:
+    if isinstance(value, NESTED) and role[0] == OTHER and layout.peek_at_others:
+        return ""
     if isinstance(value, NESTED) and role[0] != OTHER:
         try:
             if role.startswith("question") and layout.names(role):

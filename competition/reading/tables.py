@@ -1,6 +1,6 @@
 """Reads any supported table as blocks of text columns."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,7 +27,7 @@ READERS = {
 
 def read_table(
     source: InputFile | Frame, layout: Layout, allow_fragments: bool = False
-) -> Iterator[Block]:
+) -> Generator[Block]:
     left_out: dict[str, list[int]] = {"torn fragment(s)": [], "repeat(s) of the header": []}
     for block in source.blocks(layout) if isinstance(source, Frame) else _read(source, layout):
         if block.fragments and not allow_fragments:

@@ -13,15 +13,10 @@ from competition.features.arrays import Array
 from competition.features.tokens import flags
 from competition.reading.block import TEXT, Block
 from competition.reading.input_files import InputFile
+from competition.reading.labels import UNLABELLED, read_labels
 from competition.reading.layout import DIFFERENT, OTHER, Layout, Reading, plain
 from competition.reading.memory import Frame
-from competition.reading.pairs import (
-    UNLABELLED,
-    PairTable,
-    clean_questions,
-    joined_pairs,
-    read_labels,
-)
+from competition.reading.pairs import PairTable, clean_questions, joined_pairs
 from competition.reading.questions import LABELLED, table_source
 from competition.reading.tables import read_table
 from competition.runtime.log import inform, warn

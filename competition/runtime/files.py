@@ -123,9 +123,10 @@ def require_writable(folder: Path) -> None:
         ) from error
 
 
-def require_output_file(output: Path, suffix: str, *inputs: Path | None) -> None:
-    if output.is_dir() or output.suffix.lower() != suffix:
-        raise InputError(f"{output}: this must name a {suffix} file.")
+def require_output_file(output: Path, suffix: str | tuple[str, ...], *inputs: Path | None) -> None:
+    suffixes = [suffix] if isinstance(suffix, str) else suffix
+    if output.is_dir() or output.suffix.lower() not in suffixes:
+        raise InputError(f"{output}: this must name a {' or '.join(suffixes)} file.")
     if output.resolve() in [path.resolve() for path in inputs if path]:
         raise InputError(f"{output}: this would replace an input. Name another file.")
     require_writable(output.parent)

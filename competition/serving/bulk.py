@@ -4,32 +4,31 @@ import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from competition.columns.jobs import needs_of
-from competition.errors import InputError
 from competition.features.arrays import Array, Columns
-from competition.reading.block import BLOCK_ROWS
-from competition.reading.input_files import InputFile
-from competition.reading.layout import Reading
-from competition.reading.pairs import UNLABELLED, PairTable, in_full_blocks, stream_pairs
+from competition.reading.block import BLOCK_ROWS, TEXT
+from competition.reading.pairs import PairTable, in_full_blocks
 from competition.runtime.compute import Compute, can_start_processes
 from competition.runtime.jobs import Task
-from competition.runtime.log import warn
 from competition.runtime.scratch import scratch_folder
 from competition.serving.model import Model
-from competition.serving.origin import is_seen
+from competition.serving.scores_file import typed_ids
 
 PAIRS_WORTH_PROCESSES = 80_000
 
 
+class Scored(NamedTuple):
+    blocks: Iterator[tuple[pa.Array, Array]]  # each one's ids and logits
+    id_type: pa.DataType  # integers, if that changes no id of any block
+
+
 @contextmanager
-def scored_blocks(
-    model: Model, blocks: Iterable[PairTable]
-) -> Iterator[Iterator[tuple[PairTable, Array]]]:
-    """Yield an iterator over the blocks, each with its logits.
+def scored_blocks(model: Model, blocks: Iterable[PairTable]) -> Iterator[Scored]:
+    """Score the blocks as the caller asks for them.
 
     Reading is quick beside scoring, so all blocks are read first, to find any bad row early.
     They wait on disk until they are scored.
@@ -37,10 +36,12 @@ def scored_blocks(
     with scratch_folder() as folder:
         files = []
         count = 0
+        id_types = set()
         for number, block in enumerate(in_full_blocks(blocks)):
             files.append(folder / str(number))
             files[-1].write_bytes(pickle.dumps(block))
             count += len(block)
+            id_types.add(typed_ids(block.ids).type)
         threads = pa.cpu_count()
         compute = Compute(
             starts_processes=model.device == "cpu" and can_start_processes(threads, model.device),
@@ -48,40 +49,13 @@ def scored_blocks(
         ).for_rows(count, PAIRS_WORTH_PROCESSES)
         needs = needs_of(model.sources.listed, BLOCK_ROWS)
         with closing(compute.map("scoring", _score_block, model, files, needs)) as results:
-            yield (
-                (pickle.loads(file.read_bytes()), result["logits"])
+            scored = (
+                (pickle.loads(file.read_bytes()).ids, result["logits"])
                 for file, result in zip(files, results, strict=True)
             )
+            yield Scored(scored, id_types.pop() if len(id_types) == 1 else TEXT)
 
 
 def _score_block(model: Model, file: Path, task: Task) -> Columns:
     block = pickle.loads(file.read_bytes())
     return {"logits": model.pair_logits(block.question1, block.question2)}
-
-
-def labelled_logits(model: Model, source: InputFile, reading: Reading) -> tuple[Array, Array]:
-    """Return the labels and the model's logits, for the file's pairs that have a label."""
-    blocks = list(stream_pairs(source, reading, "labelled"))
-    if blank := sum((block.labels == UNLABELLED).sum() for block in blocks):
-        warn(f"{source}: left out {blank:,} pair(s) with no label.")
-    blocks = [block.take(np.flatnonzero(block.labels != UNLABELLED)) for block in blocks]
-    if model.origin.seen is None:
-        warn("This model does not record its training pairs. Scores on those are too good.")
-    else:
-        count = sum(map(len, blocks))
-        blocks = [
-            block.take(np.flatnonzero(~is_seen(block, model.origin.seen))) for block in blocks
-        ]
-        if trained := count - sum(map(len, blocks)):
-            warn(
-                f"{source}: left out {trained:,} pair(s) that the model has trained on, as it is "
-                "overconfident on those. Its report.html has their out-of-fold curve."
-            )
-    labels = np.concatenate([block.labels for block in blocks])
-    if np.bincount(labels, minlength=2).min() < 2:
-        raise InputError(
-            f"{source}: evaluating needs at least two pairs labelled 0 and two labelled 1 "
-            "that are new to the model."
-        )
-    with scored_blocks(model, blocks) as scored:
-        return labels, np.concatenate([logits for _, logits in scored])

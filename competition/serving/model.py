@@ -152,16 +152,18 @@ class Model:
             )
         return shift(self.parts.training_rate, prior)
 
-    def explain(self, question1: str, question2: str) -> Explanation:
+    def explain(self, question1: str, question2: str, *, prior: float | None = None) -> Explanation:
         """Show what each feature adds to one pair's logit, and how its words align.
 
         Args:
             question1: One question.
             question2: The other.
+            prior: The rate of duplicates among such pairs. It moves the `base_logit`.
 
         Example:
             >>> model.explain("Why is the sky blue?", "Why is the sea blue?").contributions[0]
         """
+        added = self.shift_to(prior)
         prepared = self.preparation.sides(checked_texts([question1]), checked_texts([question2]))
         corpus = Corpus.of(*(prepared.texts.take(rows) for rows in prepared[1:3]))
         inputs = assemble(self.stack.inputs, self._columns(self.sources, corpus))
@@ -183,8 +185,8 @@ class Model:
             reason = reasons[0] if reasons else "the two questions are copies"
             contributions.append(Contribution("rule", 1.0, push, reason.capitalize()))
         return Explanation(
-            float(probability(logit)[0]),
-            base_logit,
+            float(probability(logit + added)[0]),
+            base_logit + added,
             sorted(contributions, key=lambda one: -abs(one.push)),
             self._alignment(corpus),
         )

@@ -21,6 +21,7 @@ from competition.training.fold_fit import (
     fit_fold,
     predict_held_out,
 )
+from competition.training.network_checks import is_constant_in_a_fold
 from competition.training.recipe import Recipe
 
 ROWS_A_JOB = 50_000  # each fold gets one prediction job for this many training rows
@@ -32,6 +33,7 @@ class CrossValidated:
     fits: list[Weights] = field(default_factory=list)  # in the order of their folds
     training_curves: list[Array] = field(default_factory=list)
     held_out_curves: list[Array] = field(default_factory=list)
+    is_constant: bool = False  # in some fold, so that it has learned nothing there
 
 
 def cross_validate(
@@ -55,7 +57,7 @@ def cross_validate(
         if len(fit["held_out_curve"]):
             result.held_out_curves.append(fit["held_out_curve"])
         if len(result.fits) % seeds == 0:  # the fold has all its seeds
-            _report(f"{job.name}, fold {job.fold + 1}", result.out_of_fold, rows, data)
+            _assess(f"{job.name}, fold {job.fold + 1}", result, rows, data)
     return results
 
 
@@ -82,7 +84,7 @@ def cross_validate_gated(
     predicted = compute.map("held-out pairs", predict_held_out, shared, jobs, needs)
     for job, scored in zip(jobs, predicted, strict=True):
         result.out_of_fold[job.rows] = scored["logits"]
-    _report(f"{model.name}, on its pairs", result.out_of_fold, np.flatnonzero(rows), data)
+    _assess(f"{model.name}, on its pairs", result, np.flatnonzero(rows), data)
     return result
 
 
@@ -97,12 +99,13 @@ def sharing_arrays(weights: Weights, earlier_fits: list[Weights]) -> Weights:
     }
 
 
-def _report(name: str, logits: Array, rows: Array, data: FoldData) -> None:
+def _assess(name: str, result: CrossValidated, rows: Array, data: FoldData) -> None:
+    """Look at a model's logits for some rows that it has read."""
     labelled = rows[data.trainable[rows]]
     if len(labelled):
-        inform(
-            f"  {name}: held-out log loss {log_loss(data.labels[labelled], logits[labelled]):.4f}"
-        )
+        logits = result.out_of_fold[labelled]
+        inform(f"  {name}: held-out log loss {log_loss(data.labels[labelled], logits):.4f}")
+        result.is_constant |= is_constant_in_a_fold(logits, data.folds[labelled])
 
 
 def fold_jobs(models: Sequence[FittedSource], data: FoldData, recipe: Recipe) -> list[FoldJob]:

@@ -4,6 +4,7 @@ Each rule gives its changes and its reason, or None. A setting that the user cho
 unless it is `auto`. `metrics.json` lists the rules that changed something.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -19,6 +20,9 @@ from competition.training.facts import Facts
 from competition.training.sizes import sized
 
 PAIRS_FOR_PLAIN_TREES = 8000
+FEWEST_STEPS, SMALLEST_BATCH = 120, 16
+MOST_EPOCHS = 15  # with more, a network memorises a tiny set
+WORD_NETWORKS = ("gru", "attention", "esim")
 PAIRS_FOR_A_FULL_READ = 64_000
 FEW_QUESTIONS = 40_000  # a CPU can encode this many
 LONG_TEST_FILE = 100_000  # pairs, for which pretrained networks would take hours
@@ -76,6 +80,21 @@ def fold_count(facts: Facts, settings: Draft) -> Adjustment:
         return Adjustment({"folds": facts.own_folds}, reason, overrides_user=True)
     folds = min(settings.usual["folds"], facts.most_folds)
     return Adjustment({"folds": folds}, "Each fold needs a few pairs of both labels.")
+
+
+def enough_steps(facts: Facts, settings: Draft) -> Adjustment:
+    """Shrink the batches, and then add epochs, unless the user has chosen either."""
+    pairs_a_fit = facts.training_pairs * (1 - 1 / settings["folds"])
+    changes = {}
+    for network in WORD_NETWORKS:
+        epochs, batch_size = f"{network}.epochs", f"{network}.batch_size"
+        if not settings.chosen.keys() & {epochs, batch_size}:
+            fitting = max(int(pairs_a_fit * settings[epochs] / FEWEST_STEPS), SMALLEST_BATCH)
+            changes[batch_size] = min(settings[batch_size], fitting)
+            steps_an_epoch = max(math.ceil(pairs_a_fit / changes[batch_size]), 1)
+            needed = min(round(FEWEST_STEPS / steps_an_epoch), MOST_EPOCHS)
+            changes[epochs] = max(settings[epochs], needed)
+    return Adjustment(changes, f"A network needs about {FEWEST_STEPS} steps to learn anything.")
 
 
 def fold_grouping(facts: Facts, settings: Draft) -> Adjustment:
@@ -203,6 +222,7 @@ RULES: list[Callable[[Facts, Draft], Adjustment | None]] = [
     model_sizes,
     reading_more,
     fold_count,
+    enough_steps,
     fold_grouping,
     starter,
     small_set_with_starter,

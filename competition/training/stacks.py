@@ -3,16 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from competition.models.evaluation.metrics import log_loss
-from competition.models.interface import Array, Columns
+from competition.models.interface import Array
 from competition.models.stacking.blend import mixing_weights
 from competition.models.stacking.boosters import BOOSTERS
-from competition.models.stacking.importance import importance
 from competition.models.stacking.stack import MEMBERS, Stack, StackSettings
 from competition.runtime.compute import Compute
 from competition.training.booster_fit import BoosterFit, BoosterJob, StackData, fit_boosters
+from competition.training.importance import Importance, measure_importance
 
 LABELS_FOR_HALF_TRUST = 800
 
@@ -24,8 +23,7 @@ class TrainedStack(NamedTuple):
     out_of_fold: Array
     booster_losses: dict[str, float]
     curves: dict[str, list[Array]]  # each booster's held-out loss by round, for each fold
-    features: pd.DataFrame  # feature, family, meaning, gain, shap
-    families: pd.DataFrame  # family, gain, shap, permuted
+    importance: Importance
 
 
 def fit_stack(
@@ -61,7 +59,6 @@ def fit_stack(
         return Stack(data.names, models, weights)
 
     fold_stacks = [stack(fold) for fold in data.fold_numbers]
-    features, families = importance_tables(data, fold_stacks, seed, compute)
     return TrainedStack(
         data=data,
         stack=stack(None),
@@ -72,8 +69,7 @@ def fit_stack(
             name: [fits[fold][name]["held_out_curve"] for fold in data.fold_numbers]
             for name in BOOSTERS
         },
-        features=features,
-        families=families,
+        importance=measure_importance(data, fold_stacks, seed, compute),
     )
 
 
@@ -84,30 +80,3 @@ def _member_weights(logits: dict[str, Array], labels: Array, data: StackData) ->
         trust = len(labels) ** 2 / (len(labels) ** 2 + LABELS_FOR_HALF_TRUST**2)
         weights = trust * weights + (1 - trust) * (np.array(list(logits)) == "linear")
     return dict(zip(logits, weights.round(3).tolist(), strict=True))
-
-
-def importance_tables(
-    data: StackData, fold_stacks: list[Stack], seed: int, compute: Compute
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    features = pd.DataFrame(data.features, columns=["feature", "family", "meaning"])
-    family_of_input, families = pd.factorize(features["family"])
-
-    by_fold = [
-        compute.cached("importance", _on_fold, data, fold, stack, family_of_input, seed)
-        for fold, stack in enumerate(fold_stacks)
-    ]
-    mean = {name: np.mean([entry[name] for entry in by_fold], axis=0) for name in by_fold[0]}
-    by_family = {
-        "family": families,
-        "gain": np.bincount(family_of_input, mean["gain"]),
-        "shap": mean["family_shap"],
-        "permuted": mean["permuted"],
-    }
-    return (
-        features.assign(gain=mean["gain"], shap=mean["shap"]).sort_values("shap", ascending=False),
-        pd.DataFrame(by_family).sort_values("permuted", ascending=False),
-    )
-
-
-def _on_fold(data: StackData, fold: int, stack: Stack, families: Array, seed: int) -> Columns:
-    return importance(stack, data.held_out_set(fold), families, seed)

@@ -24,6 +24,7 @@ from competition.training.booster_fit import StackData
 from competition.training.cross_encoders import train_cross_encoder
 from competition.training.cross_validation import CrossValidated, cross_validate, fold_data
 from competition.training.dataset import Dataset, build_dataset
+from competition.training.network_checks import warn_of_cut_pairs
 from competition.training.recipe import Recipe
 from competition.training.stacks import TrainedStack, fit_stack
 
@@ -110,6 +111,7 @@ def fit_first_level(
     """Fit each column source, and collect its out-of-fold columns."""
     with compute.stage("corpus and vectors"):
         dataset = build_dataset(pairs, train_only, recipe, compute)
+        warn_of_cut_pairs(dataset.pairs.take(np.arange(dataset.labelled_count)), recipe)
     batch = SourceBatch(dataset.corpus, dataset.lexicon, compute.device)
 
     # The word models go first, as their logits tell the gate which pairs the other sources read.

@@ -116,6 +116,7 @@ class PairClassifier(Network):
             torch.full_like(closing, 4),
         ]
         length = batch.longest_pair + sum(part.shape[1] for part in (opening, middle, closing))
+        length = max(length, 1)  # a decoder that was stored by version 0.6 has no special tokens
         place, order = (one[:, :length] for one in torch.cat(places, 1).sort(dim=1, stable=True))
         return ids.gather(1, order), (place < PADDING_PLACE).long(), (place > 2).long()
 
@@ -138,10 +139,10 @@ def fit(settings: Settings, pairs: TokenisedPairs, labels: Array, context: Conte
         labels = labels[rows]
     tokenizer = backbone.load_tokenizer(context.backbone)
     network = _to_train(settings, context, tokenizer)
-    pieces = _in_word_pieces(pairs, tokenizer, settings)
+    pieces = in_word_pieces(pairs, tokenizer, settings)
     if context.watched:
         rows = np.arange(len(context.watched[1]))[:WATCHED_PAIRS]
-        watched = _in_word_pieces(context.watched[0].take(rows), tokenizer, settings)
+        watched = in_word_pieces(context.watched[0].take(rows), tokenizer, settings)
         context = replace(context, watched=(watched, context.watched[1][rows]))
     fitted = train(lambda *_: network, settings, pieces, labels, context)
     description = {key: one for key, one in context.backbone.items() if key in backbone.DESCRIPTION}
@@ -190,7 +191,7 @@ def load(settings: Settings, fits: list[Weights], vectors: Array, device: str) -
         return _untrained(settings, fits[0], tokenizer)
 
     score = scorer(build, settings, fits, vectors, device, settings.bfloat16_on_cpu)
-    return lambda pairs: score(_in_word_pieces(pairs, tokenizer, settings))
+    return lambda pairs: score(in_word_pieces(pairs, tokenizer, settings))
 
 
 def _untrained(settings: Settings, fit: Weights, tokenizer: Any) -> PairClassifier:
@@ -205,7 +206,7 @@ def search_space(trial: "Trial") -> None:
     trial.suggest_int("epochs", 1, 4)
 
 
-def _in_word_pieces(pairs: TokenisedPairs, tokenizer: Any, settings: Settings) -> TokenisedPairs:
+def in_word_pieces(pairs: TokenisedPairs, tokenizer: Any, settings: Settings) -> TokenisedPairs:
     """The same pairs with the backbone's token ids, which need no word table."""
     used, questions = np.unique([pairs.first, pairs.second], return_inverse=True)
     texts = pairs.texts.take(used)

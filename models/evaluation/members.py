@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import expit, logit, rel_entr
 
 from competition.models.evaluation.metrics import log_loss
+from competition.models.evaluation.thresholds import row_weights
 from competition.models.interface import Array, Columns
 
 MOST_ROWS = 100_000  # of each side; more would change no answer
@@ -81,7 +82,7 @@ class Reference:
         rate = training_rate = self.labels.mean()
         for _ in range(50):
             rate = expit(self.test + logit(rate) - logit(training_rate)).mean().clip(0.01, 0.99)
-        return np.where(self.labels == 1, rate / training_rate, (1 - rate) / (1 - training_rate))
+        return row_weights(self.labels, rate)
 
     def lost_relation(self, trained: Array, tested: Array) -> str | None:
         """Does any column follow our model on the training rows, and not on the test rows?"""

@@ -21,13 +21,16 @@ DESCRIPTION = ("config", "tokenizer", ENTAILMENT_CLASSES)  # the arrays that are
 UNUSED_HEADS = ("pooler.",)  # a checkpoint may lack these, as we read the tokens' states
 
 
-def read_backbone(folder: Path, keep_entailment_head: bool = False) -> Weights:
-    """Return the network's parameters, `config` and `tokenizer`, once it is seen to work."""
+def read_backbone(folder: Path, for_pairs: bool = False) -> Weights:
+    """Return the network's parameters, `config` and `tokenizer`, once it is seen to work.
+
+    A network `for_pairs` keeps its entailment head, if it has one.
+    """
     options = {"trust_remote_code": False, "local_files_only": True}
     with _library() as transformers:
         tokenizer = _read_tokenizer(transformers, folder, options)
         config = transformers.AutoConfig.from_pretrained(folder, **options)
-        classes = _entailment_classes(config) if keep_entailment_head else {}
+        classes = _entailment_classes(config) if for_pairs else {}
         network, report = _network_class(transformers, classes).from_pretrained(
             folder, dtype=torch.float32, use_kernels=False, output_loading_info=True, **options
         )
@@ -38,6 +41,9 @@ def read_backbone(folder: Path, keep_entailment_head: bool = False) -> Weights:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     _require_matching_tokenizer(tokenizer, network.config.vocab_size)
+    _require_every_token(tokenizer, network.get_input_embeddings().num_embeddings)
+    if for_pairs:
+        _ensure_separator(tokenizer, network.config)
     _require_forward_pass(network, tokenizer)
     parameters = {key: tensor.numpy() for key, tensor in network.state_dict().items()}
     texts = {"config": network.config.to_json_string(), "tokenizer": tokenizer.to_str()}
@@ -78,6 +84,33 @@ def _require_matching_tokenizer(tokenizer: Any, vocabulary_size: int) -> None:
             f"its tokenizer has {size:,} tokens where the network has {vocabulary_size:,}, so the "
             "tokenizer's files were missing or belong to another model"
         )
+
+
+def _require_every_token(tokenizer: Any, table_rows: int) -> None:
+    beyond = [token for token, number in tokenizer.get_vocab().items() if number >= table_rows]
+    if beyond:
+        raise ModelError(
+            f"its network has no vector for {len(beyond):,} of its tokenizer's tokens, such as "
+            f"{min(beyond)!r}. Call resize_token_embeddings after adding tokens, and save it again"
+        )
+
+
+def _ensure_separator(tokenizer: Any, config: Any) -> None:
+    """A decoder's tokenizer runs two texts together, so end each with its end-of-text token."""
+    from tokenizers.processors import TemplateProcessing
+
+    texts = tokenizer.encode("a", "a").sequence_ids
+    if None in texts[texts.index(0) : texts.index(1)]:
+        return
+    ends = getattr(config, "eos_token_id", None)
+    end = ends[0] if isinstance(ends, list) else ends
+    if end is None or tokenizer.id_to_token(end) is None:
+        raise ModelError("it has no token to put between two questions")
+    tokenizer.post_processor = TemplateProcessing(
+        single="$A END",
+        pair="$A END $B:1 END:1",
+        special_tokens=[{"id": "END", "ids": [end], "tokens": [tokenizer.id_to_token(end)]}],
+    )
 
 
 @torch.inference_mode()

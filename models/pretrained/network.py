@@ -85,7 +85,7 @@ class Pretrained:
         """Take a name on the hub or a folder. Half precision keeps saved models small."""
 
         def read(folder: Path) -> Weights:
-            weights = backbone.read_backbone(folder, keep_entailment_head=reads == "pairs")
+            weights = backbone.read_backbone(folder, for_pairs=reads == "pairs")
             return weights | (
                 {} if reads == "pairs" else read_sentence_steps(folder, name, weights)
             )

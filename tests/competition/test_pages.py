@@ -38,8 +38,13 @@ def test_the_report(finished, size):
     with browser_at(out / "report.html", *size) as page:
         best = page.locator("#best strong").first.inner_text()
         assert scores[best]["log_loss"] == min(one["log_loss"] for one in scores.values())
-        for chart in page.locator(".leading table").all():
-            assert chart.locator("small").first.is_visible()
+        card = page.locator("#best").inner_text()
+        assert f"{scores[best]['accuracy']:.1%}" in card
+        assert f"{scores['constant']['log_loss']:.4f}" in card
+        assert page.locator(".leading table small").first.is_visible()
+        for chart in page.locator("img.shap").all():
+            assert chart.bounding_box()["width"] > 320
+        assert page.locator("img.shap").count() == 4
         assert page.locator(".leading td").first.bounding_box()["y"] < size[1]
         for table in page.locator(".thresholds").all():
             assert table.evaluate("one => one.parentNode.scrollWidth <= one.parentNode.clientWidth")
@@ -80,6 +85,9 @@ def test_the_page_of_groups(tiny_starter, tmp_path, size):
         assert corners == [corners[0]] * 3, "the probabilities must stand under their heading"
         assert page.locator(".near-miss", has_text="car 1?").count() == 1
         assert "probability of 0." in page.locator(".near-miss", has_text="car 1?").text_content()
+        page.fill("#words", "Group 1")
+        assert page.locator(".group:not([hidden]) h3").all_inner_texts() == ["Group 1 of 2 rows"]
+        page.fill("#words", "")
         page.evaluate("scrollTo(0, 2500)")
         page.fill("#words", "e")
         assert is_in_view(page.locator(".group:not([hidden])").first)

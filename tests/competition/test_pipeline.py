@@ -214,7 +214,16 @@ def test_the_report_is_offline_and_escapes_questions(qqp, tmp_path):
 
 def test_importance_ranks_what_the_run_wrote(qqp, finished, tmp_path):
     table = pd.read_csv(finished / "out" / "importance.csv")
-    assert list(table) == ["stack", "feature", "family", "gain", "shap"]
+    assert list(table) == [
+        "stack",
+        "feature",
+        "family",
+        "gain",
+        "shap",
+        "family_permuted",
+        "family_error",
+        "family_is_clear",
+    ]
     for stack, by in (("text", "gain"), ("final", "shap")):
         shown = qqp("importance", "--out", finished / "out", "--stack", stack, "--by", by).out
         best = table[table["stack"] == f"{stack}_stack"].nlargest(1, by)["feature"].item()
@@ -282,7 +291,10 @@ def test_a_mistake_stops_the_run_before_it_changes_anything(
 
 
 def test_only_a_preset_goes_on_without_the_transformer(qqp, rerun):
-    assert "Going on without transformer" in qqp(*run_options(rerun, preset="gpu")).err
+    assert (
+        "Going on without transformer"
+        in qqp(*run_options(rerun, config=config_with(rerun, "transformer_min_rows = 0"))).err
+    )
     assert list(metrics_of(rerun)["models"]) == MODELS
     assert "cannot be loaded" in qqp(*run_options(rerun, models="transformer"), status=2).err
 

@@ -1,6 +1,8 @@
 """Opens the study that a search belongs to, new or stored, with its sampler and pruner."""
 
 import warnings
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,6 @@ import optuna
 import psutil
 from optuna.trial import FixedTrial, FrozenTrial, TrialState
 
-from competition.errors import InputError
 from competition.experiments.tuning.targets import Target
 from competition.runtime.digests import digest
 
@@ -46,7 +47,7 @@ class Pruner(optuna.pruners.SuccessiveHalvingPruner):
 def open_study(
     storage: optuna.storages.RDBStorage, target: Target, seed: int, shared: bool
 ) -> optuna.Study:
-    start = _searched_values(target)
+    start = searched_values(target)
     study = optuna.create_study(
         study_name=_study_name(target, start, seed),
         storage=storage,
@@ -81,15 +82,28 @@ def _study_name(target: Target, searched: dict[str, Any], seed: int) -> str:
     return f"{name}-{target.backbone[:8]}" if target.backbone else name
 
 
-def _searched_values(target: Target) -> dict[str, Any]:
+def searched_values(target: Target) -> dict[str, Any]:
     """The current values of the settings that the search varies."""
-    trial: Any = FixedTrial(target.settings.model_dump())
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a number outside the range is a fine first trial
-            target.search_space(trial)
-    except ValueError as error:
-        raise InputError(
-            f"{target.section}: the search cannot start from this value: {error}"
-        ) from error
-    return dict(trial.params)
+    return suggest(target, FixedTrial(target.settings.model_dump()))
+
+
+def suggest(target: Target, trial: optuna.trial.BaseTrial) -> dict[str, Any]:
+    """Return the trial's value of each searched setting.
+
+    The first trial holds the user's own values. One that its distribution cannot express, such as
+    0 on a logarithmic scale, still stands, and Optuna's sampler just learns nothing from it.
+    """
+    values = {}
+
+    def suggest_one(method: str, name: str, *arguments: object, **options: object) -> None:
+        try:
+            values[name] = getattr(trial, method)(name, *arguments, **options)
+        except ValueError:
+            values[name] = getattr(target.settings, name)
+
+    methods = "suggest_int", "suggest_float", "suggest_categorical"
+    lenient: Any = SimpleNamespace(**{method: partial(suggest_one, method) for method in methods})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a number outside the range is a fine first trial
+        target.search_space(lenient)
+    return values

@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from contextlib import closing
 from dataclasses import replace
 
@@ -20,7 +19,14 @@ from competition.experiments.tuning.outputs import (
     write_history,
 )
 from competition.experiments.tuning.storage import open_storage
-from competition.experiments.tuning.study import EARLY_STEP, HALVING, LATE_STEP, open_study
+from competition.experiments.tuning.study import (
+    EARLY_STEP,
+    HALVING,
+    LATE_STEP,
+    open_study,
+    searched_values,
+    suggest,
+)
 from competition.experiments.tuning.targets import Target, base_model_target, booster_target
 from competition.experiments.tuning.verdict import judge_study
 from competition.inputs import open_run
@@ -84,7 +90,7 @@ def tune_model(
         )
         save()
         is_sampled = options.rows or inputs.recipe.settings.tune_share <= FAR_FEWER_ROWS
-        table = _trials_table(study)
+        table = _trials_table(study, target)
         table.attrs.update(judge_study(study, target, out / "best.toml", bool(is_sampled)))
         if leaks := leak_warnings(input_leaks(inputs), "this study"):
             table.attrs.update(is_clear=False, verdict="\n".join([*leaks, "So no gain is clear."]))
@@ -93,10 +99,8 @@ def tune_model(
 
 def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> float:
     trial.set_user_attr("process", os.getpid())
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Fixed parameter")
-        target.search_space(trial)
-    settings = target.settings.model_copy(update=trial.params)
+    values = suggest(target, trial)
+    settings = target.settings.model_copy(update=values)
     first_step = 0
     losses: list[float] = []
 
@@ -105,7 +109,7 @@ def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> flo
         poor = trial.should_prune() and not trial.user_attrs.get("preset")
         if len(losses) < target.folds and (poor or time.monotonic() > deadline):
             why = "pruned" if poor else "out of time"
-            inform(f"Trial {trial.number}: {why} after {done}, at {loss:.5f} with {trial.params}")
+            inform(f"Trial {trial.number}: {why} after {done}, at {loss:.5f} with {values}")
             raise optuna.TrialPruned
 
     try:
@@ -119,7 +123,7 @@ def _cross_validate(trial: optuna.Trial, target: Target, deadline: float) -> flo
     except FitError as error:
         inform(f"Trial {trial.number}: failed. {error}")
         raise
-    inform(f"Trial {trial.number}: {np.mean(losses):.5f} with {trial.params}")
+    inform(f"Trial {trial.number}: {np.mean(losses):.5f} with {values}")
     return float(np.mean(losses))
 
 
@@ -134,9 +138,12 @@ def _changes(study: optuna.Study, target: Target) -> dict[str, object]:
     return {name: value for name, value in study.best_params.items() if value != start[name]}
 
 
-def _trials_table(study: optuna.Study) -> pd.DataFrame:
+def _trials_table(study: optuna.Study, target: Target) -> pd.DataFrame:
+    start = searched_values(target)
     rows = [
-        dict(zip(COLUMNS, _summary(trial), strict=True)) | trial.params for trial in study.trials
+        dict(zip(COLUMNS, _summary(trial), strict=True))
+        | (start if trial.user_attrs.get("preset") else trial.params)
+        for trial in study.trials
     ]
     table = pd.DataFrame(
         rows, columns=list(dict.fromkeys(key for row in rows for key in row)) or COLUMNS

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.rcsetup import cycler
 
 from competition.features.arrays import Array
 from competition.models.evaluation.metrics import probability
 from competition.models.evaluation.thresholds import precision_and_recall
 
+DOTS_AN_INCH = 200  # of rasterised parts
 STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -33,7 +34,7 @@ def calibration(labels: Array, logits: Mapping[str, Array]) -> str:
         means = rows.groupby((rows["predicted"] * 10).astype(int)).mean()
         axes.plot(means["predicted"], means["label"], marker="o", markersize=4, label=name)
     axes.legend()
-    return _as_url(axes)
+    return as_url(axes.figure)
 
 
 def by_threshold(labels: Array, logits: Array) -> str:
@@ -46,7 +47,7 @@ def by_threshold(labels: Array, logits: Array) -> str:
             thresholds, estimate.low, estimate.high, color=line.get_color(), alpha=0.2, lw=0
         )
     axes.legend()
-    return _as_url(axes)
+    return as_url(axes.figure)
 
 
 def network_curves(name: str, training: list[Array], held_out: list[Array]) -> str:
@@ -62,7 +63,7 @@ def network_curves(name: str, training: list[Array], held_out: list[Array]) -> s
     axes.plot(middles, [mean[run].mean() for run in runs], marker=".", label="training")
     axes.plot(np.arange(1, epochs + 1), _mean_of_folds(held_out), marker="o", label="held out")
     axes.legend()
-    return _as_url(axes)
+    return as_url(axes.figure)
 
 
 def booster_curves(stack: str, curves: Mapping[str, list[Array]]) -> str:
@@ -71,7 +72,7 @@ def booster_curves(stack: str, curves: Mapping[str, list[Array]]) -> str:
         mean = _mean_of_folds(folds)
         axes.plot(np.arange(1, len(mean) + 1), mean, label=booster)
     axes.legend()
-    return _as_url(axes)
+    return as_url(axes.figure)
 
 
 def _mean_of_folds(curves: list[Array]) -> Array:
@@ -92,7 +93,7 @@ def distribution(name: str, values: Array, labels: Array) -> str:
             axes.stairs(shares, edges, fill=True, alpha=0.55, label=legend)
         axes.locator_params(axis="x", nbins=5)
         axes.legend()
-    return _as_url(axes)
+    return as_url(axes.figure)
 
 
 def tuning_history(title: str, trials: pd.DataFrame) -> str:
@@ -103,7 +104,7 @@ def tuning_history(title: str, trials: pd.DataFrame) -> str:
     axes.step(trials["trial"], best, where="post", color="C1", label="best so far")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.legend()
-    return _as_url(axes)
+    return as_url(axes.figure)
 
 
 def _axes(title: str, x: str, y: str, height: float = 3.2) -> Axes:
@@ -112,7 +113,7 @@ def _axes(title: str, x: str, y: str, height: float = 3.2) -> Axes:
     return axes
 
 
-def _as_url(axes: Axes) -> str:
+def as_url(figure: Figure | SubFigure) -> str:
     image = io.BytesIO()
-    axes.figure.figure.savefig(image, format="svg")
+    figure.figure.savefig(image, format="svg", dpi=DOTS_AN_INCH)
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

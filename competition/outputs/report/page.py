@@ -10,12 +10,11 @@ import pandas as pd
 
 from competition.columns.descriptions import describe
 from competition.models.evaluation.metrics import probability, second_measure
-from competition.models.evaluation.thresholds import Threshold, threshold_for
+from competition.models.evaluation.thresholds import Choice, threshold_for
 from competition.outputs import audit
 from competition.outputs.analysis import MISTAKES_KEPT, loss_by_slice, ranked_mistakes
-from competition.outputs.leaks import leak_warnings
 from competition.outputs.outcome import Outcome
-from competition.outputs.report import charts
+from competition.outputs.report import charts, shap_charts
 from competition.outputs.report.marks import marked
 from competition.outputs.report.studies import read_histories
 from competition.runtime.pages import render_page
@@ -43,11 +42,18 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
             second_measure=second_measure(labels),
             spreads={name: np.std(one["fold_log_losses"], ddof=1) for name, one in scores.items()},
             beats_baselines=outcome.judgement.beats_all,
-            leaks=leak_warnings(outcome.leaks, "this run"),
+            warnings=outcome.warnings,
             importance={
-                name: result.features.head(FEATURES_SHOWN).to_dict("records")
+                name: result.importance.features.head(FEATURES_SHOWN).to_dict("records")
                 for name, result in outcome.stacks.items()
             },
+            beeswarms={
+                name: shap_charts.beeswarm(one.importance) for name, one in outcome.stacks.items()
+            },
+            effects={
+                name: shap_charts.effects(one.importance) for name, one in outcome.stacks.items()
+            },
+            effects_shown=shap_charts.EFFECTS_SHOWN,
             thresholds=_thresholds(outcome),
             calibration=charts.calibration(
                 labels, {name: outcome.out_of_fold[name] for name in outcome.stacks}
@@ -76,7 +82,7 @@ def render_report(outcome: Outcome, metrics: dict[str, Any], out: Path) -> str:
         )
 
 
-def _thresholds(outcome: Outcome) -> dict[str, dict[float, Threshold | str]]:
+def _thresholds(outcome: Outcome) -> dict[str, dict[float, Choice]]:
     labels = outcome.inputs.train.labels
     return {
         name: {
@@ -101,7 +107,7 @@ def _learning_curves(outcome: Outcome) -> list[str]:
 def _distributions(outcome: Outcome) -> list[tuple[str, str, str]]:
     """Each shown feature's name, meaning and chart."""
     data = outcome.last_stack.data
-    ranked = outcome.last_stack.features.set_index("feature")
+    ranked = outcome.last_stack.importance.features.set_index("feature")
     # The models' logits would only repeat the scores, and one family's features look alike.
     leading = ranked[~ranked.index.isin(list(outcome.scores))].drop_duplicates("family")
     columns = data.columns()

@@ -31,8 +31,23 @@ def test_ignored_text_is_not_compared_but_stays_in_the_output(qqp, tiny_starter)
     assert (rows["question"].tolist(), rows["group"].tolist()) == (texts, [0, 0, 1, 2, 3])
     assert set(rows["match"].dropna()) < set(ORDERS)
     assert {text for row in read_csv("r.csv")[1:] for text in row[:2]} <= set(texts)
+
+
+@pytest.mark.parametrize("pattern", ["[0-9", "(?au)x", "(" * 2000])
+def test_a_bad_pattern_is_refused(pattern):
     with pytest.raises(InputError, match="not a regular expression"):
-        dedupe(texts, ignore="[0-9")
+        dedupe(ORDERS, ignore=pattern)
+
+
+def test_a_row_that_only_ignoring_drops_says_so_and_the_log_shows_what_went(tiny_starter, caplog):
+    caplog.set_level("INFO", "competition")
+    texts = ["[EXTERNAL] why rest?", "[] why rest?", "why eat?", "why eat"]
+    for against in (None, texts[1::2]):
+        rows = dedupe(
+            texts if against is None else texts[::2], against=against, ignore="[EXTERNAL]"
+        )
+        assert rows["merged_by"][~rows["keep"]].tolist() == ["ignore", "copy"]
+    assert "--ignore [EXTERNAL] matched 8 time(s), such as 'E', 'X', 'T'" in caplog.text
 
 
 @pytest.mark.parametrize("old", [None, list, Index.build])

@@ -1,9 +1,15 @@
 """`dedupe` hides nothing, follows answers through edits, and keeps to `--same`."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from competition import InputError, dedupe
+from competition.deduplication.judge import Judge
+from competition.deduplication.near_misses import explained
 from competition.models.pretrained.entailment import Entailment
 from tests.support import read_csv, write_csv
 
@@ -26,6 +32,15 @@ def test_a_near_miss_names_the_other_question_and_the_cause(tiny_starter, retrie
     assert "2 by your answers" in caplog.text
     strict = dedupe([CATS, CATS_TOO], threshold=0.999, retrieval=retrieval)
     assert strict["apart_by"].tolist() == ["model", "model"]
+
+
+def test_the_page_names_what_really_stopped_a_merge():
+    judge = Judge({"logit": 1.0, "cosine": 5.0, "constant": -4.5}, threshold_logit=0.0)
+    logits, closeness = np.array([-1.0, 0.5, 0.5]), np.array([0.95, 0.7, 0.9])
+    scores = SimpleNamespace(shown=lambda *_: logits, closeness=lambda *_: closeness)
+    found = explained(scores, judge, np.arange(3), np.arange(3))
+    assert found["stopped_by"].tolist() == ["probability", "merge_score", "grouping"]
+    assert found["merge_score"].tolist() == pytest.approx(expit([-0.75, -0.5, 0.5]))
 
 
 def test_no_network_reads_a_pair_that_a_rule_separates(tiny_starter, monkeypatch):

@@ -43,6 +43,14 @@ def test_notes_open_pairs_and_the_files_own_layout_stay(tmp_path):
     assert path.read_bytes().decode("utf-8-sig").startswith(mine)
 
 
+def test_the_file_has_one_byte_order_mark_so_that_excel_reads_it_as_utf_8(tmp_path):
+    path = tmp_path / "review.csv"
+    for count in (1, 2):
+        extend_review(path, "utf-8", PAIRS[:count])
+        assert path.read_text("utf-8").startswith("\ufeffquestion1,")
+        assert Review(path).read()["question1"].tolist() == ["Où?", "How?"][:count]
+
+
 def test_answers_saved_while_dedupe_runs_are_kept(model, tmp_path, monkeypatch):
     path, scored_links = tmp_path / "review.csv", one_list.scored_links
     saved = "question1,question2,is_duplicate\nWhy sleep?,Why rest?,1\n"
@@ -53,5 +61,5 @@ def test_answers_saved_while_dedupe_runs_are_kept(model, tmp_path, monkeypatch):
 
     monkeypatch.setattr(one_list, "scored_links", save_meanwhile)
     dedupe(["Why sleep?", "Why rest?", "Why eat?"], model=model, review=path)
-    assert path.read_text().startswith(saved)
-    assert path.read_text() != saved
+    assert path.read_text("utf-8-sig").startswith(saved)
+    assert path.read_text("utf-8-sig") != saved

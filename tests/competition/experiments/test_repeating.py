@@ -9,6 +9,9 @@ import pandas as pd
 import pytest
 
 from competition import run
+from competition.experiments.repeating import recorded_options
+from competition.outputs.history import all_runs
+from competition.settings import PRESETS, build_settings, chosen_settings
 from tests.support import SAMPLE, TINY, contents
 
 pytestmark = pytest.mark.slow
@@ -92,3 +95,16 @@ def test_no_run_may_be_taken_for_the_starter(qqp, project, monkeypatch):
     assert (
         "could also mean" in qqp("predict", "--pair", "a", "b", "--model", "starter", status=2).err
     )
+
+
+def test_a_run_from_before_the_refit_is_repeated_without_it(finished):
+    run = all_runs(finished / "out")[0]
+    del run.metrics["settings"]["transformer"]["refit"]
+    run.metrics["preset"] = "gpu"
+    options = recorded_options(run)
+    assert build_settings(PRESETS["gpu"]).transformer.refit
+    assert not build_settings(
+        PRESETS["gpu"], chosen_settings(options.config, None)
+    ).transformer.refit
+    further = build_settings(PRESETS["gpu"], {"cross_encoders": {"mine": {}}}).cross_encoders
+    assert not further["mine"].refit

@@ -13,9 +13,10 @@ import numpy as np
 import optuna
 import pytest
 
+from competition import api
 from competition.experiments.tuning import targets
 from competition.experiments.tuning.outputs import write_best, write_history
-from competition.experiments.tuning.study import Pruner, _searched_values, open_study
+from competition.experiments.tuning.study import Pruner, open_study, searched_values
 from competition.experiments.tuning.targets import Target
 from competition.experiments.tuning.verdict import judge_study
 from competition.models.base import gru, ngram
@@ -26,6 +27,7 @@ from competition.runtime.digests import digest
 from competition.settings import PRESETS
 from tests.support import (
     ROOT,
+    SAMPLE,
     TINY,
     config_with,
     contents,
@@ -219,7 +221,7 @@ def test_every_search_space_names_real_settings(preset):
     sections = [(getattr(settings, name), one.module) for name, one in BASE_MODELS.items()]
     sections += [(getattr(settings.final_stack, name), one) for name, one in BOOSTERS.items()]
     for section, model in sections:
-        first = _searched_values(Target("", section, model.search_space, None, 5, ""))
+        first = searched_values(Target("", section, model.search_space, None, 5, ""))
         assert first
         assert first.items() <= section.model_dump().items()
         trial = optuna.create_study(sampler=optuna.samplers.RandomSampler(0)).ask()
@@ -328,3 +330,36 @@ def test_best_toml_keeps_earlier_winners_but_no_earlier_config(tmp_path):
     expected = {"gru": {"dropout": 0.3, "l2": 0.0}, "ngram": {"inverse_l2": 2.0}}
     assert tomllib.loads((tmp_path / "best.toml").read_text()) == expected
     assert not list(tmp_path.glob("*edited*"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "section", "name", "value"),
+    [
+        ("lightgbm", "text_stack.lightgbm", "l2", 0.0),
+        ("xgboost", "text_stack.xgboost", "min_leaf_weight", 0.0),
+        ("gru", "gru", "l2", 3e-5),  # between two of the choices
+    ],
+)
+def test_any_valid_setting_is_a_valid_start(tmp_path, model, section, name, value):
+    config = {f"{section}.{name}": value, "folds": 2, "gru.units": 8, "tune_seconds": 0.01}
+    options = {"preset": "quick", "vectors": "train", "models": ["ngram"], "config": config}
+    trials = api.tune(SAMPLE / "train.csv", model=model, trials=2, out=tmp_path, **options)
+    trials = trials.set_index("trial")
+    assert trials.loc[0, ["state", name]].tolist() == ["complete", value]
+    assert trials.loc[1, name] != value
+    plain = api.run(
+        SAMPLE / "train.csv", **options | {"models": ["gru" if model == "gru" else "ngram"]}
+    )
+    stack = plain._outcome.text.stack
+    loss = plain.scores["gru"]["log_loss"] if model == "gru" else stack.booster_losses[model]
+    assert trials.loc[0, "log_loss"] == pytest.approx(loss, abs=1e-3)
+
+
+def test_tune_never_refits_and_keeps_that_out_of_best_toml(tmp_path, tiny_encoder, monkeypatch):
+    monkeypatch.setattr("competition.training.cross_encoders._refitted", None)
+    section = {"backbone": tiny_encoder, "refit": True, "folds": 2, "epochs": 1}
+    config = {"transformer": section, "cross_encoders": {"mine": section}, "tune_seconds": 0.01}
+    options = {"preset": "quick", "vectors": "train", "models": ["transformer"], "config": config}
+    api.tune(SAMPLE / "train.csv", model="lightgbm", trials=1, out=tmp_path, **options)
+    assert tomllib.loads((tmp_path / "best.toml").read_text())["transformer"]["refit"]

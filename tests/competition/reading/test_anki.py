@@ -17,11 +17,11 @@ def questions(path, columns=None, header=True):
     [
         ('#separator:Semicolon\n#columns:Front;Back\n{};A\n{};"B;\nC"\n', "question=Front"),
         ("#separator:|\n#columns:Front|Back\n{}|A\n{}|B\n", None),
-        ("#columns:Back\tFront\nA\t{}\nB\t{}\n", "question=Front"),
+        ("#separator:tab\n#columns:Back\tFront\nA\t{}\nB\t{}\n", "question=Front"),
         ("#separator:Pipe\n#deck column:1\nD|{}|A\nD|{}|B\n", None),
         ("#separator:Pipe\nanswer|question\nA|{}\nB|{}\n", "question=question"),
         ("#separator:Pipe\n{}|question\n{}|text\n", None),
-        ("#html:true\n{}\tquestion\n{}\ttext\n", None),
+        ("#separator:tab\n#html:true\n{}\tquestion\n{}\ttext\n", None),
         ("# my deck\n#SEPARATOR:Pipe\n#more\n{}|A\n{}|B\n", None),
     ],
 )
@@ -30,7 +30,15 @@ def test_ankis_separator_and_columns_are_followed(tmp_path, text, columns):
     assert questions(tmp_path / "q.txt", columns) == TEXTS
 
 
-def test_without_a_directive_a_leading_hash_is_part_of_a_question(tmp_path):
-    rows = ["#python: why so slow?", "# Why rest?", "Why eat?"]
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["#python: why so slow?", "# Why rest?", "Why eat?"],
+        ["#tags: how do I add them?", "#1 cause of colds?", "#html: is it a language?", "Why eat?"],
+        ["Which is smallest?", "C. elegans has 959 cells", "E. coli has one", "Answer: B"],
+        ["Why rest?", "- Printer jams", "- Screen is dark"],
+    ],
+)
+def test_any_other_text_file_has_one_question_a_line(tmp_path, rows):
     (tmp_path / "q.txt").write_text("\n".join(rows))
     assert questions(tmp_path / "q.txt") == rows

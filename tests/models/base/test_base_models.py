@@ -268,7 +268,7 @@ def test_the_transformer_joins_a_pair_as_its_tokenizer_does(backbone):
     weights = fetch_weights(backbone, "pairs")
     encoder, tokenizer = load_network(weights), load_tokenizer(weights)
     texts = [("how a b ?", "what c"), ("d", "e f g h i")]
-    pairs = transformer._in_word_pieces(encode(texts)[0], tokenizer, transformer.Settings())
+    pairs = transformer.in_word_pieces(encode(texts)[0], tokenizer, transformer.Settings())
     batcher = Batcher(pairs, 40, "cpu")
     both = batcher.shortest_first()
     network = transformer.PairClassifier(transformer.Settings(), encoder, tokenizer)

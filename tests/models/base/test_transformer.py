@@ -114,7 +114,7 @@ def test_frozen_token_vectors_give_the_scores_of_tunable_ones(tiny_entailment):
 def test_only_a_closing_question_mark_goes_unread(tiny_entailment, text, read_as):
     tokenizer = backbone.load_tokenizer(fetch_weights(tiny_entailment, "pairs"))
     pairs, _ = encode([(text, text)])
-    pieces = transformer._in_word_pieces(
+    pieces = transformer.in_word_pieces(
         pairs, tokenizer, transformer.Settings(question_marks=False)
     )
     assert pieces.tokens.tolist() == tokenizer.encode(read_as, add_special_tokens=False).ids

@@ -18,9 +18,9 @@ def calibrated(rows, seed):
 def test_a_threshold_holds_on_new_pairs_nine_times_in_ten(rows, precision):
     reached = []
     for seed in range(200):
-        found = thresholds.threshold_for(precision, *calibrated(rows, seed), decimals=3)
+        found, shortfall = thresholds.threshold_for(precision, *calibrated(rows, seed), decimals=3)
         labels, probabilities = calibrated(rows, 1000 + seed)
-        if isinstance(found, thresholds.Threshold):
+        if not shortfall:
             reached.append(labels[probabilities >= found.value].mean())
     assert len(reached) > 100
     assert np.mean(np.array(reached) >= precision) >= 0.9
@@ -29,14 +29,22 @@ def test_a_threshold_holds_on_new_pairs_nine_times_in_ten(rows, precision):
 
 def test_too_few_pairs_are_told_from_a_poor_model():
     labels, probabilities = calibrated(4000, 0)
-    assert thresholds.threshold_for(0.95, labels[:60], probabilities[:60], 3) == thresholds.TOO_FEW
-    assert thresholds.threshold_for(0.95, 1 - labels, probabilities, 1) == thresholds.NOT_REACHED
+    best, shortfall = thresholds.threshold_for(0.95, labels[:60], probabilities[:60], 3)
+    assert (shortfall, best.right) == ("too few pairs", best.called)
+
+    # A model whose precision levels off at 0.7, but for three lucky pairs at the very top.
+    labels &= np.random.default_rng(0).random(4000) < 0.7
+    labels[np.argsort(probabilities)[-3:]] = 1
+    best, shortfall = thresholds.threshold_for(0.95, labels, probabilities, 4)
+    assert shortfall == "not reached"
+    assert best.precision.value == precision_score(labels, probabilities >= best.value)
+    assert 0.65 < best.precision.value < 0.9
 
 
 def test_the_precision_at_another_rate_is_a_weighted_one():
     labels, probabilities = calibrated(40_000, 0)
     weights = np.where(labels == 1, 0.04 / labels.mean(), 0.96 / (1 - labels.mean()))
-    found = thresholds.threshold_for(0.8, labels, probabilities, 3, rate=0.04)
+    found, _ = thresholds.threshold_for(0.8, labels, probabilities, 3, rate=0.04)
     called = probabilities >= found.value
     assert found.precision.value == pytest.approx(
         precision_score(labels, called, sample_weight=weights)

@@ -16,17 +16,19 @@ import pytest
 import torch
 import transformers
 from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer
 
 from competition import InputError, Model
-from competition.models.interface import ModelError
+from competition.models.base import transformer
+from competition.models.interface import Context, ModelError
 from competition.models.pretrained import hub, sentence_files
-from competition.models.pretrained.backbone import text_as_array
+from competition.models.pretrained.backbone import load_tokenizer, text_as_array
 from competition.models.pretrained.encoder import Encoder
 from competition.runtime.array_files import from_safetensors, to_safetensors
 from competition.serving.encoders import ENGLISH, MULTILINGUAL
 from competition.serving.manifest import load_stored, with_manifest, write_files
 from competition.settings import PRESETS
-from tests.support import ROOT, fetch_weights, python
+from tests.support import ROOT, encode, fetch_weights, python
 
 TEXTS = ["How do I learn?", "Why is the sky blue at noon today?"]
 
@@ -124,6 +126,47 @@ def test_other_architectures_match_their_own_output_or_are_refused_at_once(folde
             embedded(folder)
     else:
         assert embedded(folder) == unit(np.array([states(folder, text).mean(0) for text in TEXTS]))
+
+
+def test_tokens_beyond_the_networks_table_are_refused_at_once_but_not_in_a_stored_model(folder):
+    stored = fetch_weights(str(folder), "pairs")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_tokens(["kubectl"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    with pytest.raises(ModelError, match=r"no vector for 1 .* such as 'kubectl'"):
+        fetch_weights(str(folder), "pairs")
+    stored["tokenizer"] = text_as_array(tokenizer.to_str())
+    assert load_tokenizer(stored).token_to_id("kubectl")
+
+
+def save_decoder(folder, **special_tokens):
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    write_json(folder / "tokenizer.json", tokenizer | {"post_processor": None})
+    size = len(tokenizer["model"]["vocab"])
+    config = transformers.GPT2Config(
+        vocab_size=size, n_embd=16, n_layer=1, n_head=2, **special_tokens
+    )
+    transformers.GPT2Model(config).save_pretrained(folder)
+    return str(folder)
+
+
+def test_a_decoder_gets_a_token_between_the_questions_or_is_refused(folder):
+    weights = fetch_weights(save_decoder(folder, eos_token_id=3), "pairs")
+    tokenizer = load_tokenizer(weights)
+    why, the, sky = map(tokenizer.token_to_id, ("why", "the", "sky"))
+    assert tokenizer.encode("why the", "sky").ids == [why, the, 3, sky, 3]
+    with pytest.raises(ModelError, match="no token to put between"):
+        fetch_weights(save_decoder(folder, eos_token_id=None), "pairs")
+
+
+@pytest.mark.parametrize("reads", ["pairs", "sentences"])  # the second has no separator, as in 0.6
+def test_a_decoder_scores_an_empty_pair(folder, reads):
+    weights = fetch_weights(save_decoder(folder, eos_token_id=3), reads)
+    settings = transformer.Settings(epochs=1)
+    pairs, _ = encode([("why", "the sky"), ("", "")])
+    context = Context(np.empty(0), 0, "cpu", backbone=weights)
+    fit = transformer.fit(settings, pairs, np.array([0, 1]), context).weights
+    assert np.isfinite(transformer.load(settings, [fit], np.empty(0), "cpu")(pairs.take([1]))).all()
 
 
 def test_a_cache_without_the_tokenizer_is_completed_or_refused(folder, tiny_encoder, monkeypatch):

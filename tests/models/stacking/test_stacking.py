@@ -50,7 +50,7 @@ def test_importance_finds_the_signal_and_shap_adds_up():
     assert stack.shap(inputs[:20]).sum(axis=1) == pytest.approx(stack.logits(inputs[:20]), abs=1e-4)
     found = importance(stack, Rows(inputs[3000:], labels[3000:]), np.array([0, 0, 1]), seed=0)
     assert found["gain"].sum() == pytest.approx(1)
-    assert (found["gain"].argmin(), found["shap"].argmin()) == (2, 2)
+    assert (found["gain"].argmin(), abs(found["effects"]).mean(axis=0).argmin()) == (2, 2)
     assert found["permuted"][0] > 0.2 > 0.01 > abs(found["permuted"][1])
 
 
