@@ -3,10 +3,11 @@
 from competition.inputs import RunInputs, open_run
 from competition.kaggle import extra_checks
 from competition.kaggle.drift import find_drift
-from competition.kaggle.final_stack import join_columns
+from competition.kaggle.final_stack import FinalColumns, join_columns
 from competition.kaggle.prior import check_prior, choose_correction
 from competition.kaggle.question_graph import build_graph
 from competition.kaggle.score_test import score_test_pairs
+from competition.models.evaluation.metrics import probability
 from competition.options import Options
 from competition.outputs.audit import contradictions, warn_of_contradictions
 from competition.outputs.outcome import Outcome, Submission
@@ -60,14 +61,8 @@ def make_submission(
     inputs: RunInputs, test: PairTable, text: TextModel, compute: Compute
 ) -> Submission:
     settings = inputs.recipe.settings
-
-    # Score the test pairs with the base models and the text stack.
-    scores = score_test_pairs(test, text, settings.chunk_rows, compute)
-    extra_checks.require_sound_columns(inputs, text, scores)
-
-    # Build the graph of all training and test pairs, and add its columns and the user's.
-    graph = build_graph(inputs, text, scores, compute)
-    columns = join_columns(inputs, text, scores, graph, compute)
+    columns = final_columns(inputs, test, text, compute)
+    scores, graph = columns.test, columns.graph
 
     # Stack again, if that has added anything, and score the test pairs with the final stack.
     stack, logits = text.stack, scores.logits["text_stack"]
@@ -80,12 +75,26 @@ def make_submission(
     # Correct for the test set's rate of duplicates.
     correction = choose_correction(inputs.options.test_prior, inputs.train, test, graph)
 
+    # The submitted probability is the sigmoid of the logit and that correction.
     return Submission(
         test,
         columns,
         stack,
         scores.logits | {"final_stack": logits},
         correction,
+        probabilities=probability(logits + correction.shifts),
         drift=find_drift(columns),
         in_sample=extra_checks.columns_in_sample(inputs, columns, text, compute),
     )
+
+
+def final_columns(
+    inputs: RunInputs, test: PairTable, text: TextModel, compute: Compute
+) -> FinalColumns:
+    # Score the test pairs with the base models and the text stack.
+    scores = score_test_pairs(test, text, inputs.recipe.settings.chunk_rows, compute)
+    extra_checks.require_sound_columns(inputs, text, scores)
+
+    # Build the graph of all training and test pairs, and add its columns and the user's.
+    graph = build_graph(inputs, text, scores, compute)
+    return join_columns(inputs, text, scores, graph, compute)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from competition.experiments.repeating import recorded_options
-from competition.experiments.stack_inputs import final_columns, stack_data
+from competition.experiments.stack_inputs import final_stack_inputs, stack_data
 from competition.inputs import open_run
 from competition.kaggle.final_stack import FinalColumns
 from competition.models.registry import BASE_MODELS
@@ -55,7 +55,7 @@ def write_matrices(run: PastRun, output: Path, threads: int | None) -> None:
     options = replace(recorded_options(run), threads=threads)
     inform("Stages that have left the cache, or whose code has changed, are trained again.")
     with open_run(options) as (inputs, compute):
-        final = inputs.test and final_columns(inputs, compute)
+        final = inputs.test and final_stack_inputs(inputs, compute)
         data = final.stack_data if final else stack_data("text_stack", inputs, compute)
         _write(output / "train.parquet", iter([training_matrix(inputs.train, data)]))
         known = [name for name in data.names if name not in data.fixed_columns]

@@ -42,12 +42,9 @@ class Submission:
     stack: TrainedStack
     logits: dict[str, Array]  # each model's, before the correction
     correction: Correction
+    probabilities: Array  # as submitted
     drift: dict[str, float]  # how far each input differs between training and test pairs
     in_sample: list[str]  # the user's columns that seem to have seen the training labels
-
-    @property
-    def probabilities(self) -> Array:
-        return probability(self.logits["final_stack"] + self.correction.shifts)
 
 
 def input_leaks(inputs: RunInputs) -> Leaks:

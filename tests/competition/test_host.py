@@ -17,7 +17,7 @@ from competition.reading.input_files import InputFile
 from competition.reading.layout import Reading
 from competition.reading.pairs import read_pairs
 from competition.runtime import threads
-from tests.support import ROOT, TINY, sample_rows, write_csv
+from tests.support import ROOT, TINY, sample_rows, wait_until, write_csv
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +74,7 @@ def test_indexing_logs_no_debug_lines(model, caplog):
 
 
 def test_a_fork_waits_only_for_running_threads(monkeypatch):
-    while threads._a_native_thread_is_running():  # an earlier test's pool may still spin
-        time.sleep(0.05)
+    wait_until(lambda: not threads._a_native_thread_is_running())  # an earlier pool may still spin
     monkeypatch.setattr(time, "sleep", None)
     threads._before_fork()
 

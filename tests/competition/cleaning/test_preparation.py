@@ -103,5 +103,7 @@ def test_labels_overrule_a_rule_that_they_contradict(tiny_starter):
 
 def test_a_query_never_raises_for_its_language(tiny_starter):
     index = Index.build(SUBJECTS)
-    found = index.search(["¿Cómo puedo cambiar mi contraseña?", THAI[0]])
-    assert all(one.probability < 0.5 for some in found for one in some)
+    # Each shares a word with a question, so that it has a match to score.
+    word = SUBJECTS[0].split()[-1]
+    found = index.search([f"¿Cómo puedo cambiar mi contraseña de {word}", f"{THAI[0]} {word}"])
+    assert [max(one.probability for one in some) < 0.5 for some in found] == [True, True]

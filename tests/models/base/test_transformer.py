@@ -143,11 +143,15 @@ def test_pairs_are_chosen_and_tokenised_before_the_gpu_is_taken(tiny_entailment,
         events.append("freed")
 
     monkeypatch.setattr(ngram, "fit", lambda *given: events.append("ngram") or fit_ngram(*given))
+    tokenise = backbone.word_pieces
+    monkeypatch.setattr(
+        backbone, "word_pieces", lambda *given: events.append("tokenised") or tokenise(*given)
+    )
     weights = fetch_weights(tiny_entailment, "pairs")
     context = Context(LEXICON.network_vectors, 0, "cpu", backbone=weights, sole_use_of_device=gpu)
     settings = transformer.Settings(most_pairs=20, uncertain_pairs=True, epochs=1)
     transformer.fit(settings, PAIRS, LABELS, context)
-    assert events == ["ngram", "ngram", "taken", "freed"]
+    assert events == ["ngram", "ngram", "tokenised", "taken", "freed"]
 
 
 def test_a_budget_goes_to_the_pairs_that_words_cannot_decide():
