@@ -33,7 +33,7 @@ __all__ = [
     "train",
     "tune",
 ]
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 # `features` and `models` are links to the repository's top folders. A checkout may lack links.
 if not Path(__file__).with_name("models").is_dir():
