@@ -83,18 +83,17 @@ def fault(
     trained_file, test_file = member.files
     if fitted_in_sample({member.name: member.out_of_fold}, labels, run.logits[0]):
         return (
-            f"{trained_file} more than halves the loss of {run.name}, so it was most likely "
-            "predicted in sample. Predict each row with a model that never saw it."
+            f"{trained_file} has about half the loss of {run.name} or less, so it was most "
+            "likely predicted in sample. Predict each row with a model that never saw it."
         )
-    found = by_text.divergence(member.out_of_fold, member.test)
+    found = by_text.risen_divergence(member.out_of_fold, member.test)
     # A member that is only shifted to the test prior gets a remark.
-    unshifted = by_text.divergence(member.out_of_fold, expit(member.logits[1] - shift))
-    if found.has_risen and unshifted.has_risen:
+    if found and by_text.risen_divergence(member.out_of_fold, expit(member.logits[1] - shift)):
         return (
-            f"{trained_file} and {test_file} do not belong together: their divergence from our "
-            f"model is {found.trained:.3f} on the training pairs and {found.tested:.3f} on the "
-            "test pairs. Usually one of them is in the wrong order, only partly filled, rounded, "
-            "rescaled, ranked or for the other class."
+            f"{trained_file} and {test_file} do not belong together: on {found.kind_of_pair}, "
+            f"their divergence from our model is {found.trained:.3f} in training and "
+            f"{found.tested:.3f} in the test. Usually one file is in the wrong order, only partly "
+            "filled, rounded, rescaled, ranked or for the other class."
         )
     return None
 

@@ -36,7 +36,7 @@ def require_sound_columns(inputs: RunInputs, text: TextModel, test: TestScores) 
 def columns_in_sample(
     inputs: RunInputs, columns: FinalColumns, text: TextModel, compute: Compute
 ) -> list[str]:
-    """Name the user's columns that halve the loss of the final stack without them."""
+    """Name the user's columns that alone give half the loss of the final stack without them."""
     data = columns.stack_data
     own = {name: data.fixed_columns[name] for name in columns.test_extra if name in data.names}
     # The text stack's loss is easier to halve. Only if they do is the further stack worth fitting.

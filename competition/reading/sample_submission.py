@@ -20,15 +20,9 @@ def submission_header(
     test: object, data: Path | None, ids: pa.Array, encoding: str
 ) -> tuple[str, str]:
     """Follow a sample that lies with the test file or the data, if it is for these `ids`."""
-    places = [InputFile(data)] if data else []
-    if isinstance(test, InputFile):
-        places.insert(
-            0,
-            InputFile(test.path, test.members[:-1])
-            if test.members
-            else InputFile(test.path.parent),
-        )
-    for sample in (found for place in places for found in _samples_in(place)):
+    places = [_holder_of(test)] if isinstance(test, InputFile) else []
+    places += [InputFile(data)] if data else []
+    for sample in dict.fromkeys(found for place in places for found in _samples_in(place)):
         header = _header_of(sample, ids, encoding)
         if header is None:
             inform(f"{sample} is not followed, as it is no table of these test ids and one column.")
@@ -37,6 +31,11 @@ def submission_header(
             inform(f"The submission gets the header of {sample}: {','.join(header)}.")
         return header
     return USUAL_HEADER
+
+
+def _holder_of(file: InputFile) -> InputFile:
+    """Return the zip or the folder in which a file lies."""
+    return InputFile(file.path, file.members[:-1]) if file.members else InputFile(file.path.parent)
 
 
 def _samples_in(place: InputFile) -> list[InputFile]:
@@ -57,7 +56,7 @@ def _header_of(sample: InputFile, ids: pa.Array, encoding: str) -> tuple[str, st
     reading = Reading(encoding, {"id": "1", "label": "2"}, header=False)
     layout = Layout(("id", "label"), reading=reading, keep_others=True)
     with suppress(InputError), closing(read_table(sample, layout)) as blocks:
-        columns = next(blocks).columns
+        columns = next((block.columns for block in blocks), {})
         if len(columns) == 2 and pc.is_in(columns["id"][1:IDS_CHECKED], ids).false_count == 0:
             return columns["id"][0].as_py().strip(), columns["label"][0].as_py().strip()
     return None

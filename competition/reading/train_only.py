@@ -54,7 +54,8 @@ class TrainOnly(NamedTuple):
         skipped = np.unique(self.children[parents < 0])
         if len(skipped):
             inform(f"--train-only: skipped {len(skipped):,} pair(s) whose parents --rows left out.")
-        return self._replace(parents=parents).take(np.setdiff1d(range(len(self.pairs)), skipped))
+        kept = np.setdiff1d(np.arange(len(self.pairs)), skipped)
+        return self._replace(parents=parents).take(kept)
 
 
 def listed_tables(given: Any) -> list[Any]:

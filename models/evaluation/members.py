@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, rel_entr
+from scipy.special import expit, logit
 
 from competition.models.evaluation.metrics import log_loss
 from competition.models.evaluation.thresholds import row_weights
@@ -16,10 +16,15 @@ PLAIN = 3.5  # standard errors
 CLEARLY_FOLLOWS, UNRELATED = 0.3, 0.05  # correlations of a column's ranks with our probabilities
 NOTICEABLE_SHIFT = 0.2
 SUREST = 1e-3  # probabilities are clipped here, so that a few rows cannot decide a mean
-# On Quora's pairs, honest members' divergence rose by up to 1.25 times, and harmful ones' by 1.5.
-MOST_RISE = 1.4
+# On Quora's pairs, honest members' divergence rose by up to 1.45 times.
+MOST_RISE = 1.5
+KINDS_OF_PAIR = {  # by our model's logit
+    "all pairs": (-np.inf, np.inf),
+    "the pairs that our model calls duplicates": (0, np.inf),
+    "the pairs that our model calls different": (-np.inf, 0),
+}
 DRAWS, MOST_ROWS_DRAWN = 2000, 1000
-TOO_GOOD = 0.5  # of our model's loss
+TOO_GOOD = 0.55  # of our model's loss
 SMALL_BOOSTER = {
     "objective": "binary",
     "num_iterations": 20,
@@ -32,7 +37,7 @@ SMALL_BOOSTER = {
 
 
 def fitted_in_sample(columns: Columns, labels: Array, out_of_fold: Array) -> list[str]:
-    """If these training columns halve our model's loss, name them. Honest ones hardly ever do.
+    """If these columns alone give about half our model's loss, name them. Honest ones rarely do.
 
     Trees read them, so their scale does not matter, and ranks hide nothing.
     """
@@ -42,12 +47,11 @@ def fitted_in_sample(columns: Columns, labels: Array, out_of_fold: Array) -> lis
     halves = np.array_split(np.random.default_rng(0).permutation(len(labels)), 2)
 
     def halve_the_loss(names: list[str]) -> bool:
-        inputs = np.column_stack([logits, *(_some(columns[name]) for name in names)])
+        inputs = np.column_stack([_some(columns[name]) for name in names])
         held_out = np.empty(len(labels))
         for learned, judged in (halves, halves[::-1]):
-            trees = lightgbm.train(
-                SMALL_BOOSTER, lightgbm.Dataset(inputs[learned], labels[learned])
-            )
+            rows = lightgbm.Dataset(inputs[learned], labels[learned])
+            trees = lightgbm.train(SMALL_BOOSTER, rows)
             held_out[judged] = trees.predict(inputs[judged], raw_score=True)
         return log_loss(labels, held_out) < TOO_GOOD * log_loss(labels, logits)
 
@@ -57,11 +61,11 @@ def fitted_in_sample(columns: Columns, labels: Array, out_of_fold: Array) -> lis
 
 
 class Divergence(NamedTuple):
-    """The mean Kullback-Leibler divergence of a member's probability from ours, on each side."""
+    """The mean symmetric Kullback-Leibler divergence between a member's probability and ours."""
 
+    kind_of_pair: str
     trained: float
     tested: float
-    has_risen: bool
 
 
 class Reference:
@@ -102,26 +106,21 @@ class Reference:
             f"not on the test pairs ({after:.2f})"
         )
 
-    def divergence(self, trained: Array, tested: Array) -> Divergence:
-        """Two files of one model's probabilities disagree with ours about equally."""
+    def risen_divergence(self, trained: Array, tested: Array) -> Divergence | None:
+        """Two files of one model's probabilities disagree with ours about equally.
 
-        def by_row(member: Array, ours: Array) -> Array:
-            p, q = (one.clip(SUREST, 1 - SUREST) for one in (_some(member), expit(ours)))
-            return np.asarray(rel_entr(p, q) + rel_entr(1 - p, 1 - q))
-
-        before, after = by_row(trained, self.out_of_fold), by_row(tested, self.test)
-        usual = np.average(before, weights=self.weights)
-        has_risen = after.mean() > MOST_RISE * usual and not self._is_chance(before, after)
-        return Divergence(usual, after.mean(), has_risen)
-
-    def _is_chance(self, before: Array, after: Array) -> bool:
-        """Does a test file that is drawn from the training rows ever have so high a mean?
-
-        Most rows diverge little and a few a lot, so a standard error would mislead on a short file.
+        Each kind of pair is also looked at alone, as a fall on one can hide a rise on the other.
         """
-        shape = DRAWS, min(len(after), MOST_ROWS_DRAWN)
-        drawn = np.random.default_rng(0).choice(before, shape, p=self.weights / self.weights.sum())
-        return bool(drawn.mean(axis=1).max() >= after.mean())
+        before = _divergences(_some(trained), expit(self.out_of_fold))
+        after = _divergences(_some(tested), expit(self.test))
+        for kind, (low, high) in KINDS_OF_PAIR.items():
+            own, test = ((one > low) & (one <= high) for one in (self.out_of_fold, self.test))
+            if own.any() and test.any():
+                weights = self.weights[own] / self.weights[own].sum()
+                usual, found = before[own] @ weights, after[test].mean()
+                if found > MOST_RISE * usual and not _is_chance(after[test], before[own], weights):
+                    return Divergence(kind, usual, found)
+        return None
 
     def already_shifted(self, trained: Array, tested: Array, shift: float) -> bool:
         """Do its test logits lie about this far from where our model would expect them?"""
@@ -139,6 +138,21 @@ class Reference:
     def follows_on_test(self, tested: Array) -> bool:
         found = _correlation(_ranks(_some(tested)), expit(self.test))
         return found > max(CLEARLY_FOLLOWS, PLAIN * len(self.test) ** -0.5)
+
+
+def _divergences(member: Array, ours: Array) -> Array:
+    p, q = (one.clip(SUREST, 1 - SUREST) for one in (member, ours))
+    return np.asarray((p - q) * (logit(p) - logit(q)))  # the sum of both directions
+
+
+def _is_chance(tested: Array, trained: Array, weights: Array) -> bool:
+    """Does a test file that is drawn from the training rows ever have so high a mean?
+
+    Most rows diverge little and a few a lot, so a standard error would mislead on a short file.
+    """
+    shape = DRAWS, min(len(tested), MOST_ROWS_DRAWN)
+    drawn = np.random.default_rng(0).choice(trained, shape, p=weights)
+    return bool(drawn.mean(axis=1).max() >= tested.mean())
 
 
 def _some(values: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit, logit
-from scipy.stats import rankdata
+from scipy.stats import entropy, rankdata
 
 from competition.experiments.own_members import Member, fault, remark
 from competition.models.evaluation.members import Reference, fitted_in_sample
@@ -39,7 +39,7 @@ def fault_of(member, reference, shift=0.0):
         {"test_noise": 0.9},  # a refit on all rows
         {"skill": 0.4},
         {"skill": 0.4, "test_noise": 0.45},
-        {"skill": 2.1},
+        {"skill": 2.6},
         {"test_rows": 15},
         {"test_rate": 0.17},
         {"test_rate": 0.02},
@@ -54,14 +54,6 @@ def test_honest_members_pass(how):
         assert remark(member, reference, shift=-1.0) is None
 
 
-def like_ours(seed, test_rate):
-    """A member that reads the same texts as our model, and so makes many of the same mistakes."""
-    reference, member, rng = simulate(seed, test_rate=test_rate)
-    ours = reference.out_of_fold, reference.test
-    trained, tested = (expit(0.7 * a + 0.3 * b) for a, b in zip(ours, member.logits, strict=True))
-    return reference, member._replace(out_of_fold=trained, test=tested), rng
-
-
 @pytest.mark.parametrize("test_rate", [RATE, 0.17])
 @pytest.mark.parametrize(
     "spoil",
@@ -73,20 +65,33 @@ def like_ours(seed, test_rate):
         pytest.param(lambda values, rng: values / 5, id="divided by five"),
         pytest.param(lambda values, rng: values / 2, id="divided by two"),
         pytest.param(lambda values, rng: expit(values), id="a sigmoid twice"),
-        pytest.param(lambda values, rng: rankdata(values) / len(values), id="ranks"),
     ],
 )
 def test_files_that_do_not_belong_together_are_both_named(spoil, test_rate):
-    reference, member, rng = like_ours(0, test_rate)
+    reference, member, rng = simulate(0, test_rate=test_rate)
     assert fault_of(member, reference) is None
     found = fault_of(member._replace(test=spoil(member.test, rng)), reference)
     assert found.startswith("oof.csv and test.csv do not belong together")
 
 
+def test_ranks_in_the_test_file_alone_are_named_for_a_member_that_reads_what_ours_does():
+    reference, member, _ = simulate(0)
+    ours = reference.out_of_fold, reference.test
+    trained, tested = (expit(0.7 * a + 0.3 * b) for a, b in zip(ours, member.logits, strict=True))
+    member = member._replace(out_of_fold=trained, test=tested)
+    assert fault_of(member, reference) is None
+    ranked = member._replace(test=rankdata(tested) / len(tested))
+    assert "do not belong together" in fault_of(ranked, reference)
+
+
 def test_the_divergence_of_a_worked_example():
-    ours = logit([0.2, 0.8])  # the rate is a half on both sides, so the rows weigh the same
-    found = Reference(np.array([0, 1]), ours, ours).divergence(expit(ours), np.array([0.5, 0.5]))
-    assert found[:2] == pytest.approx([0, 0.5 * np.log(0.5 / 0.2) + 0.5 * np.log(0.5 / 0.8)])
+    ours = np.tile(logit([0.2, 0.8]), 5)  # the rate is a half on both sides, so rows weigh the same
+    found = Reference((ours > 0).astype(int), ours, ours).risen_divergence(
+        expit(ours), np.full(10, 0.5)
+    )
+    assert found[1:] == pytest.approx(
+        [0, entropy([0.5, 0.5], [0.2, 0.8]) + entropy([0.2, 0.8], [0.5, 0.5])]
+    )
 
 
 @pytest.mark.parametrize("transform", [np.asarray, lambda values: rankdata(values) / len(values)])
@@ -95,7 +100,12 @@ def test_a_file_that_was_made_in_sample_is_named(own_label, transform):
     reference, member, _ = simulate(0)
     fitted = own_label * reference.labels + (1 - own_label) * member.out_of_fold
     member = member._replace(out_of_fold=transform(fitted), test=transform(member.test))
-    assert fault_of(member, reference).startswith("oof.csv more than halves the loss of base")
+    assert fault_of(member, reference).startswith("oof.csv has about half the loss of base")
+
+
+def test_an_honest_member_with_a_third_of_our_loss_cannot_be_told_from_a_fit_in_sample():
+    reference, member, _ = simulate(0, skill=3.5)
+    assert "most likely predicted in sample" in fault_of(member, reference)
 
 
 def test_columns_are_named_if_they_leak_alone_or_only_together():

@@ -126,9 +126,10 @@ def test_parents_that_the_texts_contradict_stop_the_run_and_translated_rows_pass
             check(translated, translated, wrong)
 
 
-def test_rows_that_no_fit_can_use_stop_the_run():
+@pytest.mark.parametrize(("label", "parents"), [(1, range(30)), (None, [0])])
+def test_rows_that_no_fit_can_use_stop_the_run(label, parents):
     with pytest.raises(InputError, match="no fit of a base model can learn"):
-        run(TRAIN, train_only=added(("a", "b", 1, ";".join(map(str, range(30))))), **QUICK)
+        run(TRAIN, train_only=added(("a", "b", label, ";".join(map(str, parents)))), **QUICK)
 
 
 def test_a_missing_or_unknown_parent_is_refused():
