@@ -31,7 +31,7 @@ def read_release(path: Path, rows: int = RELEASED_PAIRS) -> pd.DataFrame:
 
 
 def write_split(pairs: pd.DataFrame, split: pd.DataFrame, folder: Path) -> None:
-    train = pairs.drop(index=split["id"])
+    train = pairs.drop(index=split["id"].tolist())
     tested = split[split["part"] != "unused"]
     test = pairs.loc[tested["id"]].reset_index(drop=True).rename_axis("test_id")
     known = pd.concat([train[side] for side in QUESTIONS])
