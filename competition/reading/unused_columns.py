@@ -1,5 +1,7 @@
 """Finds the numbers in a training file that training does not read, such as weights or scores."""
 
+from collections import Counter
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,40 +12,39 @@ from competition.reading.layout import OTHER, is_id
 from competition.runtime.log import warn
 
 WHOLE_NUMBER = r"^-?\d+$"
-NUMBER = r"^([-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?|nan?|n/a|null|none)$"
-DISTINCT_AS_IDS = 0.9  # of the rows
+NUMBER = r"^([-+]?[.,]?\p{Nd}[\p{Nd}.,]*(e[-+]?\d+)?%?|nan?|n/a|null|none)$"
+NEARLY_ALL = 0.9  # of the rows; a stray note or a #N/A must not hide a column
 
 
 class UnusedColumns:
     """Give it every block that was read with `peek_at_others`."""
 
     def __init__(self) -> None:
-        self._values: dict[str, list[pa.Array]] = {}  # each column's distinct ones, for each block
-        self._hold_text: set[str] = set()
+        self._numbers: dict[str, list[pa.Array]] = {}  # each column's distinct ones, for each block
+        self._text_cells = Counter[str]()
         self._rows = 0
 
     def note(self, block: Block) -> None:
         self._rows += len(block.lines)
         for key, cells in block.columns.items():
             name = key.removeprefix(OTHER)
-            if key.startswith(OTHER) and not is_id(name) and name not in self._hold_text:
-                values = pc.utf8_lower(pc.utf8_trim_whitespace(cells.unique()))
-                if _all_match(values, f"{NUMBER}|{YES}|{NO}|{BLANK}"):
-                    self._values.setdefault(name, []).append(values)
-                else:
-                    self._hold_text.add(name)
+            if key.startswith(OTHER) and not is_id(name):
+                cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+                fits = pc.match_substring_regex(cells, f"{NUMBER}|{YES}|{NO}|{BLANK}")
+                self._text_cells[name] += fits.false_count
+                self._numbers.setdefault(name, []).append(cells.filter(fits).unique())
 
     @property
     def numeric(self) -> list[str]:
         """Those whose numbers or truth values vary, and do not just number the rows."""
         names = []
-        for name, parts in self._values.items():
+        for name, parts in self._numbers.items():
             values = pa.chunked_array(parts, TEXT).unique()
             values = values.filter(pc.not_equal(values, ""))
-            is_key = len(values) >= DISTINCT_AS_IDS * self._rows and _all_match(
-                values, WHOLE_NUMBER
-            )
-            if len(values) > 1 and not is_key and name not in self._hold_text:
+            are_whole = pc.match_substring_regex(values, WHOLE_NUMBER).false_count == 0
+            is_key = are_whole and len(values) >= NEARLY_ALL * self._rows
+            is_text = self._text_cells[name] > (1 - NEARLY_ALL) * self._rows
+            if len(values) > 1 and not (is_key or is_text):
                 names.append(name)
         return names
 
@@ -62,7 +63,3 @@ class UnusedColumns:
                 f"{source}: training does not use the column(s) {', '.join(map(repr, names))}. "
                 "Every row weighs the same, and features of your own go in --extra."
             )
-
-
-def _all_match(values: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(values, pattern)).as_py())

@@ -15,7 +15,9 @@ from competition.training.folds import question_keys
 from competition.training.recipe import Recipe
 
 ROWS_CHECKED = 100  # of each file
-CLOSE_MATCH = 0.7  # a TF-IDF cosine; a pair with a word or two dropped keeps about 0.9
+# A TF-IDF cosine. A pair with a word or two dropped keeps over 0.9, and many of Kaggle's own test
+# pairs reach 0.7 with some training pair.
+CLOSE_MATCH = 0.85
 
 
 def barred_rows(added: TrainOnly, train: PairTable, folds: Array, recipe: Recipe) -> Array:

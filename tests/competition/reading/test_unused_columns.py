@@ -40,6 +40,13 @@ def test_anchors_beside_an_unread_score_are_refused_until_it_is_named(read, kind
     assert len(read(table, "label=none").links) == len(table)
 
 
+def test_a_few_spoiled_cells_do_not_hide_a_score(read):
+    scores = TRAIN["is_duplicate"].astype(str)
+    scores[:3] = ["#N/A", "about 1", "inf"]
+    with pytest.raises(InputError, match="label=score"):
+        read(LINKS.assign(score=scores))
+
+
 def test_ids_constants_and_texts_are_no_reason_to_refuse_or_warn(read, caplog):
     others = {
         "qid1": TRAIN.index // 2,
@@ -47,7 +54,7 @@ def test_ids_constants_and_texts_are_no_reason_to_refuse_or_warn(read, caplog):
         "threadId": TRAIN.index % 7,
         "ticket": TRAIN.index * 3 + 1000,
         "score": 1.0,
-        "topic": np.where(TRAIN.index % 2, "7", "cars"),
+        "topic": np.where(TRAIN.index % 2, (TRAIN.index % 5).astype(str), "cars"),
         "empty": None,
         "vector": [[0.5, row] for row in TRAIN.index],
     }
