@@ -16,6 +16,7 @@ PAIRS_CHECKED = 5000
 MANY_CUT = 0.05
 FEWEST_PAIRS = 10  # of a fold, to judge it by
 LEAST_SPREAD = 0.01  # the standard deviation of its logits
+SUREST_LOGIT = 7.0  # beyond this, logits that differ still give about the same probability
 
 
 def warn_of_cut_pairs(pairs: TokenisedPairs, recipe: Recipe) -> None:
@@ -49,7 +50,8 @@ def _count_equal_openings(pairs: TokenisedPairs, limit: int) -> int:
 
 
 def is_constant_in_a_fold(logits: Array, folds: Array) -> bool:
-    by_fold = pd.Series(logits).groupby(folds).agg(["std", "size"])
+    clipped = pd.Series(logits).clip(-SUREST_LOGIT, SUREST_LOGIT)
+    by_fold = clipped.groupby(folds).agg(["std", "size"])
     return bool((by_fold["std"][by_fold["size"] >= FEWEST_PAIRS] < LEAST_SPREAD).any())
 
 

@@ -1,7 +1,9 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from competition import run
+from competition.training.network_checks import is_constant_in_a_fold
 from tests.support import SAMPLE
 
 pytestmark = pytest.mark.slow
@@ -11,11 +13,20 @@ QUICK = {"preset": "quick", "vectors": "train"}
 
 
 def test_a_network_that_gives_every_pair_one_probability_is_named(tiny_entailment, caplog):
-    section = {"backbone": tiny_entailment, "learning_rate": 3.0, "batch_size": 8, "epochs": 1}
+    section = {"backbone": tiny_entailment, "learning_rate": 0.3, "batch_size": 8, "epochs": 3}
     run(TRAIN, models=["ngram"], config={"cross_encoders": {"mine": section}}, **QUICK)
     assert "mine learned nothing" in caplog.text
     assert "cross_encoders.mine.learning_rate" in caplog.text
     assert "ngram learned nothing" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "is_constant"),
+    [(0.3, 0.301, True), (20, 90, True), (-12, -8, True), (-40, 40, False), (-6, -4, False)],
+)
+def test_a_saturated_network_is_constant_though_its_logits_differ(low, high, is_constant):
+    logits = np.append(np.linspace(-3, 3, 20), np.linspace(low, high, 20))
+    assert is_constant_in_a_fold(logits, np.repeat([0, 1], 20)) == is_constant
 
 
 @pytest.mark.parametrize("preset", ["quick", "cpu"])
